@@ -1,0 +1,1 @@
+"""Pure functions over stored results: expectations, differences between runs, version ranges."""

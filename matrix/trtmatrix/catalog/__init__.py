@@ -1,0 +1,1 @@
+"""Cases, exporters, targets and profiles: what their files may say, and how they are found."""

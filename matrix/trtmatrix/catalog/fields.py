@@ -1,0 +1,69 @@
+"""The base class and the field types of everything that people write in TOML."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from trtmatrix.errors import suggest
+from trtmatrix.versions import check_range
+
+
+class Entry(BaseModel):
+    """A table in a case or catalogue file. An unknown key is a mistake, never ignored."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {suggest(key, cls.model_fields)}")
+        return data
+
+
+class WrittenFloat(float):
+    """A TOML float that remembers its spelling, so that an unquoted ``8.10`` is not read as version 8.1."""
+
+    spelling: str
+
+    def __new__(cls, spelling: str) -> WrittenFloat:
+        number = super().__new__(cls, spelling)
+        number.spelling = spelling
+        return number
+
+
+def _as_written(value: object) -> object:
+    if isinstance(value, WrittenFloat):
+        return value.spelling
+    return str(value) if type(value) is int else value
+
+
+def _check_pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"not a regular expression ({error}); put a backslash before ( ) [ ] * + ?") from None
+    return text
+
+
+def _check_link(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s<>\"]+", text):
+        raise ValueError(f"'{text}' is not an http or https address")
+    return text
+
+
+def _check_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]*", text):
+        raise ValueError(f"'{text}' is not a valid name; use letters, digits, '.', '_', '+' and '-'")
+    return text
+
+
+VersionText = Annotated[str, BeforeValidator(_as_written)]
+VersionRange = Annotated[str, BeforeValidator(_as_written), AfterValidator(check_range)]
+Pattern = Annotated[str, AfterValidator(_check_pattern)]
+Link = Annotated[str, AfterValidator(_check_link)]
+Name = Annotated[str, AfterValidator(_check_name)]

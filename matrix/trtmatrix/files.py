@@ -1,0 +1,63 @@
+"""Where trtmatrix keeps things, and how it writes and fingerprints them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+def cache_dir() -> Path:
+    """Return the folder for virtual environments and exports, which lies outside any checkout."""
+    return Path(os.environ.get("TRTMATRIX_CACHE") or platformdirs.user_cache_dir("trtmatrix")).resolve()
+
+
+def bundled_dir() -> Path:
+    """Return the folder that holds the shipped ``cases`` and ``containers``: in the wheel, or the checkout's root."""
+    installed = PACKAGE / "data"
+    return installed if installed.is_dir() else PACKAGE.parents[1]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary path to write, which then takes the place of `path` whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():  # /dev/stdout or a pipe must be written to, not replaced
+        yield path
+        return
+    draft = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def digest(*values: object) -> str:
+    """Return a short, stable fingerprint of JSON-like values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:24]
+
+
+@cache
+def code_digest(*patterns: str) -> str:
+    """Fingerprint parts of this package, so that results made by other code are not reused."""
+    return digest([file_digest(path) for pattern in patterns for path in sorted(PACKAGE.glob(pattern))])

@@ -1,0 +1,176 @@
+"""The result store: one file of JSON lines per run, under ``OUT/runs``.
+
+A run appends each result to ``ID.jsonl`` as soon as it is known, and compresses the file to ``ID.jsonl.xz`` when it
+ends. No two runs write one file, so they can share a store, and merging stores is copying files. Each line is an
+object with one key: ``run`` (first, beside ``format``), ``case``, ``cell`` or ``end``.
+"""
+
+from __future__ import annotations
+
+import json
+import lzma
+import os
+import shutil
+import threading
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import ValidationError
+
+from trtmatrix import __version__
+from trtmatrix.catalog.case import CaseFile
+from trtmatrix.errors import HostError, InputError
+from trtmatrix.files import replacing
+from trtmatrix.store.records import FORMAT, CellId, Result, RunHeader, now
+
+_CELL = b'{"cell":'
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """One run's file. Results are read on demand, since their logs can be large."""
+
+    path: Path
+    header: RunHeader
+
+    @property
+    def id(self) -> str:
+        return self.header.id
+
+    def results(self) -> Iterator[Result]:
+        for line in read_lines(self.path):
+            if line.startswith(_CELL):
+                try:
+                    yield Result.model_validate_json(line.rstrip()[len(_CELL) : -1])
+                except ValidationError as error:
+                    raise InputError(f"{self.path}: a result is damaged: {error.errors()[0]['msg']}") from None
+
+    def cases(self) -> dict[str, CaseFile]:
+        """Return the case files as they were, so that a store renders where its cases are absent."""
+        return {entry["name"]: CaseFile.model_validate(entry["file"]) for entry in self._entries("case")}
+
+    def is_complete(self) -> bool:
+        """Say whether the run got through all its cells."""
+        return any(entry["undone"] == 0 for entry in self._entries("end"))
+
+    def _entries(self, kind: str) -> Iterator[dict[str, Any]]:
+        prefix = f'{{"{kind}":'.encode()
+        return (json.loads(line)[kind] for line in read_lines(self.path) if line.startswith(prefix))
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folder = root / "runs"
+
+    def runs(self) -> list[StoredRun]:
+        """Return every run, oldest first."""
+        # The compressed file sorts last, and so wins while a run is between its two forms.
+        runs = {run.id: run for run in map(_open_run, sorted(self.folder.glob("[!.]*.jsonl*"))) if run}
+        return [runs[name] for name in sorted(runs)]
+
+    def results(self) -> Iterator[Result]:
+        """Yield every result, oldest first."""
+        for run in self.runs():
+            yield from run.results()
+
+    def latest(self) -> dict[CellId, Result]:
+        """Return the newest result of each cell."""
+        return {result.cell: result for result in self.results()}
+
+    def cases(self) -> dict[str, CaseFile]:
+        return {name: file for run in self.runs() for name, file in run.cases().items()}
+
+    def begin(self, *, profile: str | None = None, resumes: str | None = None) -> RunWriter:
+        name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:4]}"
+        header = RunHeader(id=name, started=now(), trtmatrix=__version__, profile=profile, resumes=resumes)
+        return RunWriter(self.folder, header)
+
+
+class RunWriter:
+    """Appends to one run's file. Safe to call from several threads."""
+
+    def __init__(self, folder: Path, header: RunHeader) -> None:
+        self.header = header
+        self._path = folder / f"{header.id}.jsonl"
+        self._lock = threading.Lock()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._file = self._path.open("xb", buffering=0)
+        except OSError as error:
+            raise InputError(f"Cannot keep results in {folder.parent}: {error.strerror}") from None
+        self._append(f'{{"format":{FORMAT},"run":{header.model_dump_json(exclude_defaults=True)}}}')
+
+    def add_case(self, name: str, file: CaseFile) -> None:
+        self._append(f'{{"case":{{"name":{json.dumps(name)},"file":{file.model_dump_json(exclude_unset=True)}}}}}')
+
+    def add(self, result: Result) -> None:
+        self._append(f'{{"cell":{result.model_dump_json(exclude_defaults=True)}}}')
+
+    def finish(self, *, undone: int = 0) -> None:
+        """Close the run. `undone` is the number of cells that it did not get to."""
+        try:
+            self._append(json.dumps({"end": {"finished": now(), "undone": undone}}))
+            with self._path.open("rb") as plain, replacing(self._path.with_suffix(".jsonl.xz")) as draft:
+                _compress(plain, draft)
+            self._path.unlink()
+        except (OSError, HostError):
+            pass  # The plain file is whole and is read just as well.
+        finally:
+            self._file.close()
+
+    def _append(self, line: str) -> None:
+        data = line.encode() + b"\n"
+        with self._lock:
+            start = self._file.tell()
+            try:
+                while data:
+                    data = data[self._file.write(data) :]
+            except OSError as error:
+                self._file.truncate(self._file.seek(start))  # Leave no torn line for a later one to join.
+                advice = "Free some space. Finished results are kept, and the same command carries on."
+                raise HostError(f"Cannot write to {self._path}: {error.strerror}", advice=advice) from None
+
+
+def write_lines(path: Path, lines: Iterable[bytes]) -> None:
+    """Write a whole run's file, compressed."""
+    with replacing(path) as draft, lzma.open(draft, "wb", preset=2) as packed:
+        packed.writelines(lines)
+
+
+def read_lines(path: Path) -> Iterator[bytes]:
+    """Yield the whole lines of a run's file. A last line torn by a kill is left out."""
+    if not path.exists():  # Its run ended since the folder was listed.
+        path = path.with_name(path.name + ".xz")
+    try:
+        with lzma.open(path) if path.suffix == ".xz" else path.open("rb") as stream:
+            yield from (line for line in stream if line.endswith(b"\n"))
+    except (EOFError, lzma.LZMAError):
+        raise InputError(f"{path} is cut short or damaged. Restore it, or move it out of the store.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _compress(plain: IO[bytes], path: Path) -> None:
+    with path.open("wb") as raw:
+        with lzma.open(raw, "wb", preset=2) as packed:
+            shutil.copyfileobj(plain, packed)
+        raw.flush()
+        os.fsync(raw.fileno())  # The plain file is deleted next.
+
+
+def _open_run(path: Path) -> StoredRun | None:
+    line = next(read_lines(path), None)
+    if line is None:  # Killed before its first line was whole.
+        return None
+    try:
+        first = json.loads(line)
+        if first["format"] > FORMAT:
+            raise InputError(f"{path} has format {first['format']}, from a newer trtmatrix. Upgrade to read it.")
+        return StoredRun(path, RunHeader.model_validate(first["run"]))
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is not a trtmatrix run. Move it out of the store.") from None

@@ -1,0 +1,80 @@
+"""The words that every part shares. Their text forms are a stable interface."""
+
+from __future__ import annotations
+
+from enum import IntEnum, StrEnum
+from typing import Literal
+
+Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8"]
+Product = Literal["tensorrt", "tensorrt-rtx", "torch"]
+Frontend = Literal["python", "python-bindings", "trtexec", "polygraphy", "onnx2trt", "onnx-tensorrt"]
+ExportMode = Literal["torchscript", "dynamo"]
+
+#: The name of a case's own form, beside its named variants.
+DEFAULT_VARIANT = "default"
+
+
+class Stage(StrEnum):
+    """The steps of a cell, in order."""
+
+    EXPORT = "export"
+    VERIFY = "verify"
+    PARSE = "parse"
+    BUILD = "build"
+    LOAD = "load"
+    RUN = "run"
+    COMPARE = "compare"
+
+    @property
+    def order(self) -> int:
+        return _STAGE_ORDER[self]
+
+    @property
+    def is_exporters(self) -> bool:
+        """Whether a failure here is the exporter's, and not the target's."""
+        return self in (Stage.EXPORT, Stage.VERIFY)
+
+
+_STAGE_ORDER = {stage: position for position, stage in enumerate(Stage)}
+
+
+class Outcome(StrEnum):
+    """How a cell ended."""
+
+    PASS = "pass"
+    BUILT = "built"
+    RAN = "ran"
+    FAIL = "fail"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    SKIPPED = "skipped"
+    ERROR = "error"
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether the model met a fault in the software under test."""
+        return self in (Outcome.FAIL, Outcome.CRASH, Outcome.TIMEOUT)
+
+    @property
+    def is_success(self) -> bool:
+        """Whether every stage that was entered went well. Only `pass` says that the numbers are right."""
+        return self in (Outcome.PASS, Outcome.BUILT, Outcome.RAN)
+
+    @property
+    def is_finding(self) -> bool:
+        """Whether it says anything about compatibility."""
+        return self.is_failure or self.is_success
+
+    @property
+    def is_reusable(self) -> bool:
+        return self not in (Outcome.ERROR, Outcome.TIMEOUT)
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    #: An unexpected failure or an unexpected pass.
+    UNEXPECTED = 1
+    #: Bad usage or bad input.
+    USAGE = 2
+    #: An `error` cell, work left undone, or the required stage out of reach.
+    INCOMPLETE = 3

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from trtmatrix.catalog.expectation import Expectation
-from trtmatrix.catalog.fields import Entry, Link, Name
+from trtmatrix.catalog.fields import Entry, Link, Name, VersionRange
 from trtmatrix.catalog.settings import Settings
 from trtmatrix.errors import suggest
 from trtmatrix.vocabulary import DEFAULT_VARIANT, Precision
@@ -58,6 +58,8 @@ class Form(Entry):
     params: dict[str, Any] = {}
     """Keyword arguments for the functions in the model file. A variant's are added to the case's."""
     opset: int = Field(default=13, ge=1)
+    torch: VersionRange = ""
+    """The torch releases that can run the module at all. Other exporters are skipped."""
     precision: Precision = "fp32"
     triggers: tuple[str, ...] = ()
     """The operators that carry the bug. An export without them is marked "trigger absent"."""

@@ -1,0 +1,1 @@
+"""Containers, virtual environments and existing interpreters behind one interface, and the workers in them."""

@@ -1,0 +1,76 @@
+"""The one interface of the three kinds of environment."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from trtmatrix.catalog.entries import EnvironmentEntry
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.gpus import Gpu
+
+
+@dataclass(frozen=True)
+class HostOptions:
+    """How this host is to be used. None of it changes a verdict."""
+
+    #: The most memory that a worker may take, in bytes.
+    memory: int
+    #: Remove each image that was pulled or built, once its column is done.
+    remove_images: bool = False
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What a worker needs. Each path must be the same inside the environment as outside."""
+
+    #: What follows ``python3``. The first is a script in the worker's own folder.
+    arguments: tuple[str, ...]
+    #: The one folder that it writes to.
+    scratch: Path
+    #: The folders that it reads, its own among them.
+    inputs: tuple[Path, ...]
+    gpu: Gpu | None
+
+
+class Process(Protocol):
+    """A worker's outermost process, or its container."""
+
+    def has_ended(self) -> bool:
+        """Called a few times a second. Raises HostError if that can no longer be known."""
+
+    def output(self) -> str:
+        """Return what it printed outside the worker's own log: banners, and why it could not start."""
+
+    def close(self) -> None:
+        """Give it a moment to end, as its lifeline is cut by now. Then kill it, and leave nothing behind."""
+
+
+class Environment(ABC):
+    def __init__(self, entry: EnvironmentEntry, options: HostOptions) -> None:
+        self.entry = entry
+        self.options = options
+
+    @abstractmethod
+    def prepare(self, control: Control) -> None:
+        """Install or pull whatever is missing. Raises HostError, with the cure."""
+
+    @abstractmethod
+    def launch(self, launch: Launch) -> Process:
+        """Start a worker. Raises HostError."""
+
+    def fingerprint(self) -> str | None:
+        """Return text that changes whenever the prepared environment does, or None if only a worker can tell."""
+        return None
+
+    def image_digest(self) -> str | None:
+        return None
+
+    def folders(self) -> tuple[str, ...]:
+        """Return the folders of this host that its logs may name."""
+        return ()
+
+    def release(self) -> None:  # noqa: B027 (most kinds hold nothing)
+        """Called when the last cell that needs it is done."""

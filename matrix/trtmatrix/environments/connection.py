@@ -1,0 +1,189 @@
+"""The controller's end of the conversation with one worker. `trtmatrix.worker.channel` describes the pipes."""
+
+from __future__ import annotations
+
+import json
+import os
+import selectors
+import shutil
+import signal
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from trtmatrix import logs
+from trtmatrix.environments.base import Environment, Launch, Process
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.gpus import BOOT, Gpu
+from trtmatrix.errors import HostError
+from trtmatrix.vocabulary import Stage
+
+START_SECONDS = 300
+
+_PIPES = ("requests", "replies", "log", "lifeline")
+_POLL_SECONDS = 0.2
+
+
+@dataclass
+class Exchange:
+    """How one request went."""
+
+    #: `exception`: the worker's own code raised. `exit`: its process ended. `lost`: so did its supervisor.
+    ending: Literal["reply", "exception", "exit", "timeout", "lost"] = "lost"
+    value: Any = None
+    #: For any ending but `reply`: what happened.
+    message: str = ""
+    signal: str | None = None
+    #: Whether it was killed for taking too much memory.
+    out_of_memory: bool = False
+    #: The last stage that it announced, and the time spent in each.
+    stage: Stage | None = None
+    seconds: dict[Stage, float] = field(default_factory=dict)
+    log: str = ""
+
+
+class Worker:
+    """A running worker. One thread uses it at a time."""
+
+    def __init__(
+        self, environment: Environment, control: Control, *, gpu: Gpu | None = None, inputs: Iterable[Path] = ()
+    ) -> None:
+        self.environment = environment
+        self.gpu = gpu
+        self.inputs = tuple(dict.fromkeys([BOOT.parent, *inputs]))
+        #: The number of cells that it has served.
+        self.served = 0
+        self.is_alive = True
+        self._control = control
+        self._process: Process | None = None
+        self._pipes: dict[str, int] = {}
+        self._received = bytearray()
+        self._selector = selectors.PollSelector()
+        #: A folder that the worker can write to.
+        self.scratch = Path(tempfile.mkdtemp(prefix="trtmatrix-")).resolve()
+        try:
+            self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    def sees(self, folders: Iterable[Path]) -> bool:
+        """Say whether it can read these folders. A container's are fixed when it starts."""
+        if self.environment.entry.kind != "container":
+            return True
+        return all(any(folder.is_relative_to(known) for known in self.inputs) for folder in folders)
+
+    def call(self, function: str, timeout: float, /, **arguments: Any) -> Exchange:
+        """Run ``module:function`` in the worker. `timeout` is in seconds, and starts again with each stage."""
+        return self._converse(json.dumps({"call": function, "arguments": arguments}).encode() + b"\n", timeout)
+
+    def scrub(self, text: str) -> str:
+        text = text.replace(str(self.scratch), "<scratch>")
+        return logs.without_local_paths(logs.printable(text), *self.environment.folders())
+
+    def close(self) -> None:
+        self.is_alive = False
+        while self._pipes:
+            os.close(self._pipes.popitem()[1])
+        if self._process is not None:
+            self._process.close()
+            self._process = None
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _start(self) -> None:
+        for name in _PIPES:
+            os.mkfifo(self.scratch / name, 0o600)
+            # Open at both ends, so that opening never waits for the other side.
+            self._pipes[name] = os.open(self.scratch / name, os.O_RDWR | os.O_NONBLOCK)
+        for name in ("replies", "log"):
+            self._selector.register(self._pipes[name], selectors.EVENT_READ)
+        arguments = (str(BOOT), "serve", str(self.scratch), str(self.environment.options.memory))
+        self._process = self.environment.launch(Launch(arguments, self.scratch, self.inputs, self.gpu))
+        greeting = self._converse(b"", START_SECONDS)
+        if greeting.ending != "reply":
+            cause = greeting.log.strip().rpartition("\n")[2] or greeting.message
+            advice = "Check that the environment has a working Python 3.6 or newer."
+            raise HostError(f"the worker did not start: {cause}", advice=advice, log=greeting.log)
+
+    def banner(self) -> str:
+        """Return what the environment printed before the worker took over."""
+        return self.scrub(self._process.output()) if self._process else ""
+
+    def _converse(self, request: bytes, timeout: float) -> Exchange:
+        exchange, log = Exchange(), logs.LogClipper()
+        self.is_alive = False  # until it has answered
+        entered = time.monotonic()
+        for event in self._events(request, log):
+            elapsed = time.monotonic() - entered
+            if exchange.stage is not None:
+                exchange.seconds[exchange.stage] = round(elapsed, 3)
+            if event["event"] == "stage":
+                exchange.stage, entered = Stage(event["stage"]), time.monotonic()
+            elif event["event"] not in ("waiting", "flushed"):
+                self._conclude(exchange, event)
+                break
+            elif elapsed > timeout:
+                exchange.ending, exchange.message = "timeout", f"no answer within {timeout:g} s"
+                break
+        self._drain(log)
+        exchange.log = (self.banner() if exchange.ending == "lost" else "") + self.scrub(log.text())
+        return exchange
+
+    def _events(self, request: bytes, log: logs.LogClipper) -> Iterator[dict[str, Any]]:
+        """Send the request, and yield what comes back, with a `waiting` event whenever there is nothing new."""
+        assert self._process is not None
+        asked = time.monotonic()
+        while True:
+            self._control.check()
+            with suppress(BlockingIOError):
+                request = request[os.write(self._pipes["requests"], request) :] if request else b""
+            line, complete, rest = self._received.partition(b"\n")
+            if complete:
+                self._received = rest
+                yield json.loads(line)
+                continue
+            ended = False
+            if time.monotonic() - asked > _POLL_SECONDS:
+                ended, asked = self._process.has_ended(), time.monotonic()
+            self._selector.select(0.002 if request else _POLL_SECONDS)
+            self._drain(log)
+            data = self._read("replies")
+            self._received += data
+            yield {"event": "lost" if ended and not data else "waiting"}
+
+    def _conclude(self, exchange: Exchange, event: dict[str, Any]) -> None:
+        if event["event"] in ("ready", "reply"):
+            exchange.ending, exchange.value = "reply", event.get("value")
+            self.is_alive = True
+        elif event["event"] == "exception":
+            exchange.ending, exchange.message = "exception", self.scrub(event["message"])
+        elif event["event"] == "lost":
+            exchange.ending, exchange.message = "lost", "the worker vanished"
+        elif event["status"] >= 0:
+            exchange.ending, exchange.message = "exit", f"the process exited with status {event['status']}"
+        else:
+            exchange.ending, exchange.signal = "exit", signal_name(-event["status"])
+            exchange.message = f"killed by {exchange.signal}"
+            # Nothing under test sends itself SIGKILL. The kernel does, when memory runs out.
+            exchange.out_of_memory = exchange.signal == "SIGKILL"
+
+    def _drain(self, log: logs.LogClipper) -> None:
+        log.feed(self._read("log"))
+
+    def _read(self, pipe: str) -> bytes:
+        """Return all that the pipe holds, which is less than is asked for."""
+        try:
+            return os.read(self._pipes[pipe], 1 << 20)
+        except BlockingIOError:
+            return b""
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

@@ -1,0 +1,80 @@
+"""A Python that already exists on this host."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from trtmatrix import logs
+from trtmatrix.environments.base import Environment, Launch, Process
+from trtmatrix.environments.control import Control
+from trtmatrix.errors import HostError
+
+
+class LocalProcess:
+    """A process in a session of its own, so that Ctrl-C reaches only the controller, which then ends it in order."""
+
+    def __init__(self, command: Sequence[str | Path], variables: Mapping[str, str]) -> None:
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
+        try:
+            self._process = subprocess.Popen(
+                command,
+                env=variables,
+                stdin=subprocess.PIPE,
+                stdout=self._output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._output.close()
+            advice = "Check the path of the interpreter."
+            raise HostError(f"cannot start {command[0]}: {error.strerror}", advice=advice) from None
+
+    @property
+    def status(self) -> int | None:
+        return self._process.poll()
+
+    def has_ended(self) -> bool:
+        return self.status is not None
+
+    def output(self) -> str:
+        self._output.seek(0)
+        return logs.clip(iter(lambda: self._output.read(1 << 20), b""))
+
+    def close(self) -> None:
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._output.close()
+
+
+class Interpreter(Environment):
+    @property
+    def python(self) -> Path:
+        assert self.entry.interpreter is not None
+        return Path(self.entry.interpreter)
+
+    def prepare(self, control: Control) -> None:
+        pass
+
+    def launch(self, launch: Launch) -> Process:
+        variables = {"CUDA_MODULE_LOADING": "LAZY", **self.variables(), **self.entry.env}
+        if launch.gpu is not None:
+            variables["CUDA_VISIBLE_DEVICES"] = launch.gpu.uuid
+        return LocalProcess([self.python, *launch.arguments], variables)
+
+    def variables(self) -> dict[str, str]:
+        return dict(os.environ)
+
+    def folders(self) -> tuple[str, ...]:
+        prefix = self.python.parent.parent
+        return (str(prefix),) if self.python.parent.name == "bin" and len(prefix.parts) > 2 else ()

@@ -1,0 +1,24 @@
+"""Remembers what an environment said about itself, so that a run with nothing to do starts no worker."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from trtmatrix.environments.base import Environment
+from trtmatrix.files import cache_dir, code_digest, digest, write_atomically
+
+
+def remembered(environment: Environment, context: object, ask: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Return what `ask` gave last time, if the environment, the worker's code and `context` are still the same."""
+    fingerprint = environment.fingerprint()
+    if fingerprint is None:
+        return ask()
+    path = cache_dir() / "observed" / f"{digest(fingerprint, context, code_digest('worker/**/*.py'))}.json"
+    with suppress(OSError, ValueError):
+        return dict(json.loads(path.read_bytes()))
+    answer = ask()
+    write_atomically(path, json.dumps(answer))
+    return answer

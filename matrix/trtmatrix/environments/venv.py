@@ -1,0 +1,123 @@
+"""A virtual environment, made once by uv and kept in the cache."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import filelock
+
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.gpus import BOOT
+from trtmatrix.environments.interpreter import Interpreter, LocalProcess
+from trtmatrix.errors import HostError
+from trtmatrix.files import cache_dir, digest
+from trtmatrix.versions import in_range
+
+#: Written last, so that an install that was cut short is done again.
+_READY = "trtmatrix-ready"
+
+
+class VirtualEnvironment(Interpreter):
+    @property
+    def folder(self) -> Path:
+        """Named by content, so that entries with the same requirements share it."""
+        stem = re.sub(r"[^\w.]+", "-", self.entry.pip[0])[:40]
+        return cache_dir() / "venvs" / f"{stem}-{digest(self.entry.pip, self.entry.python)[:10]}"
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin" / "python"
+
+    @property
+    def is_ready(self) -> bool:
+        return (self.folder / _READY).exists() and self.python.exists()
+
+    def prepare(self, control: Control) -> None:
+        if self.is_ready:
+            return
+        with _locked(self.folder.with_name(self.folder.name + ".lock"), control):
+            if not self.is_ready:
+                control.report(self.entry.name, f"installing {' '.join(self.entry.pip)}")
+                shutil.rmtree(self.folder, ignore_errors=True)
+                self._create(control)
+                advice = "Check the requirement, the free disk space, and that this host reaches the package index."
+                _uv(["pip", "install", "--python", str(self.python), "--", *self.entry.pip], control, advice)
+                (self.folder / _READY).touch()
+
+    def fingerprint(self) -> str:
+        installed = sorted(path.name for path in self.folder.glob("lib/*/site-packages/*.dist-info"))
+        made = (self.folder / _READY).stat().st_mtime_ns
+        return digest(installed, made, self.entry.env, os.environ.get("LD_LIBRARY_PATH"))
+
+    def variables(self) -> dict[str, str]:
+        variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+        # TensorRT 8 does not find the CUDA wheels by itself. They go first, so that no other copy is loaded.
+        own = [*self.folder.glob("lib/*/site-packages/tensorrt"), *self.folder.glob("lib/*/site-packages/nvidia/*/lib")]
+        search = [*map(str, own), variables.get("LD_LIBRARY_PATH", "")]
+        return variables | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, search))}
+
+    def folders(self) -> tuple[str, ...]:
+        return (str(self.folder), str(self.python.resolve().parents[1]))
+
+    def _create(self, control: Control) -> None:
+        wanted = self.entry.python
+        advice = (
+            f"It needs Python {wanted or 3}. Install one with `uv python install '{wanted or 3}'`, pyenv, conda or "
+            "the system's packages, and put it on PATH."
+        )
+        _uv(["venv", "--no-project", "--python", find_python(wanted), str(self.folder)], control, advice)
+
+
+def find_python(wanted: str) -> str:
+    """Return the path of a Python in the range `wanted`, or else the range itself, for uv to find or download."""
+    if in_range("{}.{}.{}".format(*sys.version_info), wanted):
+        return sys.executable
+    # pyenv's shims answer only for the versions that are selected, so uv overlooks the rest.
+    versions = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
+    for python in sorted(versions.glob("3.*/bin/python"), reverse=True):
+        if in_range(python.parents[1].name, wanted):
+            return str(python)
+    return wanted
+
+
+def _uv(arguments: list[str], control: Control, advice: str) -> None:
+    with closing(LocalProcess([sys.executable, "-S", BOOT, "tether", _find_uv(), *arguments], os.environ)) as process:
+        while not process.has_ended():
+            control.sleep(0.05)
+        if process.status != 0:
+            log = process.output()
+            cause = re.search(r"^\W*(error|\N{MULTIPLICATION SIGN})\W*(.*)", log, re.MULTILINE | re.DOTALL)
+            summary = " ".join(re.sub(r"[\u2500-\u25ff]", "", cause[2] if cause else log).split())[:400]
+            raise HostError(f"uv {arguments[0]} failed: {summary}", advice=advice, log=log)
+
+
+def _find_uv() -> str:
+    try:
+        import uv
+
+        return uv.find_uv_bin()
+    except (ImportError, FileNotFoundError):
+        raise HostError("uv is not installed", advice="Run `pip install uv`.") from None
+
+
+@contextmanager
+def _locked(path: Path, control: Control) -> Iterator[None]:
+    """Hold a lock that the system releases if this process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path)
+    while True:
+        try:
+            lock.acquire(timeout=0.2)
+            break
+        except filelock.Timeout:
+            control.check()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,157 @@
+"""Parses a model and builds its engine through the Python API, from TensorRT 6 to 11 and on RTX.
+
+Features are found by their attributes and never by version number: RTX is numbered 1.x and has the API of 10 and 11.
+"""
+
+import re
+from typing import Any, Dict, List, Optional
+
+import numpy as np
+
+from . import channel, tensors
+from .job import Absent, Job, Rejected
+from .library import Library
+
+#: Before 8.4 the default workspace is nothing, where later releases allow the whole GPU.
+LEGACY_WORKSPACE_MIB = 2048
+
+_INT32 = np.iinfo(np.int32)
+
+
+def model_path(library: Library, job: Job) -> str:
+    """Return the file to parse. Without an FP16 flag, only an FP16 graph gives an FP16 engine."""
+    if job.precision != "fp16" or not library.strongly_typed:
+        return job.model
+    if job.fp16_model is None:
+        raise Absent("this release takes precision from the graph, and the graph could not be converted to FP16")
+    return job.fp16_model
+
+
+def create_network(library: Library) -> Any:
+    flags = library.trt.NetworkDefinitionCreationFlag
+    name = "STRONGLY_TYPED" if library.strongly_typed else "EXPLICIT_BATCH"
+    return library.builder.create_network(1 << int(getattr(flags, name)))  # The bits differ between releases.
+
+
+def parse(library: Library, network: Any, job: Job) -> Any:
+    """Fill `network`, and return the parser, which owns the weights and must live until the engine is built."""
+    path = model_path(library, job)
+    parser = library.trt.OnnxParser(network, library.logger)
+    if hasattr(parser, "parse_from_file"):  # Only this form finds external weights.
+        parsed = parser.parse_from_file(path)
+    else:
+        with open(path, "rb") as model:
+            parsed = parser.parse(model.read())
+    if parsed:
+        return parser
+    errors = [parser.get_error(index) for index in range(parser.num_errors)]
+    for error in errors:
+        channel.log("[E] " + " ".join(error.desc().split()))
+    details: Dict[str, Any] = {"unsupported": unsupported_operators(library, parser, job)}
+    if errors and hasattr(errors[0], "node_name"):
+        details.update(node=errors[0].node_name() or None, operator=errors[0].node_operator() or None)
+    raise Rejected("the parser refused the model", **details)
+
+
+def unsupported_operators(library: Library, parser: Any, job: Job) -> List[str]:
+    if not hasattr(parser, "supports_operator"):
+        return []
+    plugins = library.plugin_names()
+    return [name for name in job.operators if name not in plugins and not parser.supports_operator(name)]
+
+
+def configure(library: Library, network: Any, job: Job) -> Any:
+    config = library.builder.create_builder_config()
+    _set_precision(library, config, job.precision)
+    _apply_settings(library.trt, config, job.settings)
+    # Always, even if empty: 8.5 wants a profile whenever a shape depends on data.
+    config.add_optimization_profile(_profile(library, network, job))
+    return config
+
+
+def build(library: Library, network: Any, config: Any) -> Any:
+    """Return the serialized engine."""
+    if hasattr(library.builder, "build_serialized_network"):
+        plan = library.builder.build_serialized_network(network, config)
+    else:
+        engine = library.builder.build_engine(network, config)
+        plan = None if engine is None else engine.serialize()
+    if plan is None:
+        raise Rejected("the builder gave no engine")
+    return plan
+
+
+def precision_built(library: Library, job: Job, engine: Optional[Any] = None) -> str:
+    """Say what the engine computes in. The FP16 flag only allows FP16, so there the engine itself is asked."""
+    if job.precision == "tf32" and not hasattr(library.trt.BuilderFlag, "TF32"):
+        return "fp32"
+    if job.precision != "fp16" or library.strongly_typed:
+        return job.precision
+    if engine is not None and hasattr(engine, "create_engine_inspector"):
+        layers = engine.create_engine_inspector().get_engine_information(library.trt.LayerInformationFormat.JSON)
+        if re.search(r'"(Format/Datatype|Datatype|Type)": "[^"]*(FP16|Half)', layers):
+            return "fp16"
+    return "fp16 allowed"
+
+
+def shape_values(job: Job, name: str) -> Optional[List[List[int]]]:
+    """Return the lowest, first and highest values that the samples give a shape tensor. None unless integers."""
+    given = [tensors.read(job.tensors, {name: sample[name]})[name] for sample in job.samples]
+    if not given[0].dtype.startswith("int") or len({tensor.shape for tensor in given}) > 1:
+        return None
+    values = np.clip([tensors.to_array(tensor).ravel() for tensor in given], _INT32.min, _INT32.max)
+    return [values.min(axis=0).tolist(), values[0].tolist(), values.max(axis=0).tolist()]
+
+
+def _profile(library: Library, network: Any, job: Job) -> Any:
+    profile = library.builder.create_optimization_profile()
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        if tensor.name not in job.profile:  # An initializer that is also listed as an input.
+            continue
+        if tensor.is_shape_tensor:
+            values = shape_values(job, tensor.name)
+            if values is not None:
+                profile.set_shape_input(tensor.name, *values)
+        elif -1 in tuple(tensor.shape):
+            sizes = job.profile[tensor.name]
+            profile.set_shape(tensor.name, sizes["min"], sizes["opt"], sizes["max"])
+    return profile
+
+
+def _set_precision(library: Library, config: Any, precision: str) -> None:
+    trt = library.trt
+    if hasattr(trt.BuilderFlag, "TF32") and precision != "tf32":
+        config.clear_flag(trt.BuilderFlag.TF32)
+    if precision in ("fp32", "tf32") or library.strongly_typed:
+        return
+    if hasattr(trt.BuilderFlag, precision.upper()):  # A release without BF16 refuses such a graph by itself.
+        config.set_flag(getattr(trt.BuilderFlag, precision.upper()))
+    if precision == "fp16" and hasattr(getattr(trt, "ProfilingVerbosity", None), "DETAILED"):
+        config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # for `precision_built`
+
+
+def _apply_settings(trt: Any, config: Any, settings: Dict[str, Any]) -> None:
+    if not hasattr(config, "set_memory_pool_limit"):
+        config.max_workspace_size = settings.get("workspace_mib", LEGACY_WORKSPACE_MIB) << 20
+    elif "workspace_mib" in settings:
+        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, settings["workspace_mib"] << 20)
+    for name, on in settings.get("tactic_sources", {}).items():
+        source = _member(trt, "TacticSource", name, required=on)
+        if source is not None:
+            others = config.get_tactic_sources() & ~(1 << int(source))
+            config.set_tactic_sources(others | on << int(source))
+    for name, on in settings.get("preview_features", {}).items():
+        config.set_preview_feature(_member(trt, "PreviewFeature", name), on)
+    if "optimization_level" in settings:
+        if not hasattr(config, "builder_optimization_level"):
+            raise Absent("this release has no optimization levels")
+        config.builder_optimization_level = settings["optimization_level"]
+    if settings.get("version_compatible"):
+        config.set_flag(_member(trt, "BuilderFlag", "VERSION_COMPATIBLE"))
+
+
+def _member(trt: Any, enumeration: str, name: str, required: bool = True) -> Any:
+    member = getattr(getattr(trt, enumeration, None), name, None)
+    if member is None and required:
+        raise Absent("this release has no {}.{}".format(enumeration, name))
+    return member

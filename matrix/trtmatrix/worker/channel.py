@@ -1,0 +1,73 @@
+"""The worker's end of the conversation with the controller.
+
+Named pipes in a shared folder carry it, the same way in and out of containers: ``requests`` and ``replies`` hold one
+JSON object a line, and ``log`` takes standard output and error. So banners and library output never mix with replies.
+A request names a function and its arguments. Before the reply, ``stage`` events say how far the work has come.
+"""
+
+import ctypes
+import importlib
+import json
+import os
+import sys
+import traceback
+from typing import Any, Dict
+
+#: Opens each stage's part of the log.
+STAGE_MARK = "--- {} ---"
+
+_replies = -1
+
+
+def connect(folder: str) -> None:
+    global _replies
+    _replies = os.open(os.path.join(folder, "replies"), os.O_WRONLY)
+    log = os.open(os.path.join(folder, "log"), os.O_WRONLY)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
+
+
+def send(message: Dict[str, Any]) -> None:
+    """Send a message, after everything printed so far, so that the controller has the whole log when it arrives."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    ctypes.CDLL(None).fflush(None)
+    data = json.dumps(message).encode() + b"\n"
+    while data:
+        data = data[os.write(_replies, data) :]
+
+
+def log(text: str) -> None:
+    """Write a line to the log, unbuffered and whatever the locale, so that it survives a crash."""
+    os.write(2, text.encode("utf-8", "replace") + b"\n")
+
+
+def enter(stage: str) -> None:
+    """Announce a stage before starting it, so that a crash or a hang has one."""
+    log(STAGE_MARK.format(stage))
+    send({"event": "stage", "stage": stage})
+
+
+def describe(error: BaseException) -> str:
+    """Return an exception's type and the start of its text, on one line."""
+    return "{}: {}".format(type(error).__name__, " ".join(str(error).split())[:1000])
+
+
+def answer(request: Dict[str, Any]) -> Dict[str, Any]:
+    """Call the function that a request names, such as ``.target:run_cell``, and return the reply."""
+    try:
+        module, _, name = request["call"].partition(":")
+        function = getattr(importlib.import_module(module, __package__), name)
+        return {"event": "reply", "value": function(**request["arguments"])}
+    except (Exception, SystemExit) as error:
+        log(traceback.format_exc())
+        return {"event": "exception", "message": describe(error)}
+
+
+def serve(folder: str) -> None:
+    os.chdir(folder)
+    with open("requests", "rb") as requests:
+        send({"event": "ready"})
+        for line in requests:
+            send(answer(json.loads(line.decode())))

@@ -1,0 +1,220 @@
+"""Loads an engine and runs it: by tensor name from TensorRT 8.5 on, and by binding index from 6 to 8.6."""
+
+import time
+from typing import Any, Dict, List, Optional, Tuple
+
+import numpy as np
+
+from .cuda import CudaError
+from .job import Absent, Job, Port, Rejected
+from .library import Library, type_name
+from .tensors import POISON, Tensor, byte_size, from_array, to_array
+
+_WARM_UP_SECONDS = 0.2
+_TIMED_SECONDS = 1.0
+_TIMED_RUNS = (20, 2000)
+
+
+def deserialize(library: Library, job: Job) -> Tuple[Any, Any]:
+    """Return a runtime, which must outlive the engine, and the saved engine."""
+    runtime = library.trt.Runtime(library.logger)
+    if job.settings.get("version_compatible") and hasattr(runtime, "engine_host_code_allowed"):
+        runtime.engine_host_code_allowed = True
+    with open(job.engine, "rb") as saved:
+        engine = runtime.deserialize_cuda_engine(saved.read())
+    if engine is None:
+        raise Rejected("the saved engine did not load")
+    return runtime, engine
+
+
+class Execution:
+    """Runs one engine."""
+
+    def __init__(self, library: Library, engine: Any) -> None:
+        self.trt = library.trt
+        self.device = library.device
+        self.engine = engine
+        self._context: Any = None
+
+    @property
+    def context(self) -> Any:
+        if self._context is None:
+            self._context = self.engine.create_execution_context()
+            _require(self._context is not None, "the engine gave no execution context")
+        return self._context
+
+    def ports(self) -> List[Port]:
+        raise NotImplementedError
+
+    def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
+        raise NotImplementedError
+
+    def _enqueue(self) -> bool:
+        raise NotImplementedError
+
+    def execute(self) -> None:
+        self.device.synchronize()
+        _require(self._enqueue(), "the engine refused to run")
+        self.device.synchronize()
+
+    def timings(self) -> List[float]:
+        """Run the last inputs again and again, and return each run's milliseconds, without copies to or from the GPU."""
+        start = time.perf_counter()
+        while time.perf_counter() - start < _WARM_UP_SECONDS:
+            self.execute()
+        taken: List[float] = []
+        while len(taken) < _TIMED_RUNS[0] or (sum(taken) < _TIMED_SECONDS * 1000 and len(taken) < _TIMED_RUNS[1]):
+            start = time.perf_counter()
+            self.execute()
+            taken.append((time.perf_counter() - start) * 1000)
+        return taken
+
+    def _fetch(self, port: Port, shape: Tuple[int, ...], address: int) -> Tensor:
+        return Tensor(port["dtype"], shape, self.device.download(address, byte_size(port["dtype"], shape)))
+
+
+class NamedExecution(Execution):
+    def ports(self) -> List[Port]:
+        engine = self.engine
+        return [
+            _port(name, engine.get_tensor_dtype(name), engine.get_tensor_shape(name), self._is_input(name))
+            for name in map(engine.get_tensor_name, range(engine.num_io_tensors))
+        ]
+
+    def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
+        self.device.free_all()
+        for name, tensor in feeds.items():
+            if -1 in _dims(self.engine.get_tensor_shape(name)):
+                _require(self.context.set_input_shape(name, tensor.shape), "the engine refused the shape of " + name)
+            on_host = self.engine.is_shape_inference_io(name) or self._is_on_host(name)
+            self.context.set_tensor_address(name, self.device.upload(tensor.data, on_host))
+        # Kept on self, as TensorRT holds no reference to an allocator and `timings` runs it again.
+        self._outputs = [(port, self._prepare_output(port)) for port in self.ports() if not port["is_input"]]
+        self.execute()
+        outputs = {}
+        for port, place in self._outputs:
+            if place.problem is not None:
+                raise place.problem
+            shape = _dims(self.context.get_tensor_shape(port["name"])) if place.shape is None else place.shape
+            _require(-1 not in shape, "the engine never told the shape of " + port["name"])
+            _require(byte_size(port["dtype"], shape) <= place.size, "the engine outgrew the buffer of " + port["name"])
+            outputs[port["name"]] = self._fetch(port, shape, place.address)
+        return outputs
+
+    def _prepare_output(self, port: Port) -> "_Place":
+        name = port["name"]
+        place = _Place(self.device, self._is_on_host(name))
+        shape = _dims(self.context.get_tensor_shape(name))
+        if -1 in shape:  # It depends on the data.
+            place.allocator = _allocator(self.trt, place)
+            self.context.set_output_allocator(name, place.allocator)
+            self.context.set_tensor_address(name, 0)
+        else:
+            place.shape = shape
+            self.context.set_tensor_address(name, place.reserve(byte_size(port["dtype"], shape)))
+        return place
+
+    def _enqueue(self) -> bool:
+        return bool(self.context.execute_async_v3(self.device.stream))
+
+    def _is_input(self, name: str) -> bool:
+        return bool(self.engine.get_tensor_mode(name) == self.trt.TensorIOMode.INPUT)
+
+    def _is_on_host(self, name: str) -> bool:
+        return bool(self.engine.get_tensor_location(name) == self.trt.TensorLocation.HOST)
+
+
+class IndexedExecution(Execution):
+    """The engines here have one profile, so each tensor has one binding."""
+
+    def ports(self) -> List[Port]:
+        engine = self.engine
+        return [
+            _port(
+                engine.get_binding_name(index),
+                engine.get_binding_dtype(index),
+                engine.get_binding_shape(index),
+                engine.binding_is_input(index),
+            )
+            for index in range(engine.num_bindings)
+        ]
+
+    def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
+        self.device.free_all()
+        ports = self.ports()
+        self._addresses = [0] * len(ports)
+        for index, port in enumerate(ports):
+            if port["is_input"]:
+                self._addresses[index] = self._bind_input(index, port, feeds[port["name"]])
+        shapes = {index: _dims(self.context.get_binding_shape(index)) for index in range(len(ports))}
+        outputs = [(index, port) for index, port in enumerate(ports) if not port["is_input"]]
+        for index, port in outputs:
+            if -1 in shapes[index]:
+                raise Absent("index bindings cannot give '{}', whose shape depends on data".format(port["name"]))
+            self._addresses[index] = self.device.allocate(byte_size(port["dtype"], shapes[index]), POISON)
+        self.execute()
+        return {port["name"]: self._output(index, port, shapes[index]) for index, port in outputs}
+
+    def _bind_input(self, index: int, port: Port, tensor: Tensor) -> int:
+        if self.engine.is_shape_binding(index):
+            accepted = self.context.set_shape_input(index, to_array(tensor).ravel().tolist())
+        else:
+            accepted = -1 not in port["shape"] or self.context.set_binding_shape(index, tensor.shape)
+        _require(accepted, "the engine refused the shape of " + port["name"])
+        return self.device.upload(tensor.data)
+
+    def _output(self, index: int, port: Port, shape: Tuple[int, ...]) -> Tensor:
+        if self.engine.is_shape_binding(index) and not self.engine.is_execution_binding(index):
+            return from_array(np.array(self.context.get_shape(index), dtype=np.int32).reshape(shape))
+        return self._fetch(port, shape, self._addresses[index])
+
+    def _enqueue(self) -> bool:
+        return bool(self.context.execute_async_v2(self._addresses, self.device.stream))
+
+
+class _Place:
+    """The memory of one output."""
+
+    def __init__(self, device: Any, on_host: bool) -> None:
+        self._device, self._on_host = device, on_host
+        self.address = self.size = 0
+        self.shape: Optional[Tuple[int, ...]] = None
+        self.allocator: Any = None
+        #: An exception must not travel through TensorRT, so it waits here.
+        self.problem: Optional[Exception] = None
+
+    def reserve(self, size: int) -> int:
+        if size > self.size or not self.address:
+            self.address, self.size = self._device.allocate(size, POISON, self._on_host), size
+        return self.address
+
+
+def _allocator(trt: Any, place: _Place) -> Any:
+    def reallocate(self: Any, name: str, memory: int, size: int, *alignment_and_stream: int) -> int:
+        try:
+            return place.reserve(size)
+        except CudaError as error:
+            place.problem = error
+            return 0
+
+    def notify_shape(self: Any, name: str, shape: Any) -> None:
+        place.shape = _dims(shape)
+
+    methods = {"reallocate_output": reallocate, "reallocate_output_async": reallocate, "notify_shape": notify_shape}
+    return type("Allocator", (trt.IOutputAllocator,), methods)()
+
+
+def _dims(shape: Any) -> Tuple[int, ...]:
+    try:
+        return tuple(shape[axis] for axis in range(len(shape)))
+    except ValueError:  # After an error TensorRT answers with a rank of -1.
+        raise Rejected("the engine could not work out a shape") from None
+
+
+def _port(name: str, dtype: Any, shape: Any, is_input: bool) -> Port:
+    return {"name": name, "dtype": type_name(dtype), "shape": list(_dims(shape)), "is_input": is_input}
+
+
+def _require(condition: bool, complaint: str) -> None:
+    if not condition:
+        raise Rejected(complaint)

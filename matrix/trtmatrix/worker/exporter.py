@@ -1,0 +1,130 @@
+"""The requests that an exporter's worker answers."""
+
+import importlib
+import inspect
+import json
+import os
+import platform
+import signal
+import traceback
+import warnings
+from typing import Any, Dict, List
+
+import numpy as np
+import torch
+
+from . import channel, tensors
+from .modelfile import OTHER_INPUT_SEED, ModelFile
+from .supervisor import die_with_parent, exit_status
+from .weights import seed_weights
+
+
+def identify(mode: str) -> Dict[str, Any]:
+    """Return the versions that are really there. What is imported here, each export finds loaded."""
+    versions = {"python": platform.python_version(), "numpy": np.__version__, "torch": str(torch.__version__)}
+    if mode == "dynamo":
+        if "dynamo" not in inspect.signature(torch.onnx.export).parameters:
+            return {"versions": versions, "absent": "torch {} has no dynamo exporter".format(torch.__version__)}
+        importlib.import_module("torch._dynamo")
+        versions["onnxscript"] = importlib.import_module("onnxscript").__version__
+    for name in ("onnx", "torchvision"):
+        try:
+            versions[name] = importlib.import_module(name).__version__
+        except ModuleNotFoundError as missing:
+            if missing.name != name:
+                raise
+    return {"versions": versions}
+
+
+def export(**request: Any) -> Dict[str, Any]:
+    """Export in a process of its own. Cases and failed exports leave global state in torch, such as symbolics."""
+    child = os.fork()
+    if child == 0:
+        try:
+            die_with_parent()
+            reply = channel.answer({"call": ".exporter:export_here", "arguments": request})
+            with open("reply.json", "w") as stream:
+                json.dump(reply, stream)
+            channel.send({"event": "flushed"})
+            os._exit(0)
+        finally:
+            os._exit(1)
+    status = exit_status(os.waitpid(child, 0)[1])
+    if status < 0:  # Pass the crash on, for the supervisor to report.
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    if status != 0:
+        os._exit(status)
+    with open("reply.json") as stream:
+        reply = json.load(stream)
+    return dict(reply["value"]) if "value" in reply else {"broken_case": reply["message"]}
+
+
+def export_here(path: str, form: Dict[str, Any], opset: int, mode: str, folder: str) -> Dict[str, Any]:
+    """Write ``model.onnx`` and ``eager.bin``, which holds the inputs and what eager PyTorch makes of them."""
+    with ModelFile(path, dict(form["params"], opset=opset)) as source:
+        torch.manual_seed(0)
+        module = source.call("build").eval()
+        samples = source.samples()
+        if form["weights"] == "seeded":
+            seed_weights(module, _arguments(samples[0]))
+        outputs = _run_eagerly(module, samples, form)
+        other_outputs = _run_eagerly(module, source.samples(OTHER_INPUT_SEED)[:1], form)
+        reply: Dict[str, Any] = {}
+        with open(os.path.join(folder, "eager.bin"), "wb") as stream:
+            for key, group in (("samples", samples), ("outputs", outputs), ("other_outputs", other_outputs)):
+                raw = [{name: tensors.from_array(value) for name, value in each.items()} for each in group]
+                reply[key] = [tensors.write(stream, each) for each in raw]
+
+        channel.enter("export")
+        try:
+            _export(module, samples[0], form, opset, mode, os.path.join(folder, "model.onnx"))
+        except Exception as error:
+            channel.log(traceback.format_exc())
+            reply["rejected"] = channel.describe(_root_cause(error))
+        return dict(reply, sources=source.sources())
+
+
+def _arguments(sample: Dict[str, Any]) -> Any:
+    return tuple(torch.from_numpy(value.copy()) for value in sample.values())
+
+
+def _run_eagerly(module: Any, samples: List[Dict[str, Any]], form: Dict[str, Any]) -> List[Dict[str, Any]]:
+    """Return each sample's outputs, and put the fed-back ones into the samples."""
+    results: List[Dict[str, Any]] = []
+    for sample in samples:
+        sample.update({name: results[-1][source] for name, source in form["feedback"].items() if results})
+        with torch.no_grad():
+            values = module(*_arguments(sample))
+        values = [values] if isinstance(values, torch.Tensor) else list(values)
+        if len(values) != len(form["outputs"]):
+            raise ValueError("forward() gives {} outputs, and `outputs` names {}".format(len(values), form["outputs"]))
+        results.append({name: value.detach().numpy().copy() for name, value in zip(form["outputs"], values)})
+    return results
+
+
+def _export(module: Any, sample: Dict[str, Any], form: Dict[str, Any], opset: int, mode: str, path: str) -> None:
+    axes = {name: {int(axis): label for axis, label in named.items()} for name, named in form["dynamic"].items()}
+    options: Dict[str, Any] = {"input_names": list(sample), "output_names": form["outputs"], "opset_version": opset}
+    accepted = inspect.signature(torch.onnx.export).parameters
+    if "dynamo" in accepted:  # Its default changed in 2.9.
+        options["dynamo"] = mode == "dynamo"
+    if axes and mode == "dynamo" and "dynamic_shapes" in accepted:
+        options["dynamic_shapes"] = tuple(axes.get(name) for name in sample)
+    elif axes:
+        options["dynamic_axes"] = axes
+    if mode == "dynamo" and "external_data" in accepted:
+        options["external_data"] = False
+    if isinstance(module, torch.jit.ScriptModule) and "example_outputs" in accepted:
+        options["example_outputs"] = module(*_arguments(sample))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(module, _arguments(sample), path, **options)
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """The dynamo exporter wraps the cause in general advice."""
+    while error.__cause__ is not None and type(error).__module__.startswith("torch.onnx"):
+        error = error.__cause__
+    return error

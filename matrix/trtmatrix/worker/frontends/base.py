@@ -1,0 +1,40 @@
+"""What every front end does."""
+
+from typing import Dict, List
+
+from ..job import Job, Port
+from ..library import Library
+from ..tensors import Tensor
+
+
+class Frontend:
+    """Takes one job through its stages. Its methods raise `Rejected` or `Absent`."""
+
+    def __init__(self, library: Library, job: Job) -> None:
+        self.library = library
+        self.job = job
+        #: What the engine computes in, once that is known.
+        self.precision_built = ""
+
+    @classmethod
+    def versions(cls, library: Library) -> Dict[str, str]:
+        """Return the front end's own versions, or raise `Absent`."""
+        return {}
+
+    def build(self) -> None:
+        """Announce and carry out `parse` and `build`, and save the engine as `job.engine`."""
+        raise NotImplementedError
+
+    def load(self) -> List[Port]:
+        """Load the saved engine, and return its inputs and outputs."""
+        raise NotImplementedError
+
+    def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
+        raise NotImplementedError
+
+    def timings(self) -> List[float]:
+        """Time the last inference many times, in milliseconds. Empty if this front end cannot."""
+        return []
+
+    def close(self) -> None:
+        """Let go of the engine."""

@@ -1,0 +1,62 @@
+"""TensorRT's own Python API."""
+
+from typing import Any, Dict, List
+
+from .. import building, channel
+from ..execution import Execution, IndexedExecution, NamedExecution, deserialize
+from ..job import Absent, Port
+from ..library import Library
+from ..tensors import Tensor
+from .base import Frontend
+
+
+class PythonApi(Frontend):
+    """Runs by tensor name where the release can, and by binding index before that."""
+
+    _runtime: Any = None
+    _execution: Any = None
+
+    def build(self) -> None:
+        channel.enter("parse")
+        network = building.create_network(self.library)
+        parser = building.parse(self.library, network, self.job)
+        channel.enter("build")
+        plan = building.build(self.library, network, building.configure(self.library, network, self.job))
+        del parser
+        with open(self.job.engine, "wb") as saved:
+            saved.write(plan)
+        self.precision_built = building.precision_built(self.library, self.job)
+
+    def load(self) -> List[Port]:
+        self._runtime, engine = deserialize(self.library, self.job)
+        self.precision_built = building.precision_built(self.library, self.job, engine)
+        execution = self._execution = self._start(engine)
+        return execution.ports()
+
+    def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
+        outputs: Dict[str, Tensor] = self._execution.infer(feeds)
+        return outputs
+
+    def timings(self) -> List[float]:
+        return list(self._execution.timings())
+
+    def close(self) -> None:
+        self._execution = None  # The engine goes before its runtime.
+        self._runtime = None
+
+    def _start(self, engine: Any) -> Execution:
+        style = NamedExecution if hasattr(engine, "num_io_tensors") else IndexedExecution
+        return style(self.library, engine)
+
+
+class PythonBindings(PythonApi):
+    """Always by binding index, as programs written for 8.4 and older do."""
+
+    @classmethod
+    def versions(cls, library: Library) -> Dict[str, str]:
+        if not hasattr(library.trt.ICudaEngine, "num_bindings"):
+            raise Absent("this release has no index bindings")
+        return {}
+
+    def _start(self, engine: Any) -> Execution:
+        return IndexedExecution(self.library, engine)

@@ -1,0 +1,83 @@
+"""Loads a case's Python file and calls its functions."""
+
+import importlib.util
+import inspect
+import os
+import sys
+import sysconfig
+from typing import Any, Dict, List
+
+import numpy as np
+
+from .draw import Draw
+
+WEIGHT_SEED, INPUT_SEED, OTHER_INPUT_SEED = 0, 1, 2
+
+
+class ModelFile:
+    """Use it in a ``with`` block, after which the next case cannot see its modules."""
+
+    def __init__(self, path: str, params: Dict[str, Any]) -> None:
+        self._path = path
+        self._params = params
+
+    def __enter__(self) -> "ModelFile":
+        self._modules_before, self._path_before = set(sys.modules), list(sys.path)
+        sys.path.insert(0, os.path.dirname(self._path))
+        importlib.invalidate_caches()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        for name in self._own_modules():
+            del sys.modules[name]
+        sys.path[:] = self._path_before
+
+    def defines(self, function: str) -> bool:
+        return hasattr(self._module(), function)
+
+    def call(self, function: str, seed: int = WEIGHT_SEED, **extra: Any) -> Any:
+        """Call a function with those of the parameters that its signature names."""
+        target = getattr(self._module(), function)
+        offered = dict(self._params, draw=Draw(seed), **extra)
+        return target(**{name: offered[name] for name in inspect.signature(target).parameters if name in offered})
+
+    def samples(self, seed: int = INPUT_SEED) -> List[Dict[str, Any]]:
+        given = self.call("inputs", seed)
+        given = [given] if isinstance(given, dict) else given
+        if not given or not all(isinstance(sample, dict) for sample in given):
+            raise TypeError("inputs() must return a list of samples, each a dict of arrays by input name")
+        return [{name: np.asarray(value) for name, value in sample.items()} for sample in given]
+
+    def sources(self) -> List[str]:
+        """Return the files that the case imported, apart from installed packages."""
+        return sorted(self._own_modules().values())
+
+    def _module(self) -> Any:
+        if "trtmatrix_case" not in sys.modules:
+            spec: Any = importlib.util.spec_from_file_location("trtmatrix_case", self._path)
+            sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            # Cached bytecode would litter the case's folder, and miss an edit made within the same second.
+            before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+            try:
+                spec.loader.exec_module(sys.modules[spec.name])
+            finally:
+                sys.dont_write_bytecode = before
+        return sys.modules["trtmatrix_case"]
+
+    def _own_modules(self) -> Dict[str, str]:
+        installed = tuple(sysconfig.get_paths()[place] for place in ("stdlib", "purelib", "platlib"))
+        new = {name: sys.modules[name] for name in set(sys.modules) - self._modules_before}
+        files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in new.items()}
+        return {
+            name: path
+            for name, path in files.items()
+            if isinstance(path, str)
+            and os.path.isfile(path)
+            and (name == "trtmatrix_case" or path.startswith(os.path.dirname(self._path)) or _is_loose(path, installed))
+        }
+
+
+def _is_loose(path: str, installed: Any) -> bool:
+    packages = ("site-packages", "dist-packages")
+    ours = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+    return path.endswith(".py") and not path.startswith((ours, *installed)) and not any(p in path for p in packages)

@@ -1,0 +1,69 @@
+"""The requests that a target's worker answers."""
+
+import gc
+import platform
+from typing import Any, Dict, List, Optional
+
+import numpy as np
+
+from . import channel, cuda, tensors
+from .frontends import frontend_class
+from .frontends.base import Frontend
+from .interface import check_ports, fit_feeds
+from .job import Absent, Job, Rejected
+from .library import Library
+
+#: Set by `identify`, which is always the first request.
+_library: Library
+
+
+def identify(product: Optional[str], frontend: str, plugins: List[str]) -> Dict[str, Any]:
+    """Load TensorRT, and return the versions and GPUs that are really there."""
+    global _library
+    _library = Library(product, plugins)
+    found = dict(cuda.list_gpus(), product=_library.product, version=_library.version)
+    found["versions"] = dict(_library.loaded_versions(), python=platform.python_version(), numpy=np.__version__)
+    try:
+        found["versions"].update(frontend_class(frontend).versions(_library))
+    except Absent as absent:
+        found["absent"] = str(absent)
+    return found
+
+
+def run_cell(frontend: str, job: Dict[str, Any]) -> Dict[str, Any]:
+    """Take a model as far as the job asks. The controller does the comparing."""
+    route = frontend_class(frontend)(_library, Job(**job))
+    try:
+        reply = _go_through_stages(route, route.job)
+    except Absent as absent:
+        reply = {"absent": str(absent)}
+    except Rejected as rejected:
+        reply = dict(rejected.details, rejected=str(rejected))
+    except RuntimeError as error:  # How TensorRT's bindings and CUDA raise. Any other exception is a fault of ours.
+        channel.log("[E] " + channel.describe(error))
+        reply = {"rejected": channel.describe(error)}
+    finally:
+        route.close()
+    gc.collect()  # Output allocators lie in cycles, and hold on to GPU memory until they go.
+    return dict(reply, precision_built=route.precision_built or None, sound=_library.settle())
+
+
+def _go_through_stages(route: Frontend, job: Job) -> Dict[str, Any]:
+    if job.build:
+        route.build()
+    if not job.run:
+        return {}
+    channel.enter("load")
+    ports = route.load()
+    check_ports(job.ports, ports)
+
+    channel.enter("run")
+    written = []
+    outputs: Dict[str, tensors.Tensor] = {}
+    with open(job.outputs, "wb") as stream:
+        for sample in range(len(job.samples)):
+            feeds = job.feeds(sample)
+            feeds.update({name: outputs[source] for name, source in job.feedback.items() if outputs})
+            outputs = route.infer(fit_feeds(feeds, ports))
+            written.append(tensors.write(stream, outputs))
+    return {"outputs": written, "timings": route.timings() if job.latency else []}

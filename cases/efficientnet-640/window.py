@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from trtmatrix.worker.draw import Draw
 
 
-def build(size: int, steps: int = 1) -> str:
-    whole = f"AveragePool <kernel_shape = [{size}, {size}]> (x)"
-    by_axis = f"AveragePool <kernel_shape = [{size}, 1]> (rows)"
-    rows = f"rows = AveragePool <kernel_shape = [1, {size}]> (x)"
-    nodes = f"y = {whole}" if steps == 1 else f"{rows} y = {by_axis}"
+def build(size: int, by_axis: bool = False) -> str:
+    nodes = f"y = AveragePool <kernel_shape = [{size}, {size}]> (x)"
+    if by_axis:
+        nodes = f"""
+        rows = AveragePool <kernel_shape = [1, {size}]> (x)
+        y = AveragePool <kernel_shape = [{size}, 1]> (rows)
+        """
     return f"pool (float[1,4,{size},{size}] x) => (float[1,4,1,1] y) {{ {nodes} }}"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor, nn
 from torchvision.models.detection.faster_rcnn import FasterRCNN, FastRCNNPredictor, TwoMLPHead
 from torchvision.models.detection.rpn import AnchorGenerator
@@ -37,8 +38,12 @@ class Detector(nn.Module):
         return found["boxes"], found["scores"], found["labels"]
 
 
-def build() -> nn.Module:
-    return Detector()
+def build(draw: Draw) -> nn.Module:
+    detector = Detector()
+    # Offsets of the usual seeded size can push every proposal off the image, so these are drawn small and frozen.
+    for parameter in detector.network.rpn.head.bbox_pred.parameters():
+        parameter.requires_grad_(False).copy_(torch.from_numpy(draw.floats(*parameter.shape) * 0.05))
+    return detector
 
 
 def inputs(draw: Draw) -> list[dict[str, Any]]:

@@ -85,13 +85,22 @@ def changes(before: Iterable[Result], after: Iterable[Result]) -> list[Change]:
 
     `error` and `skipped` find out nothing. So they are never a change, and they hide none that comes later.
     """
-    newest: dict[CellId, Result] = {}
-    for result in after:
-        if result.cell not in newest or _is_tested(result) or not _is_tested(newest[result.cell]):
-            newest[result.cell] = result
-    pasts = _pasts(result for result in before if result.cell in newest)
+    newest = newest_tested(after)
+    pasts = {cell: _Past() for cell in newest}
+    for result in before:
+        if past := pasts.get(result.cell):
+            past.add(result)
     found = [change for cell, result in newest.items() for change in pasts[cell].changes_to(result)]
     return sorted(found, key=lambda change: list(Kind).index(change.kind))
+
+
+def newest_tested(results: Iterable[Result]) -> dict[CellId, Result]:
+    """Return the newest result that tested each cell, or if none did, the newest of all."""
+    newest: dict[CellId, Result] = {}
+    for result in results:
+        if result.cell not in newest or _supersedes(result, newest[result.cell]):
+            newest[result.cell] = result
+    return newest
 
 
 def group_by_cause(found: Iterable[Change]) -> list[Group]:
@@ -105,7 +114,17 @@ def group_by_cause(found: Iterable[Change]) -> list[Group]:
 
 def baselines(results: Iterable[Result]) -> list[Result]:
     """Return those of `results` that a later run may be held against. The rest can go without changing any diff."""
-    return [result for past in _pasts(results).values() for result in past.needed()]
+    kept: dict[CellId, list[Result]] = defaultdict(list)
+    for result in results:
+        own = kept[result.cell]
+        own.append(result)
+        known = _Past.of(own).standing()
+        # Overruled on both sides is not enough: it may be all that overrules one side of another that stays.
+        for older in own[:-1]:
+            rest = [each for each in own if each is not older]
+            if _Past.of(rest).standing() == known:
+                own[:] = rest
+    return [result for own in kept.values() for result in own]
 
 
 class _Finding(NamedTuple):
@@ -123,6 +142,13 @@ class _Past:
     tested: Result | None = None
     timed: Result | None = None
 
+    @classmethod
+    def of(cls, results: Iterable[Result]) -> _Past:
+        past = cls()
+        for result in results:
+            past.add(result)
+        return past
+
     def add(self, result: Result) -> None:
         self.tested = result if _is_tested(result) else self.tested
         self.timed = result if latency_of(result) else self.timed
@@ -131,9 +157,13 @@ class _Past:
                 new = _Finding(result, verdict)
                 self.findings[side] = [old for old in self.findings[side] if not _overrules(new, old)] + [new]
 
-    def needed(self) -> list[Result]:
-        standing = [finding.result for side in SIDES for finding in self.findings[side]]
-        return standing + [result for result in (self.tested, self.timed) if result]
+    def standing(self) -> object:
+        """Return a value that is equal for two pasts in which the same results stand."""
+        return (
+            [[id(finding.result) for finding in self.findings[side]] for side in SIDES],
+            id(self.tested),
+            id(self.timed),
+        )
 
     def changes_to(self, result: Result) -> Iterator[Change]:
         found = [change for side, new in _findings(result) if (change := self._compare(side, result, new))]
@@ -147,8 +177,8 @@ class _Past:
     def _compare(self, side: Side, result: Result, new: Attempt) -> Change | None:
         earlier = self.findings[side][::-1]
         if side == "target" and result.flaky:
-            if result.reused and self.tested:  # It was reported when it was made.
-                return None
+            if self.tested and (result.reused or _made(result) == _made(self.tested)):
+                return None  # It was reported when it was made.
             return Change(Kind.FLAKY, side, result, new, *(earlier[0] if earlier else (None, None)))
         if new.outcome.is_success:
             gone = (old for old in earlier if old.verdict.outcome.is_failure and _overrules(_Finding(result, new), old))
@@ -161,13 +191,6 @@ class _Past:
         return Change(Kind.NEW, side, result, new)
 
 
-def _pasts(results: Iterable[Result]) -> dict[CellId, _Past]:
-    pasts: dict[CellId, _Past] = defaultdict(_Past)
-    for result in results:
-        pasts[result.cell].add(result)
-    return pasts
-
-
 def _findings(result: Result) -> Iterator[tuple[Side, Attempt]]:
     verdicts = (result.export.verdict if result.export else None, result.target_verdict)
     for side, verdict in zip(SIDES, verdicts, strict=True):
@@ -175,9 +198,19 @@ def _findings(result: Result) -> Iterator[tuple[Side, Attempt]]:
             yield side, verdict
 
 
+def _made(result: Result) -> tuple[str, list[tuple[str, Outcome]]]:
+    """Tell one result of a cell from another, also where a copy lacks the logs."""
+    return result.run, [(attempt.date, attempt.outcome) for attempt in result.attempts]
+
+
 def _is_tested(result: Result) -> bool:
     """A good export alone does not make a cell tested."""
     return any(side == "target" or verdict.outcome.is_failure for side, verdict in _findings(result))
+
+
+def _supersedes(new: Result, old: Result) -> bool:
+    """A good export alone does supersede a failed one."""
+    return _is_tested(new) or not _is_tested(old) or (old.blame == "torch" and any(_findings(new)))
 
 
 def _got_through(verdict: Attempt, stage: Stage | None) -> bool:

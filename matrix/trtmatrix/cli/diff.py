@@ -1,0 +1,52 @@
+"""``trtmatrix diff``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trtmatrix.errors import InputError
+from trtmatrix.vocabulary import ExitCode
+
+_OPERAND = "A run's id or the start of one, a store's folder, or a file written by --json."
+
+
+def diff(
+    before: Annotated[str | None, typer.Argument(help=_OPERAND, show_default=False)] = None,
+    after: Annotated[str | None, typer.Argument(help="Likewise. Left out, it is the store in --out.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The store.")] = Path("reports"),
+    everything: Annotated[bool, typer.Option("--all", help="List every changed cell, new ones too.")] = False,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write cells and changes as JSON.")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one CSV row for each cell.")] = None,
+) -> None:
+    """Show what regressed, was fixed, changed cause, is new, flaky or slower. Exits with 1 on a regression.
+
+    With no arguments, the newest run is held against all that came before it.
+    """
+    from rich.console import Console
+
+    from trtmatrix.analysis.changes import Kind, changes
+    from trtmatrix.cli.changes import print_changes
+    from trtmatrix.cli.comparison import between, newest_night
+    from trtmatrix.outputs.files import write_files
+
+    inputs = {Path(name).resolve() for name in (before, after) if name}
+    if overwritten := [path for path in (json, junit, markdown, csv) if path and path.resolve() in inputs]:
+        raise InputError(f"{overwritten[0]} is being compared. Write to another file.")
+    comparison = newest_night(out) if before is None else between(before, str(out) if after is None else after, out)
+    results = [result for result, _ in comparison.after]
+    judgements = [judgement for _, judgement in comparison.after]
+    found = changes(comparison.before, results)
+
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.print(comparison.title)
+    print_changes(console, found, everything=everything)
+    for caveat in comparison.caveats(found):
+        console.print(caveat, style="yellow")
+    write_files(results, judgements, found, json=json, junit=junit, markdown=markdown, csv=csv)
+    if any(change.kind is Kind.REGRESSED for change in found):
+        raise typer.Exit(ExitCode.UNEXPECTED)

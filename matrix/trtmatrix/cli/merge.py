@@ -1,0 +1,27 @@
+"""``trtmatrix merge``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def merge(
+    sources: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The --out folders of other runs or shards.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The store to add them to.")] = Path("reports"),
+) -> None:
+    """Add the results of shards or other hosts to a store, and write its site. Merging twice changes nothing."""
+    from trtmatrix.report.site import write_site
+
+    from trtmatrix.store import merging
+    from trtmatrix.store.nights import missing_shards, nights
+    from trtmatrix.store.store import Store
+
+    store = Store(out)
+    merged = merging.merge(sources, store)
+    typer.echo(f"Runs added to {out}: {len(merged.added)}. Already there: {len(merged.known)}.")
+    if missing := missing_shards(nights(store.runs())[-1]):
+        typer.echo(f"Missing shards: {', '.join(missing)}.")
+    typer.echo(f"Report: {write_site(store)}")

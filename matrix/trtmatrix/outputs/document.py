@@ -1,0 +1,77 @@
+"""The JSON of a diff, and the reading of any command's ``--json`` file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from trtmatrix.analysis.changes import Change
+from trtmatrix.analysis.expectations import Judgement, Status
+from trtmatrix.errors import InputError
+from trtmatrix.files import write_atomically
+from trtmatrix.store.records import FORMAT, Attempt, Result
+
+_LOGS: dict[str, Any] = {"attempts": {"__all__": {"log"}}, "export": {"verdict": {"log"}}}
+
+
+def write_json(
+    path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
+) -> None:
+    document = {
+        "format": FORMAT,
+        "cells": [cell_as_json(result, judged) for result, judged in zip(results, judgements, strict=True)],
+        "changes": [change_as_json(change) for change in changes],
+    }
+    write_atomically(path, json.dumps(document, indent=1) + "\n")
+
+
+def cell_as_json(result: Result, judgement: Judgement) -> dict[str, Any]:
+    """Return a result without its logs, and with its verdict spelled out."""
+    return result.model_dump(mode="json", exclude=_LOGS) | _verdict(result.verdict) | {"status": judgement.status}
+
+
+def change_as_json(change: Change) -> dict[str, Any]:
+    before = {"run": change.before.run, **_verdict(change.old)} if change.before and change.old else None
+    return {
+        "kind": change.kind,
+        "side": change.side,
+        **change.cell._asdict(),
+        "target": change.after.target,
+        "summary": change.transition,
+        "before": before,
+        "after": {"run": change.after.run, **_verdict(change.new)},
+    }
+
+
+def read_cells(path: Path) -> list[tuple[Result, Judgement]]:
+    """Read back the cells that ``run``, ``check`` or ``diff`` wrote with ``--json``."""
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] > FORMAT:
+            raise InputError(f"{path} has format {document['format']}, from a newer trtmatrix. Upgrade to read it.")
+        cells = list(document["cells"])
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is not a file that trtmatrix wrote with --json.") from None
+    return [_read_cell(cell, f"{path}: cell {number}") for number, cell in enumerate(cells, 1)]
+
+
+def _read_cell(cell: Any, place: str) -> tuple[Result, Judgement]:
+    try:
+        result = Result.model_validate(cell)
+        _ = result.verdict, result.target_verdict
+        return result, Judgement(Status(cell["status"]))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{place} is damaged: {' '.join(map(str, (*first['loc'], first['msg'])))}") from None
+    except (IndexError, KeyError, ValueError):
+        raise InputError(f"{place} has no attempts or no status. Give the file as trtmatrix wrote it.") from None
+
+
+def _verdict(attempt: Attempt) -> dict[str, Any]:
+    return {"outcome": attempt.outcome, "stage": attempt.stage, "message": attempt.message}

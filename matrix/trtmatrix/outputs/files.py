@@ -1,0 +1,37 @@
+"""Writes the files that a command was asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trtmatrix.analysis.changes import Change
+from trtmatrix.analysis.expectations import Judgement
+from trtmatrix.errors import InputError
+from trtmatrix.outputs.document import write_json
+from trtmatrix.outputs.junit import write_junit
+from trtmatrix.outputs.markdown import write_markdown
+from trtmatrix.outputs.table import write_csv
+from trtmatrix.store.records import Result
+
+
+def write_files(
+    results: Sequence[Result],
+    judgements: Sequence[Judgement],
+    changes: Sequence[Change],
+    *,
+    json: Path | None = None,
+    junit: Path | None = None,
+    markdown: Path | None = None,
+    csv: Path | None = None,
+) -> None:
+    """Write each file that has a path. One that cannot be written does not stop the others."""
+    problems = []
+    for path, write in ((json, write_json), (junit, write_junit), (markdown, write_markdown), (csv, write_csv)):
+        try:
+            if path:
+                write(path, results, judgements, changes)
+        except OSError as error:
+            problems.append(f"Cannot write {path}: {error.strerror}.")
+    if problems:
+        raise InputError(" ".join(problems))

@@ -1,0 +1,106 @@
+"""Keeps a store from growing for ever, without changing what it says today."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from trtmatrix.errors import HostError
+from trtmatrix.store.merging import rewrite
+from trtmatrix.store.nights import Night, nights
+from trtmatrix.store.records import CellId, Result
+from trtmatrix.store.store import StoredRun, read_lines
+
+#: A run that has neither ended nor written for this long was killed. Until then it may be going on, on any host.
+ABANDONED_AFTER = timedelta(days=7)
+
+#: Picks, from results given oldest first, those that a later one may be held against.
+Baselines = Callable[[Iterable[Result]], Iterable[Result]]
+
+
+class Trim(NamedTuple):
+    """What becomes of one old run."""
+
+    run: StoredRun
+    #: The cells and case files that stay. If there are none, the run goes.
+    cells: frozenset[CellId]
+    cases: frozenset[str]
+    #: The number of results that go.
+    dropped: int
+
+    @property
+    def removes_run(self) -> bool:
+        return not (self.cells or self.cases)
+
+
+def plan_trims(
+    runs: Sequence[StoredRun], baselines: Baselines, *, keep: int | None = None, age: timedelta | None = None
+) -> list[Trim]:
+    """Plan to empty the nights beyond the newest `keep`, and those older than `age`. The newest night always stays.
+
+    So do each cell's newest result, and whatever the newest night or the next one is held against.
+    """
+    every = nights(runs)
+    old = [
+        run
+        for back, night in enumerate(reversed(every))
+        if back > 0 and ((keep is not None and back >= keep) or (age is not None and _age(night) > age))
+        for run in night
+        if not _may_be_running(run)
+    ]
+    if not old:
+        return []
+    newest = {result.cell: result.run for result in _stamped(runs)}
+    needed = {(run, cell) for cell, run in newest.items()}
+    for history in (runs, [run for run in runs if run not in every[-1]]):
+        needed |= {(result.run, result.cell) for result in baselines(_stamped(history))}
+    describer = {name: run.id for run in runs for name in run.cases()}
+    trims = []
+    for run in old:
+        cells = [result.cell for result in run.results()]
+        kept = frozenset(cell for cell in cells if (run.id, cell) in needed)
+        cases = frozenset(name for name, owner in describer.items() if owner == run.id)
+        trims.append(Trim(run, kept, cases, sum(cell not in kept for cell in cells)))
+    return [trim for trim in trims if trim.dropped or trim.removes_run]
+
+
+def apply_trim(trim: Trim) -> None:
+    if not trim.removes_run:
+        rewrite(trim.run, (line for line in read_lines(trim.run.path) if _stays(line, trim)))
+        return
+    try:
+        # A run that was killed while it compressed its file has both forms.
+        for path in {trim.run.path, trim.run.path.with_name(trim.run.path.name.removesuffix(".xz"))}:
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        raise HostError(f"Cannot remove {trim.run.path}: {error.strerror}") from None
+
+
+def _stays(line: bytes, trim: Trim) -> bool:
+    entry = json.loads(line)
+    if "cell" in entry:
+        return Result.model_validate(entry["cell"]).cell in trim.cells
+    return "case" not in entry or entry["case"]["name"] in trim.cases
+
+
+def _stamped(runs: Iterable[StoredRun]) -> Iterator[Result]:
+    """Yield results with the id of the file that holds them, which for a reused one need not be its own."""
+    return (result.model_copy(update={"run": run.id}) for run in runs for result in run.results())
+
+
+def _age(night: Night) -> timedelta:
+    try:
+        return datetime.now(UTC) - datetime.fromisoformat(night[-1].header.started)
+    except (ValueError, TypeError):  # A run of unknown age is not an old one.
+        return timedelta()
+
+
+def _may_be_running(run: StoredRun) -> bool:
+    if run.path.suffix == ".xz":
+        return False
+    try:
+        return datetime.now(UTC) - datetime.fromtimestamp(run.path.stat().st_mtime, UTC) < ABANDONED_AFTER
+    except FileNotFoundError:  # It ended just now.
+        return True

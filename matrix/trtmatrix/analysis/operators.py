@@ -1,0 +1,130 @@
+"""The support of each ONNX operator on each target, from the results of a suite."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from trtmatrix.store.records import Result
+from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome
+
+
+class Answer(StrEnum):
+    """What one test says, its two forms taken together."""
+
+    WRONG = "wrong"
+    PASS = "pass"
+    RAN = "ran"
+    BUILT = "built"
+    CRASHED = "crashed"
+    REJECTED = "rejected"
+    UNTESTED = "untested"
+
+    @property
+    def works(self) -> bool:
+        return self in (Answer.PASS, Answer.RAN, Answer.BUILT)
+
+
+class Level(StrEnum):
+    """What all the tests of an operator say."""
+
+    #: At least one gave wrong numbers with no complaint, whatever the others did.
+    WRONG = "wrong"
+    SUPPORTED = "supported"
+    #: All were accepted, but not all were run, or none was compared.
+    UNCHECKED = "unchecked"
+    PARTIAL = "partial"
+    UNSUPPORTED = "unsupported"
+    UNTESTED = "untested"
+
+
+class Trial(NamedTuple):
+    """One test on one target."""
+
+    answer: Answer
+    #: Whether it works only with constant axes and shapes, or an older opset, as real models have them.
+    realistic_only: bool
+    types: tuple[str, ...]
+    results: Sequence[Result]
+
+
+class Support(NamedTuple):
+    """Some tests of one operator on one target."""
+
+    trials: list[Trial]
+
+    @property
+    def counts(self) -> Counter[Answer]:
+        return Counter(trial.answer for trial in self.trials)
+
+    @property
+    def working(self) -> int:
+        return sum(trial.answer.works for trial in self.trials)
+
+    @property
+    def tested(self) -> int:
+        return sum(trial.answer is not Answer.UNTESTED for trial in self.trials)
+
+    @property
+    def level(self) -> Level:
+        counts = self.counts
+        if counts[Answer.WRONG]:
+            return Level.WRONG
+        if not self.working:
+            return Level.UNSUPPORTED if self.tested else Level.UNTESTED
+        if self.working < self.tested:
+            return Level.PARTIAL
+        return Level.SUPPORTED if counts[Answer.PASS] and not counts[Answer.BUILT] else Level.UNCHECKED
+
+    @property
+    def working_types(self) -> list[str]:
+        """The types of the tests that work, commonest first, less those of a test that is silently wrong."""
+        wrong = {name for trial in self.trials if trial.answer is Answer.WRONG for name in trial.types}
+        found = Counter(name for trial in self.trials if trial.answer.works for name in trial.types)
+        return sorted(found.keys() - wrong, key=lambda name: (-found[name], name))
+
+    def by_type(self) -> dict[str, Support]:
+        names = sorted({name for trial in self.trials for name in trial.types})
+        return {name: Support([trial for trial in self.trials if name in trial.types]) for name in names}
+
+
+class Place(NamedTuple):
+    column: str
+    gpu: str | None
+
+
+def operator_support(results: Iterable[Result]) -> dict[str, dict[Place, Support]]:
+    """Gather the newest results of suite cells by operator. A test with no operator of its own is left out."""
+    forms: dict[tuple[str, Place, str], list[Result]] = defaultdict(list)
+    for result in results:
+        if result.suite and result.export:
+            for operator in result.export.triggers:
+                forms[operator, Place(result.column, result.gpu), result.case].append(result)
+    found: dict[str, dict[Place, Support]] = defaultdict(dict)
+    for (operator, place, _), tried in forms.items():
+        found[operator].setdefault(place, Support([])).trials.append(_trial(tried))
+    return dict(sorted(found.items(), key=lambda item: item[0].lower()))
+
+
+def _trial(forms: list[Result]) -> Trial:
+    answers = [_answer(result) for result in forms]
+    as_written = [answer for answer, result in zip(answers, forms, strict=True) if result.variant == DEFAULT_VARIANT]
+    answer = next(each for each in Answer if each in answers)
+    if answer in (Answer.CRASHED, Answer.REJECTED) and Answer.UNTESTED in answers:
+        answer = Answer.UNTESTED  # The other form may well work.
+    realistic_only = answer.works and any(each in (Answer.CRASHED, Answer.REJECTED) for each in as_written)
+    types = sorted({name for result in forms if result.export for name in result.export.types})
+    return Trial(answer, realistic_only, tuple(types), forms)
+
+
+def _answer(result: Result) -> Answer:
+    verdict = result.target_verdict
+    if verdict is None or not verdict.outcome.is_finding or result.trigger_absent:
+        return Answer.UNTESTED
+    if verdict.outcome.is_success:
+        return Answer(verdict.outcome)
+    if verdict.silent:
+        return Answer.WRONG
+    return Answer.REJECTED if verdict.outcome is Outcome.FAIL else Answer.CRASHED

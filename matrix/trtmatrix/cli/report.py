@@ -1,0 +1,27 @@
+"""``trtmatrix report``"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trtmatrix.errors import InputError
+
+
+def report(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the results.")] = Path("reports"),
+) -> None:
+    """Write the HTML report of the stored results to DIR/site, and print the path of its front page."""
+    from trtmatrix.catalog.corpus import load_corpus
+    from trtmatrix.report.site import write_site
+    from trtmatrix.store.store import Store
+
+    store = Store(out)
+    if not store.runs():
+        raise InputError(f"There are no results in {out}. Make some with `trtmatrix run`, or name a store with --out.")
+    corpus = load_corpus()
+    for problem in corpus.problems.values():
+        typer.echo(f"Warning: {problem}", err=True)
+    typer.echo(write_site(store, {name: case.file for name, case in corpus.cases.items()}))

@@ -1,0 +1,1 @@
+"""The static site and ``compat.json``. `site.write_site` is the way in."""

@@ -1,0 +1,82 @@
+"""The columns of the tables: their order, their grouping and their headings."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from trtmatrix.analysis.ranges import short_version
+from trtmatrix.catalog.settings import describe_settings
+from trtmatrix.report.snapshot import Cell
+from trtmatrix.report.wording import day, gpu_name, natural, product_name, route_name
+from trtmatrix.store.records import Result
+from trtmatrix.versions import release
+
+
+class Track(NamedTuple):
+    """Releases of one product that were all driven in the same way."""
+
+    product: str
+    route: str
+    #: The settings in full.
+    settings: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.product}, {self.route}" if self.route else self.product
+
+
+class Column(NamedTuple):
+    #: `Result.column`, or an exporter's name.
+    key: str
+    name: str
+    version: str
+    track: Track
+    #: Where and when its results were made.
+    host: str
+    date: str
+
+    @property
+    def heading(self) -> str:
+        return short_version(self.version) or "?"
+
+    @property
+    def label(self) -> str:
+        extras = ", ".join(filter(None, (self.name, self.track.route)))
+        return f"{self.track.product} {self.heading} ({extras})"
+
+
+def target_columns(cells: Iterable[Cell]) -> list[Column]:
+    grouped = defaultdict(list)
+    for cell in cells:
+        grouped[cell.key.column].append(cell.result)
+    return _in_order(_target_column(key, results) for key, results in grouped.items())
+
+
+def _target_column(key: str, results: list[Result]) -> Column:
+    newest = max(results, key=lambda result: (bool(result.observed.version), result.run))
+    settings = describe_settings(newest.settings)
+    track = Track(product_name(newest.observed.product), route_name(newest.frontend, settings), settings)
+    gpus = sorted({gpu_name(result.gpu) for result in results})
+    host = ", ".join(gpus) if len(gpus) < 3 else f"{len(gpus)} GPUs"
+    date = max((result.target_verdict or result.verdict).date for result in results)
+    return Column(key, newest.target, newest.observed.version, track, host, day(date))
+
+
+def exporter_columns(cells: Iterable[Cell]) -> list[Column]:
+    grouped = defaultdict(list)
+    for cell in cells:
+        if cell.result.exporter and cell.result.export:
+            grouped[cell.result.exporter].append(cell.result.export)
+    columns = []
+    for name, exports in grouped.items():
+        newest = max(exports, key=lambda export: ("torch" in export.versions, export.verdict.date))
+        track = Track(product_name("torch"), route_name(None, "", newest.mode), "")
+        onnx = f"onnx {newest.versions['onnx']}" if "onnx" in newest.versions else ""
+        columns.append(Column(name, name, newest.versions.get("torch", ""), track, onnx, day(newest.verdict.date)))
+    return _in_order(columns)
+
+
+def _in_order(columns: Iterable[Column]) -> list[Column]:
+    return sorted(columns, key=lambda column: (column.track, release(column.version), natural(column.key)))

@@ -1,0 +1,111 @@
+"""The operator table, and the page of each operator."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trtmatrix.analysis.operators import Answer, Level, Place, Support
+from trtmatrix.report.columns import Column
+from trtmatrix.report.grid import Entry, Facet, Grid, Row
+from trtmatrix.report.looks import MEANINGS, Look, look_of
+from trtmatrix.report.output import file_name
+from trtmatrix.report.reasons import reasons
+from trtmatrix.report.snapshot import Snapshot
+from trtmatrix.report.wording import day, gpu_name, natural, type_name
+
+Places = Mapping[Place, Support]
+
+_FACETS = (Facet("type", "Type", "All", breakdown=True), Facet("gpu", "GPU", "Any"))
+_MEANINGS = {
+    "pass": ("Yes", "every test ran and gave the right numbers"),
+    "built": ("Builds", "every test was accepted, but the numbers are unchecked"),
+    "partial": ("Partial", "some tests are refused, as a rule for their type or an attribute"),
+    "built-partial": ("Some build", "some tests are refused, and the numbers of the others are unchecked"),
+    "wrong": ("Wrong", "at least one test gave wrong numbers, and nothing complained"),
+    "fail": ("No", "every test was refused"),
+    "skipped": ("Untested", "the host could not tell"),
+    "none": MEANINGS["none"],
+}
+_TONES = {
+    Level.SUPPORTED: "pass",
+    Level.UNCHECKED: "built",
+    Level.PARTIAL: "partial",
+    Level.WRONG: "wrong",
+    Level.UNSUPPORTED: "fail",
+    Level.UNTESTED: "skipped",
+}
+_TYPES_SHOWN = 3
+
+
+def operator_href(name: str) -> str:
+    return f"operators/{_page(name)}"
+
+
+def _page(name: str) -> str:
+    return file_name(name.lower() if name.isalnum() else name)
+
+
+def operator_grid(support: Mapping[str, Places], columns: Sequence[Column]) -> Grid:
+    rows = []
+    for name, places in support.items():
+        entries = defaultdict(list)
+        for place, found in _best_first(places):
+            gpu, date = gpu_name(place.gpu), _date(found)
+            entries[place.column].append(Entry(_look(found, with_types=True), ("", gpu), date, _page(name)))
+            for type_, part in found.by_type().items():
+                entries[place.column].append(Entry(_look(part), (type_, gpu), date, _page(name)))
+        rows.append(Row(name, name, operator_href(name), entries=entries))
+    return Grid("operators", "operator", "operators/", _FACETS, columns, rows, _MEANINGS)
+
+
+def operator_page(name: str, places: Places, columns: Sequence[Column], snapshot: Snapshot) -> dict[str, Any]:
+    best: dict[str, Support] = {}
+    for place, found in _best_first(places):
+        best.setdefault(place.column, found)
+    types: dict[str, dict[str, Look]] = defaultdict(dict)
+    tests: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
+    test_types, cells = {}, []
+    for column, found in best.items():
+        for type_, part in found.by_type().items():
+            types[type_][column] = _look(part)
+        for trial in found.trials:
+            for result in trial.results:
+                cells.append(cell := snapshot.cell_of(result))
+                verdict, test = result.target_verdict or result.verdict, result.case.rpartition("/")[2]
+                look = look_of(verdict, absent=result.trigger_absent, flaky=result.flaky)
+                tests[test, result.variant][column] = Entry(look, (gpu_name(result.gpu),), day(verdict.date), cell.id)
+                test_types[test] = trial.types
+    shown = [column for column in columns if column.key in best]
+    return {
+        "name": name,
+        "columns": shown,
+        "overall": {column: _look(found) for column, found in best.items()},
+        "types": sorted(types.items(), key=lambda item: natural(item[0])),
+        "tests": sorted(tests.items(), key=lambda item: (natural(item[0][0]), item[0][1])),
+        "test_types": test_types,
+        "realistic_only": any(trial.realistic_only for found in best.values() for trial in found.trials),
+        "reasons": reasons(cells, shown, exporters=False),
+    }
+
+
+def _best_first(places: Places) -> list[tuple[Place, Support]]:
+    return sorted(places.items(), key=lambda item: (item[1].tested == 0, item[0].gpu is None, -item[1].tested))
+
+
+def _date(support: Support) -> str:
+    return day(max(result.verdict.date for trial in support.trials for result in trial.results))
+
+
+def _look(support: Support, *, with_types: bool = False) -> Look:
+    level, counts = support.level, support.counts
+    tone = "built-partial" if level is Level.PARTIAL and not counts[Answer.PASS] else _TONES[level]
+    word = "Runs" if level is Level.UNCHECKED and not counts[Answer.BUILT] else _MEANINGS[tone][0]
+    note = f"{counts[Answer.WRONG] if level is Level.WRONG else support.working} of {support.tested}"
+    if level is Level.UNSUPPORTED:
+        note = f"{support.tested} failed"
+    names = [type_name(name) for name in support.working_types] if with_types else []
+    extra = " ".join(names[:_TYPES_SHOWN]) + (f" +{len(names) - _TYPES_SHOWN}" if len(names) > _TYPES_SHOWN else "")
+    failed = None if level is Level.UNTESTED else level not in (Level.SUPPORTED, Level.UNCHECKED)
+    return Look(tone, word, note if support.tested else "", "crash" if counts[Answer.CRASHED] else "", extra, failed)

@@ -1,0 +1,47 @@
+"""Gathers failures by cause, so that each is told once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from trtmatrix.analysis.causes import cause
+from trtmatrix.report.columns import Column
+from trtmatrix.report.looks import Look, look_of
+from trtmatrix.report.snapshot import Cell
+from trtmatrix.store.records import Attempt
+
+
+@dataclass
+class Reason:
+    #: One of the failures. The others differ from it only in names and numbers.
+    failure: Attempt
+    href: str
+    cells: list[Cell] = field(default_factory=list)
+    #: The exporters or targets that gave it, each with the address of one such cell.
+    places: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def look(self) -> Look:
+        return look_of(self.failure)
+
+
+def reasons(cells: Iterable[Cell], columns: Sequence[Column], *, exporters: bool = True) -> list[Reason]:
+    """Return the causes among `cells`: silently wrong output first, then the commonest."""
+    order = {column.key: place for place, column in enumerate(columns)}
+    found: dict[tuple[str, str, str], Reason] = {}
+    for cell in sorted(cells, key=lambda cell: order.get(cell.key.column, 0)):
+        for failure, place, href in failures(cell, exporters=exporters):
+            reason = found.setdefault(cause(failure), Reason(failure, href))
+            reason.cells.append(cell)
+            reason.places.setdefault(place, href)
+    return sorted(found.values(), key=lambda reason: (not reason.failure.silent, -len(reason.cells)))
+
+
+def failures(cell: Cell, *, exporters: bool = True) -> Iterator[tuple[Attempt, str, str]]:
+    """Yield the failure of each side, with whose it is and the address that shows it."""
+    result = cell.result
+    if exporters and result.export and result.export.verdict.outcome.is_failure:
+        yield result.export.verdict, result.exporter or "the reference", f"{cell.href}&side=exporter"
+    if (verdict := result.target_verdict) and verdict.outcome.is_failure:
+        yield verdict, result.target, f"{cell.href}&side=target"

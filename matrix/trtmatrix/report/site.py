@@ -1,0 +1,92 @@
+"""Keeps ``OUT/site`` in step with the store."""
+
+from __future__ import annotations
+
+import shutil
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from filelock import FileLock
+
+from trtmatrix.catalog.case import CaseFile
+from trtmatrix.catalog.catalog import load_catalog
+from trtmatrix.errors import HostError, InputError
+from trtmatrix.files import code_digest, digest
+from trtmatrix.store.store import Store, StoredRun
+from trtmatrix.versions import Release, release
+
+#: Marks a folder as ours, and holds a fingerprint of what the site was made from.
+_STAMP = ".trtmatrix"
+_LOCK = ".lock"
+_DRAFT = ".draft"
+
+
+def write_site(store: Store, cases: Mapping[str, CaseFile]) -> Path:
+    """Write the site unless it is up to date, and return its front page. `cases` replace the stored case files."""
+    folder = store.root / "site"
+    try:
+        _claim(folder)
+        with FileLock(folder / _LOCK):
+            _refresh(folder, store, cases)
+    except OSError as error:
+        advice = "The results are safe. Mend that, then run `trtmatrix report`."
+        raise HostError(f"Cannot write the report to {folder}: {error.strerror}", advice=advice) from None
+    return folder / "index.html"
+
+
+def _claim(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(not path.name.startswith(".") for path in folder.iterdir()) and not (folder / _STAMP).exists():
+        raise InputError(f"{folder} holds files that trtmatrix did not write. Move them, or choose another --out.")
+    (folder / _STAMP).touch()
+
+
+def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
+    runs = [run for run in store.runs() if next(run.results(), None)]
+    known = _catalogued_releases()
+    fingerprint = digest(
+        code_digest("report/*.py", "report/templates/*", "report/static/*", "analysis/*.py"),
+        [(run.id, _size(run)) for run in runs],
+        {name: file.model_dump_json() for name, file in cases.items()},
+        known,
+    )
+    stamp, draft = folder / _STAMP, folder / _DRAFT
+    if stamp.read_bytes() == fingerprint.encode() and (folder / "index.html").exists():
+        return
+    from trtmatrix.report.pages import write_pages  # Jinja2 is not worth loading for a site that is up to date.
+
+    _remove(draft)
+    try:
+        write_pages(draft, runs, cases, known)
+        stamp.write_text("")  # If the swap is cut short, the next call starts again.
+        # Every page that can come and go lies in a folder, which is replaced whole. Files that the user keeps
+        # beside the site, such as a CNAME, stay.
+        for path in sorted(draft.iterdir(), key=Path.is_file):
+            if path.is_dir():
+                _remove(folder / path.name)
+            path.replace(folder / path.name)
+        stamp.write_text(fingerprint)
+    finally:
+        _remove(draft)
+
+
+def _catalogued_releases() -> dict[str, list[Release]]:
+    catalog = load_catalog()
+    found = defaultdict(list)
+    for target in catalog.targets.values():
+        found[target.product or ""].append(release(target.version))
+    found["torch"] = [release(exporter.version) for exporter in catalog.exporters.values()]
+    return found
+
+
+def _size(run: StoredRun) -> int | None:
+    try:
+        return run.path.stat().st_size
+    except FileNotFoundError:  # It has just ended, and has been compressed.
+        return None
+
+
+def _remove(folder: Path) -> None:
+    if folder.exists():
+        shutil.rmtree(folder)

@@ -1,0 +1,81 @@
+// The parts of cell.html that show how an attempt went: its stages, its figures and its log.
+"use strict";
+
+const EXPORTER_STAGES = ["export", "verify"];
+const TARGET_STAGES = ["parse", "build", "load", "run", "compare"];
+
+function duration(seconds) {
+  if (typeof seconds !== "number") return "done";
+  return seconds < 1 ? `${Math.max(Math.round(seconds * 1000), 1)} ms` : `${figure(seconds)} s`;
+}
+
+function stageItems(stages, attempt, looks) {
+  const last = attempt ? stages.indexOf(attempt.stage) : -1;
+  return stages.map((stage, place) => {
+    const time = duration(attempt?.seconds?.[stage]);
+    const look = attempt && looks[attempt.look];
+    let [tone, note] = place <= last ? ["pass", time] : ["none", "not reached"];
+    if (place === last && look.failed !== false) [tone, note] = [look.tone, look.word.toLowerCase()];
+    else if (place === last && attempt.outcome === "ran" && stage === stages.at(-1)) [tone, note] = ["ran", "no reference"];
+    return el("li", { class: tone }, el("b", {}, stage), " ", el("small", {}, note));
+  });
+}
+
+function timeline(result, looks) {
+  return el("ol", { class: "stages", "aria-label": "Stages" },
+    result.exporter && stageItems(EXPORTER_STAGES, result.export?.verdict, looks),
+    stageItems(TARGET_STAGES, result.attempts?.[result.chosen], looks));
+}
+
+/** A titled list of the pairs that have a value. Nothing, if none has. */
+function facts(title, pairs) {
+  const rows = pairs.filter(([, value]) => value || value === 0);
+  return rows.length > 0 && section(title, el("dl", {}, rows.map(([name, value]) =>
+    el("div", {}, el("dt", {}, name), el("dd", {}, value)))));
+}
+
+function figures(attempt) {
+  const known = (value) => value != null && figure(value);
+  const share = typeof attempt.error === "number" && attempt.error >= 0.01 && ` (${figure(attempt.error * 100)}%)`;
+  const latency = attempt.latency;
+  return facts("Findings", [
+    ["Node", attempt.node],
+    ["Operator", attempt.operator],
+    ["Unsupported", attempt.unsupported?.join(", ")],
+    ["Signal", attempt.signal],
+    ["Error", attempt.error != null && [figure(attempt.error), share, " of the channel's scale"]],
+    ["Error allowed", known(attempt.tolerance)],
+    ["Largest difference", known(attempt.max_abs)],
+    ["Precision built", attempt.precision_built],
+    ["Latency", latency && `${figure(latency.median)} ms (quartiles ${figure(latency.low)} to ${figure(latency.high)}, ${countOf(latency.samples, "sample")})`],
+    ...(attempt.notes ?? []).map((note) => ["Note", note]),
+  ]);
+}
+
+const ERROR_LINE = /\[[EF]\]|\berror\b|error:|assert|fatal|traceback/i;
+
+/** Return the place of the line that names the cause: the first that holds most of its words, or else the last error. */
+function relevantLine(lines, attempt) {
+  const words = (attempt.message ?? "").match(/\w+/g) ?? [];
+  let [best, most] = [-1, words.length * 0.6];
+  lines.forEach((line, place) => {
+    const held = words.filter((word) => line.includes(word)).length;
+    if (held > most) [best, most] = [place, held];
+  });
+  return best >= 0 ? best : lines.findLastIndex((line) => ERROR_LINE.test(line));
+}
+
+/** Return a section that fills with the attempt's log, scrolled to the cause. */
+function logSection(title, attempt, looks) {
+  if (!attempt?.log) return null;
+  const frame = el("pre", { class: "log", tabindex: 0, role: "group", "aria-label": title });
+  load(`logs-${attempt.log[0]}`).then((logs) => {
+    const lines = logs[attempt.log[1]].trimEnd().split("\n");
+    const wentWell = looks[attempt.look].failed === false;
+    const cause = wentWell ? -1 : relevantLine(lines, attempt);
+    lines.forEach((line, place) =>
+      frame.append(el(place === cause ? "mark" : "span", { class: ERROR_LINE.test(line) && "bad" }, line)));
+    if (!wentWell) frame.scrollTop = cause < 0 ? frame.scrollHeight : frame.children[cause].offsetTop - frame.clientHeight / 3;
+  });
+  return section(title, frame);
+}

@@ -1,0 +1,62 @@
+// The page that finds the cases that gave an error.
+"use strict";
+
+const [MOST_ERRORS, MOST_HOMES, MOST_IN_ADDRESS] = [20, 12, 8000];
+
+function homeLine({ kind, title, href, places }) {
+  return el("p", { class: "row" },
+    el("span", {}, el("a", { href }, el("b", {}, title)), kind !== "case" && [" ", el("span", { class: "badge" }, kind)]),
+    el("span", { class: "places quiet" }, "on ", places.map(([name, cell]) => [el("a", { href: cell }, name), " "])));
+}
+
+function errorCard({ error, same }) {
+  const rest = error.homes.slice(MOST_HOMES);
+  return el("li", {},
+    el("p", { class: "row" }, chip(error.look), same !== undefined && el("span", { class: "quiet" }, same ? "The same wording" : "Similar wording")),
+    el("p", { class: "message" }, error.message),
+    error.homes.slice(0, MOST_HOMES).map(homeLine),
+    rest.length > 0 && el("details", { class: "folded" }, el("summary", {}, `Show ${rest.length} more`), rest.map(homeLine)));
+}
+
+function reportedCard({ title, href, where, evidence }) {
+  return el("li", {}, el("p", { class: "row" }, el("a", { href }, el("b", {}, title)), el("span", { class: "quiet" }, where),
+    el("span", { class: `badge ${evidence}` }, evidence === "measured" ? "measured" : "reported, not measured")));
+}
+
+(async () => {
+  const [field, tally, found] = ["#text", "#tally", "#found"].map((selector) => document.querySelector(selector));
+  // The text is kept after the #, which a browser does not send to the host.
+  const fromAddress = () => new URLSearchParams(location.hash.slice(1)).get("text");
+  field.value = fromAddress() ?? new URLSearchParams(location.search).get("text") ?? field.value;
+  const { errors, reported } = await load("errors");
+  const match = errorMatcher(errors);
+
+  function search() {
+    const text = field.value.trim();
+    if (!text) {
+      show(tally, `${countOf(errors.length, "distinct error")} on record.`);
+      return found.replaceChildren();
+    }
+    const matches = match(text).slice(0, MOST_ERRORS);
+    const listed = new Set(matches.filter(({ same }) => same).flatMap(({ error }) => error.homes.map((home) => home.href)));
+    const known = [...Map.groupBy(matchPatterns(reported, text), (each) => each.href + each.where).values()]
+      .map(([first]) => first).filter((each) => each.evidence === "reported" || !listed.has(each.href));
+    show(tally, matches.length || known.length ? `${countOf(matches.length + known.length, "result")}.` : "No results.");
+    show(found,
+      matches.length > 0 && section("Seen in these results", el("ul", { class: "cards" }, matches.map(errorCard))),
+      known.length > 0 && section("Known failures with this message", el("ul", { class: "cards" }, known.map(reportedCard))),
+      !matches.length && !known.length && el("p", { class: "empty" }, "No case gave this error. ",
+        el("code", {}, "trtmatrix check MODEL.onnx"), " shows which releases your own model fails on."));
+  }
+
+  field.addEventListener("input", () => {
+    const text = field.value.slice(-MOST_IN_ADDRESS);
+    history.replaceState(null, "", text ? `${location.pathname}#${new URLSearchParams({ text })}` : location.pathname);
+    search();
+  });
+  addEventListener("hashchange", () => {
+    field.value = fromAddress() ?? field.value;
+    search();
+  });
+  search();
+})();

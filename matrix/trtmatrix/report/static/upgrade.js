@@ -1,0 +1,130 @@
+// Joins the results of two targets. What each pair of verdicts means was worked out when the site was made.
+"use strict";
+
+const SECTIONS = [
+  ["breaks", "Breaks"],
+  ["fixed", "Fixed"],
+  ["slower", "Slower"],
+  ["different", "Fails on both, in different ways"],
+  ["unknown", "Cannot tell", "One of the two failed at a stage that the other never reached."],
+  ["fails-on-both", "Fails on both"],
+];
+
+async function loadColumn(place) {
+  return (await load(`column-${place}`)).map(([name, form, gpu, id, state, failure, latency, slower, suite]) =>
+    ({ name, form, gpu, id, state, cause: failure?.[0], message: failure?.[1], latency, slower, suite }));
+}
+
+/** Pair each result of one target with that of the same export on the other, on the same GPU if there is one. */
+function join(olds, news, table, newPlace) {
+  const key = (cell) => `${cell.name}\n${cell.form}`;
+  const [byOld, byNew] = [Map.groupBy(olds, key), Map.groupBy(news, key)];
+  const pairs = [];
+  for (const [name, members] of byOld) {
+    const others = byNew.get(name) ?? [];
+    const alike = members.flatMap((old) => others.filter((now) => now.gpu === old.gpu).map((now) => [old, now]));
+    for (const [old, now] of alike.length || !others.length ? alike : [[members[0], others[0]]]) {
+      let kind = table.shifts[old.state][now.state];
+      if (kind === "fails-on-both" && old.cause !== now.cause) kind = "different";
+      if (old.gpu === now.gpu && old.slower.includes(newPlace)) kind = "slower";
+      pairs.push({ kind, old, now });
+    }
+  }
+  const shared = [...byOld.keys()].filter((name) => byNew.has(name)).length;
+  return { pairs, alone: byOld.size + byNew.size - 2 * shared };
+}
+
+function pairLine({ kind, old, now }, looks) {
+  const href = (cell) => `cell.html?id=${cell.id}&side=target`;
+  const where = [old.form, old.gpu !== now.gpu && `${old.gpu} → ${now.gpu}`].filter(Boolean).join(" · ");
+  return el("li", {},
+    el("span", {}, el("a", { href: href(now) }, now.name), " ", el("span", { class: "quiet" }, where)),
+    el("span", {}, kind === "slower"
+      ? `${figure(old.latency)} ms → ${figure(now.latency)} ms (+${Math.round((now.latency / old.latency - 1) * 100)}%)`
+      : [chip(looks[old.state], href(old)), " → ", chip(looks[now.state], href(now))]));
+}
+
+/** One item for all the pairs with one cause. Its lines are drawn when it is first opened. */
+function causeItem(pairs, looks, open) {
+  const { kind, old, now } = pairs[0];
+  const failed = now.cause == null ? old : now;
+  const names = [...new Set(pairs.map((pair) => pair.now.name))];
+  const lines = el("ul", { class: "lines" });
+  const item = el("details", { open },
+    el("summary", {},
+      chip(kind === "slower" ? { tone: "timeout", word: "Slower" } : kind === "fixed" ? looks[now.state] : looks[failed.state]),
+      el("span", { class: "what" }, el("b", {}, names.slice(0, 2).join(", "), names.length > 2 && ` and ${names.length - 2} more`),
+        " ", failed.message && el("code", {}, kind === "fixed" && "was: ", failed.message)),
+      el("span", { class: "quiet" }, countOf(pairs.length, "cell"))),
+    lines);
+  const fill = () => lines.hasChildNodes() || pairs.forEach((pair) => lines.append(pairLine(pair, looks)));
+  if (open) fill();
+  item.addEventListener("toggle", fill);
+  return el("li", {}, item);
+}
+
+function shiftSection([kind, title, note], pairs, looks) {
+  if (!pairs) return null;
+  // The cases come before ONNX's tests, which are many more and say less about real models.
+  const groups = [...Map.groupBy(pairs.sort((a, b) => a.now.suite - b.now.suite),
+    ({ old, now }) => `${now.cause ?? old.cause} ${kind === "fixed" && now.state}`).values()]
+    .sort((a, b) => a[0].now.suite - b[0].now.suite || b.length - a.length);
+  const list = el("div", { class: "panel" }, el("ul", { class: "news shifts" },
+    groups.map((group) => causeItem(group, looks, kind !== "fails-on-both" && pairs.length <= 6))));
+  const folded = kind === "fails-on-both";
+  return el("section", { id: kind }, el("h2", {}, `${title} (${pairs.length.toLocaleString("en")})`),
+    note && el("p", { class: "quiet" }, note),
+    folded ? el("details", { class: "folded" }, el("summary", {}, `Show ${countOf(groups.length, "cause")}`), list) : list);
+}
+
+function conclude(answer, byKind, compared, [from, to]) {
+  const total = (kind) => byKind.get(kind)?.length ?? 0;
+  const counts = `${total("fixed").toLocaleString("en")} fixed, ${total("slower").toLocaleString("en")} slower.`;
+  let [tone, lead, rest] = ["pass", "Nothing breaks", ` in the ${countOf(compared, "cell")} run on both ${from} and ${to}. ${counts}`];
+  if (!compared) [tone, lead, rest] = ["skipped", "Cannot tell.", ` No export was tested on both ${from} and ${to}.`];
+  else if (total("breaks")) {
+    [tone, lead] = ["fail", `${countOf(total("breaks"), "cell")} of ${compared.toLocaleString("en")} break${total("breaks") === 1 ? "s" : ""}`];
+    rest = ` from ${from} to ${to}. ${counts}`;
+  } else if (total("unchecked") || total("unknown")) [tone, lead] = ["built", "Nothing is seen to break"];
+  answer.className = `answer ${tone}`;
+  show(answer, el("b", {}, lead), rest);
+}
+
+async function compareTargets(form) {
+  const [answer, shifts] = ["#answer", "#shifts"].map((selector) => document.querySelector(selector));
+  const chosen = () => [form.elements.from, form.elements.to].map((field) => field.selectedOptions[0]);
+  const [from, to] = chosen();
+  const missing = [from, to].find((option) => "missing" in option.dataset);
+  if (missing || from.value === to.value) {
+    answer.className = "answer skipped";
+    show(answer, missing ? `This report has no results from ${missing.value}.` : "Choose two different targets.");
+    shifts.replaceChildren();
+    return;
+  }
+  const [table, olds, news] = await Promise.all([load("upgrade"), loadColumn(from.index), loadColumn(to.index)]);
+  if (chosen()[0] !== from || chosen()[1] !== to) return;
+  const { pairs, alone } = join(olds, news, table, to.index);
+  const byKind = Map.groupBy(pairs, (pair) => pair.kind);
+  const unchecked = byKind.get("unchecked")?.length;
+  const sameName = from.dataset.name === to.dataset.name;
+  conclude(answer, byKind, pairs.length, [from, to].map((option) => sameName ? option.value : option.dataset.name));
+  show(shifts,
+    el("p", { class: "footnote" }, [
+      byKind.has("holds") && `Right on both: ${countOf(byKind.get("holds").length, "cell")}.`,
+      unchecked && `Accepted by both, with the numbers unchecked on at least one: ${countOf(unchecked, "cell")}.`,
+      alone && `Left out, as only one of the two tested them: ${countOf(alone, "cell")}.`,
+      pairs.length && from.parentElement !== to.parentElement && "The two differ in product or settings as well as in release.",
+      pairs.some(({ old, now }) => old.gpu !== now.gpu) && "Some results come from different GPUs.",
+    ].filter(Boolean).join(" ")),
+    SECTIONS.map((each) => shiftSection(each, byKind.get(each[0]), table.looks)));
+}
+
+document.querySelectorAll("#pair").forEach((form) => {
+  bindToAddress(form, () => compareTargets(form), { always: true });
+  form.querySelector("#swap").addEventListener("click", () => {
+    const { from, to } = form.elements;
+    [from.value, to.value] = [to.value, from.value];
+    form.dispatchEvent(new Event("input"));
+  });
+  compareTargets(form);
+});

@@ -14,7 +14,17 @@ if TYPE_CHECKING:
 # Few, large cells keep the candidates far apart in score, and still let neighbours suppress each other.
 STRIDE = 80
 ROWS, COLUMNS = 480 // STRIDE, 640 // STRIDE
-IOU_LIMIT, SCORE_LIMIT, BOX_LIMIT = 0.3, 0.5, 32
+IOU_LIMIT, SCORE_LIMIT, BOX_LIMIT = 0.3, 0.7, 32
+PLUGIN = "TRT::EfficientNMS_TRT"
+PLUGIN_FIELDS = {
+    "plugin_version": "1",
+    "score_threshold": SCORE_LIMIT,
+    "iou_threshold": IOU_LIMIT,
+    "max_output_boxes": BOX_LIMIT,
+    "background_class": -1,
+    "score_activation": 0,
+    "box_coding": 0,
+}
 
 
 class Candidates(nn.Module):
@@ -71,25 +81,23 @@ class EfficientNms(torch.autograd.Function):
 
     @staticmethod
     def symbolic(g: Any, boxes: Any, scores: Any) -> Any:
-        return g.op(
-            "TRT::EfficientNMS_TRT",
-            boxes,
-            scores,
-            plugin_version_s="1",
-            score_threshold_f=SCORE_LIMIT,
-            iou_threshold_f=IOU_LIMIT,
-            max_output_boxes_i=BOX_LIMIT,
-            background_class_i=-1,
-            score_activation_i=0,
-            box_coding_i=0,
-            outputs=4,
-        )
+        suffixes = {str: "_s", float: "_f", int: "_i"}
+        fields = {name + suffixes[type(value)]: value for name, value in PLUGIN_FIELDS.items()}
+        return g.op(PLUGIN, boxes, scores, outputs=4, **fields)
 
 
 class FixedSize(Candidates):
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         boxes, scores = self.propose(image)
-        return EfficientNms.apply(boxes.reshape(-1, ROWS * COLUMNS, 4), scores.reshape(-1, ROWS * COLUMNS, 1))
+        boxes, scores = boxes.reshape(-1, ROWS * COLUMNS, 4), scores.reshape(-1, ROWS * COLUMNS, 1)
+        if not (hasattr(torch.onnx, "ops") and torch.compiler.is_exporting()):
+            return EfficientNms.apply(boxes, scores)
+        # The dynamo exporter ignores `symbolic`, and has its own way to write a foreign node.
+        batch = image.shape[0]
+        shapes = [(batch, 1), (batch, BOX_LIMIT, 4), (batch, BOX_LIMIT), (batch, BOX_LIMIT)]
+        types = [torch.int32, torch.float32, torch.float32, torch.int32]
+        write = torch.onnx.ops.symbolic_multi_out
+        return tuple(write(PLUGIN, (boxes, scores), PLUGIN_FIELDS, dtypes=types, shapes=shapes, version=1))
 
 
 def build(plugin: bool = False, gather_mask: bool = True) -> nn.Module:

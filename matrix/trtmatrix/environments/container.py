@@ -1,0 +1,136 @@
+"""A container image, run by a Docker engine on this host."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+from trtmatrix.catalog.entries import EnvironmentEntry
+from trtmatrix.environments.base import Environment, HostOptions, Launch, Process
+from trtmatrix.environments.connection import START_SECONDS
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.docker import confinement, deriving, owners, pulling
+from trtmatrix.environments.docker.daemon import DISCONNECTS, Daemon
+from trtmatrix.environments.docker.process import ContainerProcess
+from trtmatrix.environments.docker.troubles import NoGpuRuntimeError
+from trtmatrix.environments.remembering import remembered
+from trtmatrix.errors import HostError
+from trtmatrix.files import digest
+
+
+class _Images:
+    """Which images this process uses, and which of them it brought. Several columns may share one."""
+
+    def __init__(self) -> None:
+        self._users: Counter[str] = Counter()
+        self._brought: set[str] = set()
+        self._lock = threading.Lock()
+
+    def use(self, name: str) -> None:
+        with self._lock:
+            self._users[name] += 1
+
+    def note_brought(self, name: str) -> None:
+        with self._lock:
+            self._brought.add(name)
+
+    def leave(self, name: str, daemon: Daemon, remove: bool) -> None:
+        with self._lock:
+            self._users[name] -= 1
+            if remove and not self._users[name] and name in self._brought:
+                self._brought.remove(name)
+                with suppress(*DISCONNECTS):  # Never by force: someone else's container may run on it.
+                    daemon.api.remove_image(name)
+
+
+_images = _Images()
+
+
+class ContainerEnvironment(Environment):
+    def __init__(self, entry: EnvironmentEntry, options: HostOptions) -> None:
+        super().__init__(entry, options)
+        self._daemon: Daemon | None = None
+        #: The id of the image that workers run in. A tag could move in the middle of a run.
+        self._image = ""
+        self._digest: str | None = None
+        #: The names of the images in use: the entry's own, then the one derived from it.
+        self._held: list[str] = []
+
+    def prepare(self, control: Control) -> None:
+        assert self.entry.image is not None
+        reference, say = self.entry.image, partial(control.report, self.entry.name)
+        daemon = self._daemon = Daemon()
+        owners.sweep(daemon)
+        if not self._hold(daemon, reference) and pulling.pull(daemon, reference, self.entry.disk_gb, control, say):
+            _images.note_brought(reference)
+        self._digest = pulling.registry_digest(reference, self._run_in(daemon, reference))
+        if not self.entry.pip:
+            return
+        installed = remembered(self, deriving.LIST_PACKAGES, lambda: self._list_packages(control))
+        if wanted := deriving.lacking(self.entry.pip, installed):
+            context = deriving.build_context(wanted, installed)
+            tag = deriving.derived_tag(self._image, context)
+            if not self._hold(daemon, tag):
+                deriving.build(daemon, self._image, context, control, say)
+                _images.note_brought(tag)
+            self._run_in(daemon, tag)
+
+    def launch(self, launch: Launch) -> Process:
+        daemon = self._daemon
+        assert daemon is not None, "prepare comes first"
+        labels = {owners.OWNER_LABEL: owners.owner_mark(os.getpid()), owners.ENTRY_LABEL: self.entry.name}
+        routes = confinement.gpu_routes(daemon.info, daemon.is_podman, launch.gpu.uuid if launch.gpu else None)
+        refusals = []
+        for route in routes:
+            settings = confinement.container_settings(daemon, launch, route, self.options.memory, self.entry.env)
+            try:
+                return ContainerProcess(daemon, settings | {"image": self._image, "labels": labels})
+            except NoGpuRuntimeError as refusal:
+                refusals.append(refusal)
+        refusals[0].log = "\n".join(refusal.log for refusal in refusals)
+        raise refusals[0]
+
+    def fingerprint(self) -> str:
+        return digest(self._image, self.entry.env)
+
+    def image_digest(self) -> str | None:
+        return self._digest
+
+    def release(self) -> None:
+        while self._held and self._daemon is not None:
+            _images.leave(self._held.pop(), self._daemon, self.options.remove_images)
+
+    def _hold(self, daemon: Daemon, name: str) -> bool:
+        """Keep other columns from removing an image, and say whether it is there."""
+        if name not in self._held:
+            _images.use(name)
+            self._held.append(name)
+        return daemon.image(name) is not None
+
+    def _run_in(self, daemon: Daemon, name: str) -> dict[str, object]:
+        image = daemon.image(name)
+        if image is None:
+            raise HostError(f"the image {name} vanished", advice="Do not prune images during a run.")
+        self._image = image["Id"]
+        return image
+
+    def _list_packages(self, control: Control) -> dict[str, str]:
+        deadline = time.monotonic() + START_SECONDS
+        with tempfile.TemporaryDirectory(prefix="trtmatrix-") as scratch:
+            launch = Launch(("-c", deriving.LIST_PACKAGES), Path(scratch).resolve(), (), None)
+            with closing(self.launch(launch)) as process:
+                while not process.has_ended() and time.monotonic() < deadline:
+                    control.sleep(0.05)
+                output = process.output()
+        installed = deriving.read_packages(output)
+        if installed is None:
+            cause = output.strip().rpartition("\n")[2] or "it printed nothing"
+            advice = "An image needs `python3` on its PATH, and an entrypoint that runs the command it is given."
+            raise HostError(f"Python did not run in {self.entry.image}: {cause}", advice=advice, log=output)
+        return installed

@@ -1,0 +1,1 @@
+"""What `ContainerEnvironment` needs of a Docker engine and of registries."""

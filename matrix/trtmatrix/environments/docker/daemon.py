@@ -1,0 +1,137 @@
+"""The connection to the Docker engine, and what kind of engine it is."""
+
+from __future__ import annotations
+
+import os
+import queue
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import docker
+import requests
+import urllib3
+from docker.errors import APIError, DockerException, NotFound
+
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.docker import troubles
+from trtmatrix.errors import HostError
+
+#: What the SDK raises when the engine is gone or breaks off.
+DISCONNECTS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError)
+
+_REQUEST_SECONDS = 120
+#: Each running container holds two connections.
+_CONNECTIONS = 64
+_END = object()
+
+
+class Daemon:
+    """The engine that DOCKER_HOST or the current Docker context names. Raises HostError if it does not answer."""
+
+    def __init__(self, timeout: int = _REQUEST_SECONDS) -> None:
+        try:
+            self._client = docker.from_env(timeout=timeout, max_pool_size=_CONNECTIONS)
+            self.api = self._client.api
+            self.info: dict[str, Any] = self.api.info()
+            parts = self.api.version().get("Components") or ()
+        except (DockerException, *DISCONNECTS) as error:
+            raise _unreachable(str(error)) from None
+        self.is_podman = any("podman" in part["Name"].lower() for part in parts)
+
+    def uses(self, feature: str) -> bool:
+        """Say whether a security option is on, such as ``rootless``, ``userns`` or ``selinux``."""
+        return any(f"name={feature}" in option.split(",") for option in self.info.get("SecurityOptions") or ())
+
+    def free_bytes(self) -> int | None:
+        """Return the room left for images, or None if their disk cannot be seen from here."""
+        root = Path(self.info.get("DockerRootDir") or "")
+        for folder in (root, *root.parents) if root.is_absolute() else ():
+            try:
+                return shutil.disk_usage(folder).free
+            except PermissionError:
+                continue
+            except OSError:
+                break
+        return None
+
+    def image(self, reference: str) -> dict[str, Any] | None:
+        """Return what the engine knows of an image, or None if it does not have it."""
+        with self.trying(f"look up {reference}"):
+            try:
+                return dict(self._client.images.get(reference).attrs)
+            except NotFound:
+                return None
+
+    def answers(self) -> bool:
+        try:
+            return bool(self.api.ping())
+        except DISCONNECTS:
+            return False
+
+    @contextmanager
+    def trying(self, action: str, advice: str = "Run `trtmatrix doctor`.") -> Iterator[None]:
+        """Turn whatever the SDK raises into a HostError."""
+        try:
+            yield
+        except APIError as error:
+            raise troubles.diagnose(action, str(error.explanation or error), advice) from None
+        except DockerException as error:
+            raise troubles.diagnose(action, str(error), advice) from None
+        except DISCONNECTS:
+            raise troubles.engine_lost() from None
+
+
+def follow(start: Callable[[], Iterable[Any]], control: Control, patience: float) -> Iterator[Any]:
+    """Yield the items of a stream from the engine, until it ends or has been silent for `patience` seconds.
+
+    A thread reads it, since the SDK's reads can be neither timed out nor interrupted.
+    """
+    items: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    abandoned = threading.Event()
+
+    def read() -> None:
+        try:
+            for item in start():
+                if abandoned.is_set():
+                    return  # That drops the connection, upon which the engine gives the work up.
+                items.put(item)
+            items.put(_END)
+        except Exception as error:
+            items.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    heard = time.monotonic()
+    try:
+        while time.monotonic() - heard < patience:
+            control.check()
+            try:
+                item = items.get(timeout=0.2)
+            except queue.Empty:
+                continue
+            if item is _END:
+                return
+            if isinstance(item, Exception):
+                raise item
+            heard = time.monotonic()
+            yield item
+        raise DockerException(f"no progress for {patience:g} s")
+    finally:
+        abandoned.set()
+
+
+def error_in(message: dict[str, Any]) -> str:
+    """Return the error that one message of a pull or a build holds, if any."""
+    return str((message.get("errorDetail") or {}).get("message") or message.get("error") or "")
+
+
+def _unreachable(said: str) -> HostError:
+    where = f" at {os.environ['DOCKER_HOST']}" if os.environ.get("DOCKER_HOST") else ""
+    if "Permission denied" in said:
+        advice = "Add yourself to its group (`sudo usermod -aG docker $USER`) and log in again."
+        return HostError(f"this user may not use the Docker engine{where}", advice=advice, log=said)
+    return HostError(f"no Docker engine answers{where}", advice=troubles.ENGINE_ADVICE, log=said)

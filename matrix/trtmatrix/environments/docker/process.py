@@ -1,0 +1,117 @@
+"""One running container."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from docker.errors import DockerException
+
+from trtmatrix import logs
+from trtmatrix.environments.docker import troubles
+from trtmatrix.environments.docker.daemon import DISCONNECTS, Daemon
+from trtmatrix.errors import HostError
+
+_KILLED = 128 + signal.SIGKILL
+_GRACE_SECONDS = 5
+_REMOVAL_SECONDS = 30
+#: How long an engine that is shutting down may go on answering after it has stopped its containers.
+_SHUTDOWN_SECONDS = 2
+
+
+class ContainerProcess:
+    """The engine removes the container as it ends, even if the controller is dead by then.
+
+    That takes its output and exit status along, so both are subscribed to before it starts.
+    """
+
+    def __init__(self, daemon: Daemon, settings: Mapping[str, Any]) -> None:
+        self._daemon = daemon
+        self._memory = settings["host_config"]["Memory"]
+        self._output = logs.LogClipper()
+        self._streams: list[Any] = []
+        self._status: int | None = None
+        self._out_of_memory = False
+        self._was_stopped = False
+        self._removed = threading.Event()
+        self._engine_lost = threading.Event()
+        self._printed_all = threading.Event()
+        with daemon.trying("create a container"):
+            self._id: str = daemon.api.create_container(**settings)["Id"]
+        try:
+            with daemon.trying("start a container"):
+                events = daemon.api.events(since=int(time.time()), filters={"container": self._id}, decode=True)
+                self._read(events, self._note, self._engine_lost)
+                self._read(daemon.api.attach(self._id, stream=True), self._output.feed, self._printed_all)
+                daemon.api.start(self._id)
+        except BaseException:
+            self._remove()
+            raise
+
+    def has_ended(self) -> bool:
+        if self._status is None:
+            if self._engine_lost.is_set():
+                raise troubles.engine_lost()
+            return False
+        if self._status == _KILLED:
+            raise self._why_killed()
+        return True
+
+    def output(self) -> str:
+        if self._status is not None:
+            self._printed_all.wait(_GRACE_SECONDS)
+        return troubles.without_key(self._output.text())
+
+    def close(self) -> None:
+        if not self._engine_lost.is_set():
+            self._removed.wait(_GRACE_SECONDS)
+        self._remove()
+
+    def _read(self, stream: Any, take: Callable[[Any], None], over: threading.Event) -> None:
+        def read() -> None:
+            try:
+                with suppress(DockerException, ValueError, AttributeError, *DISCONNECTS):  # closed under its feet
+                    for item in stream:
+                        take(item)
+            finally:
+                over.set()
+
+        self._streams.append(stream)
+        threading.Thread(target=read, daemon=True).start()
+
+    def _note(self, event: dict[str, Any]) -> None:
+        action = event.get("Action")
+        if action == "oom":
+            self._out_of_memory = True
+        elif action == "kill":
+            self._was_stopped = True
+        elif action in ("die", "died"):  # Podman has words of its own.
+            details = event["Actor"]["Attributes"]
+            self._status = int(details.get("exitCode", details.get("containerExitCode", 0)))
+        elif action in ("destroy", "remove"):
+            self._removed.set()
+
+    def _why_killed(self) -> HostError:
+        """Explain the end of the whole container. When only the worker is killed, its supervisor reports that."""
+        if self._out_of_memory and not self._was_stopped:
+            message = f"the container was killed for taking more than its {self._memory / 2**20:,.0f} MiB of memory"
+            return HostError(message, advice="Raise the cap with --memory, or run fewer --jobs.", log=self.output())
+        if self._engine_lost.wait(_SHUTDOWN_SECONDS) or not self._daemon.answers():
+            return troubles.engine_lost()
+        advice = "Find what stopped it (`docker events --since 1h`), and run the same command again to carry on."
+        return HostError("the container was killed from outside", advice=advice, log=self.output())
+
+    def _remove(self) -> None:
+        if not self._removed.is_set():
+            # If the engine is dead, it removes the container when it comes back.
+            with suppress(*DISCONNECTS):
+                self._daemon.api.remove_container(self._id, v=True, force=True)
+            if self._streams and not self._engine_lost.is_set():
+                self._removed.wait(_REMOVAL_SECONDS)  # The engine may have been at it already.
+        while self._streams:
+            with suppress(DockerException, AttributeError, OSError):  # The SDK trips over a stream that has ended.
+                self._streams.pop().close()

@@ -32,6 +32,8 @@ class Judgement(NamedTuple):
     status: Status
     #: The one that was met, or that did not come true.
     expectation: Expectation | None = None
+    #: For a failure: the verdict of the side that it is about.
+    attempt: Attempt | None = None
 
 
 _WEIGHT = {status: position for position, status in enumerate(Status)}
@@ -55,7 +57,7 @@ def judge(result: Result, expectations: Sequence[Expectation]) -> Judgement:
 def _judge_side(result: Result, attempt: Attempt, expectations: list[Expectation]) -> Judgement:
     if attempt.outcome.is_failure:
         met = next((each for each in expectations if describes(each, attempt)), None)
-        return Judgement(Status.KNOWN_FAILURE if met or result.suite else Status.UNEXPECTED_FAILURE, met)
+        return Judgement(Status.KNOWN_FAILURE if met or result.suite else Status.UNEXPECTED_FAILURE, met, attempt)
     if not attempt.outcome.is_finding:
         return Judgement(Status.UNTESTED)
     for each in expectations:

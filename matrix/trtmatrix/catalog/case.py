@@ -54,7 +54,7 @@ class Form(Entry):
     kind: Literal["torch", "onnx"] = "torch"
     """Whether `build` gives a torch module or an ONNX graph."""
     model: str = "model.py"
-    """The Python file, or an ONNX file, in the case's folder."""
+    """The Python file in the case's folder."""
     params: dict[str, Any] = {}
     """Keyword arguments for the functions in the model file. A variant's are added to the case's."""
     opset: int = Field(default=13, ge=1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from trtmatrix.catalog.entries import column_label
 from trtmatrix.catalog.settings import describe_settings
@@ -62,8 +62,14 @@ class Attempt(Record):
     #: Whether the worker had served no cell before.
     fresh_worker: bool = False
     #: When it was made. A reused attempt keeps its date.
-    date: str = Field(default_factory=now)
+    date: str = ""
     log: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dated(cls, data: Any) -> Any:
+        # Not a default, since the store leaves out whatever equals its default.
+        return {"date": now(), **data} if isinstance(data, dict) and "date" not in data else data
 
     def cleared(self, stage: Stage) -> bool:
         """Say whether `stage` was entered and went well. A stage that was not reached is untested."""
@@ -117,12 +123,15 @@ class Observed(Record):
     version: str = ""
     #: Of Python, numpy, CUDA and the front end.
     versions: dict[str, str] = {}
+    gpu: str | None = None
     driver: str | None = None
     compute_capability: str | None = None
     image: str | None = None
     image_digest: str | None = None
     #: The last stage that this host can reach with it. None if it never came up.
     reach: Stage | None = None
+    #: Why it reaches no further.
+    limit: str = ""
 
 
 class CellId(NamedTuple):
@@ -215,3 +224,7 @@ class RunHeader(Record):
     profile: str | None = None
     #: The run whose interrupted work this one carries on.
     resumes: str | None = None
+    #: Such as "2/4".
+    shard: str | None = None
+    #: A fingerprint of the cells that were asked for, by which the same command finds its interrupted run.
+    selection: str = ""

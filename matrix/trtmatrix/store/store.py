@@ -85,10 +85,10 @@ class Store:
     def cases(self) -> dict[str, CaseFile]:
         return {name: file for run in self.runs() for name, file in run.cases().items()}
 
-    def begin(self, *, profile: str | None = None, resumes: str | None = None) -> RunWriter:
+    def begin(self, **header: Any) -> RunWriter:
+        """Start a run. `header` holds any of `RunHeader`'s optional fields."""
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:4]}"
-        header = RunHeader(id=name, started=now(), trtmatrix=__version__, profile=profile, resumes=resumes)
-        return RunWriter(self.folder, header)
+        return RunWriter(self.folder, RunHeader(id=name, started=now(), trtmatrix=__version__, **header))
 
 
 class RunWriter:

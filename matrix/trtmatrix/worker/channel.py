@@ -16,12 +16,12 @@ from typing import Any, Dict
 #: Opens each stage's part of the log.
 STAGE_MARK = "--- {} ---"
 
-_replies = -1
+# Holds the descriptor of ``replies``. Not a global, since trtmatrix's own services import this module a second time.
+_REPLIES = "TRTMATRIX_REPLIES"
 
 
 def connect(folder: str) -> None:
-    global _replies
-    _replies = os.open(os.path.join(folder, "replies"), os.O_WRONLY)
+    os.environ[_REPLIES] = str(os.open(os.path.join(folder, "replies"), os.O_WRONLY))
     log = os.open(os.path.join(folder, "log"), os.O_WRONLY)
     os.dup2(log, 1)
     os.dup2(log, 2)
@@ -35,7 +35,7 @@ def send(message: Dict[str, Any]) -> None:
     ctypes.CDLL(None).fflush(None)
     data = json.dumps(message).encode() + b"\n"
     while data:
-        data = data[os.write(_replies, data) :]
+        data = data[os.write(int(os.environ[_REPLIES]), data) :]
 
 
 def log(text: str) -> None:
@@ -46,7 +46,8 @@ def log(text: str) -> None:
 def enter(stage: str) -> None:
     """Announce a stage before starting it, so that a crash or a hang has one."""
     log(STAGE_MARK.format(stage))
-    send({"event": "stage", "stage": stage})
+    if _REPLIES in os.environ:
+        send({"event": "stage", "stage": stage})
 
 
 def describe(error: BaseException) -> str:

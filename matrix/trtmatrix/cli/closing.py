@@ -1,0 +1,147 @@
+"""What a run prints when it ends."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from trtmatrix.analysis.causes import cause
+from trtmatrix.analysis.expectations import Judgement, Status
+from trtmatrix.cli.words import STYLES, short_verdict
+from trtmatrix.logs import printable
+from trtmatrix.outputs.cells import cell_name, one_line
+from trtmatrix.running.matrix import Summary
+from trtmatrix.store.records import Result
+from trtmatrix.vocabulary import Outcome
+
+#: A larger matrix is shown as totals for each column. The report has it whole.
+_MOST_ROWS, _MOST_COLUMNS = 200, 8
+_CAUSES_SHOWN, _CELLS_SHOWN = 30, 4
+_WIDTH_OF_A_LOG = 200
+
+
+def open_console() -> Console:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = _WIDTH_OF_A_LOG
+    return console
+
+
+def print_problems(problems: Iterable[str]) -> None:
+    """Print mistakes in case and catalogue files."""
+    for problem in problems:
+        Console(stderr=True).print(Text(f"Error: {printable(problem)}", "red"), soft_wrap=True)
+
+
+def print_summary(console: Console, summary: Summary) -> None:
+    cells = list(zip(summary.results, summary.judgements, strict=True))
+    if cells:
+        console.print(_table(cells))
+    print_troubles(console, summary.results)
+    _print_surprises(console, cells)
+    say(console, _totals(cells), "bold")
+    print_limits(console, summary)
+
+
+def print_troubles(console: Console, results: Sequence[Result]) -> None:
+    """Print each cause of `error` and `skipped` once, with its cure."""
+    groups: defaultdict[tuple[Outcome, str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        verdict = result.target_verdict or result.verdict
+        if not verdict.outcome.is_finding:
+            groups[verdict.outcome, verdict.message, verdict.advice].append(result)
+    for (outcome, message, advice), members in sorted(groups.items())[:_CAUSES_SHOWN]:
+        places = dict.fromkeys(each.column if each.export is None else each.title for each in members)
+        named = ", ".join(list(places)[:_CELLS_SHOWN]) + (", ..." if len(places) > _CELLS_SHOWN else "")
+        say(console, f"{outcome} ({_count(len(members), 'cell')}: {named}): {message}", STYLES[outcome])
+        if advice:
+            say(console, f"    {advice}")
+
+
+def print_limits(console: Console, summary: Summary) -> None:
+    """Say what the run could not find out."""
+    built = {each.observed.limit for each in summary.results if each.outcome is Outcome.BUILT and each.observed.limit}
+    for limit in sorted(built):
+        say(console, f"'built' is not a pass. Those engines were not run, so their numbers were not checked: {limit}")
+    if summary.undone:
+        say(console, f"Stopped with {_count(summary.undone, 'cell')} to go. The same command carries on.", "yellow")
+    elif summary.results and not summary.reaches_required_stage:
+        say(console, f"No target reaches the required stage, {summary.plan.require}, on this host.", "yellow")
+
+
+def say(console: Console, line: str, style: str = "") -> None:
+    """Print a line as it is: never as markup, and never folded."""
+    indent = line[: len(line) - len(line.lstrip())]
+    console.print(Text(indent + one_line(line), style), soft_wrap=True)
+
+
+def _table(cells: list[tuple[Result, Judgement]]) -> Table:
+    several_gpus = len({result.gpu for result, _ in cells}) > 1
+    rows: defaultdict[tuple[str, ...], dict[str, Text]] = defaultdict(dict)
+    outcomes: defaultdict[str, Counter[Outcome]] = defaultdict(Counter)
+    for result, judgement in cells:
+        column = one_line(f"{result.column} on {result.gpu}" if several_gpus else result.column)
+        rows[result.title, result.exporter or "", str(result.opset or "")][column] = _cell(result, judgement)
+        outcomes[column][result.outcome] += 1
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    if len(rows) > _MOST_ROWS or len(outcomes) > _MOST_COLUMNS:
+        for heading in ("target", *Outcome):
+            table.add_column(heading, justify="left" if heading == "target" else "right", overflow="fold")
+        for column, counts in outcomes.items():
+            table.add_row(Text(column), *(Text(str(counts[each] or ""), STYLES[each]) for each in Outcome))
+        return table
+    for heading in ("case", "exporter", "opset", *outcomes):
+        table.add_column(Text(heading), overflow="fold")
+    for names, row in rows.items():
+        table.add_row(*(Text(one_line(name)) for name in names), *(row.get(column, "") for column in outcomes))
+    return table
+
+
+def _cell(result: Result, judgement: Judgement) -> Text:
+    text = Text(
+        short_verdict(result.verdict), "yellow" if judgement.status is Status.KNOWN_FAILURE else STYLES[result.outcome]
+    )
+    if judgement.status.fails_run:
+        text.append(" !", "bold red")
+    for applies, remark in ((result.flaky, "flaky"), (result.trigger_absent, "trigger absent")):
+        text.append(f", {remark}" if applies else "", "dim")
+    return text
+
+
+def _print_surprises(console: Console, cells: list[tuple[Result, Judgement]]) -> None:
+    groups: defaultdict[object, list[tuple[str, Result]]] = defaultdict(list)
+    for result, judgement in cells:
+        if judgement.status is Status.UNEXPECTED_FAILURE:
+            failure = judgement.attempt or result.verdict
+            groups[cause(failure)].append((f"! unexpected {short_verdict(failure)}: {failure.message}", result))
+        elif judgement.status is Status.UNEXPECTED_PASS and (known := judgement.expectation):
+            heading = f"! unexpected pass: {result.case} expects {known.outcome} at {known.stage}"
+            groups[heading].append((f"{heading} on {known.product} {known.versions}", result))
+    for members in list(groups.values())[:_CAUSES_SHOWN]:
+        say(console, members[0][0], "red")
+        for _, result in members[:_CELLS_SHOWN]:
+            say(console, f"    {cell_name(result)}")
+        if len(members) > _CELLS_SHOWN:
+            say(console, f"    and {len(members) - _CELLS_SHOWN} more", "dim")
+
+
+def _totals(cells: list[tuple[Result, Judgement]]) -> str:
+    outcomes = Counter(result.outcome for result, _ in cells)
+    statuses = Counter(judgement.status for _, judgement in cells)
+    remarks = {
+        "known to fail": 0 if any(result.suite for result, _ in cells) else statuses[Status.KNOWN_FAILURE],
+        "unexpected": sum(count for status, count in statuses.items() if status.fails_run),
+        "reused": sum(result.reused for result, _ in cells),
+    }
+    counted = ", ".join(f"{outcomes[each]} {each}" for each in Outcome if outcomes[each])
+    remarked = ", ".join(f"{count} {remark}" for remark, count in remarks.items() if count)
+    return _count(len(cells), "cell") + (f": {counted}" if counted else "") + (f" ({remarked})" if remarked else "")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,96 @@
+"""``trtmatrix run``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trtmatrix.cli import options
+from trtmatrix.errors import InputError
+from trtmatrix.vocabulary import ExitCode
+
+
+def run(
+    profile: options.ProfileName = "local",
+    case: options.Cases = None,
+    exporter: options.Exporters = None,
+    target: options.Targets = None,
+    opset: options.Opsets = None,
+    suite: options.Suite = None,
+    source: Annotated[
+        Path | None, typer.Option("--from", metavar="DIR", help="Run the exports that `trtmatrix export` wrote.")
+    ] = None,
+    frontend: options.Frontends = None,
+    setting: options.BuilderSettings = None,
+    plugins: options.Plugins = None,
+    jobs: options.Jobs = None,
+    memory: options.Memory = None,
+    fresh: options.Fresh = False,
+    isolate: Annotated[bool, typer.Option("--isolate", help="Start a new worker for every cell.")] = False,
+    latency: Annotated[bool, typer.Option("--latency", help="Time each engine, with the GPU to itself.")] = False,
+    remove_images: Annotated[bool, typer.Option("--remove-images", help="Remove each image after its column.")] = False,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run part I of N.")] = None,
+    time_budget: options.TimeBudget = None,
+    require: options.Require = None,
+    out: options.Out = Path("reports"),
+    json: options.JsonFile = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cells as CSV.")] = None,
+) -> None:
+    """Export the cases, build and run them on each target, and write the report."""
+    from trtmatrix.catalog.catalog import load_catalog
+    from trtmatrix.catalog.corpus import load_corpus
+    from trtmatrix.cli import closing, selection
+    from trtmatrix.cli.changes import print_changes
+    from trtmatrix.cli.session import open_session
+    from trtmatrix.outputs.files import write_files
+    from trtmatrix.report.site import write_site
+    from trtmatrix.running.bench import Order
+    from trtmatrix.running.matrix import Plan, run_matrix
+    from trtmatrix.store.store import Store
+
+    catalog, corpus = load_catalog(), load_corpus()
+    closing.print_problems(catalog.problems.values())
+    defaults = catalog.profile(profile)
+    if source is not None and suite is not None:
+        raise InputError("--from runs whatever was exported, so --suite does not go with it.")
+    wanted = (case or (), exporter or (), opset or ())
+    chosen = (
+        selection.select_recipes(catalog, corpus, defaults, *wanted, suite)
+        if source is None
+        else selection.select_portable(source, corpus, *wanted)
+    )
+    plan = Plan(
+        recipes=chosen.recipes,
+        targets=selection.select_targets(
+            catalog, target or defaults.targets, frontend or (), setting or (), plugins or ()
+        ),
+        cases=chosen.cases,
+        order=Order(latency=latency, isolated=isolate),
+        require=require or defaults.require,
+        reuse=defaults.reuse and not fresh,
+        profile=profile,
+        shard=selection.parse_shard(shard) if shard is not None else None,
+    )
+    closing.print_problems(chosen.problems)
+
+    store = Store(out)
+    with open_session(
+        catalog, jobs=jobs, time_budget=time_budget, memory=memory, remove_images=remove_images
+    ) as session:
+        summary = run_matrix(plan, session.local_benches(), session.studio, store, session.progress.advance)
+
+    console = closing.open_console()
+    closing.print_summary(console, summary)
+    print_changes(console, summary.changes)
+    try:
+        write_files(
+            summary.results, summary.judgements, summary.changes, json=json, junit=junit, markdown=markdown, csv=csv
+        )
+    finally:
+        index = write_site(store, {name: each.file for name, each in corpus.cases.items()})
+        closing.say(console, f"Report: {index.resolve()}")
+    raise typer.Exit(ExitCode.USAGE if chosen.problems or catalog.problems else summary.exit_code)

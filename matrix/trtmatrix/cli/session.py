@@ -1,0 +1,65 @@
+"""What every command that runs models needs around it: workers, a progress display, and an orderly stop."""
+
+from __future__ import annotations
+
+import re
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+
+from trtmatrix.catalog.catalog import Catalog
+from trtmatrix.cli.progress import Progress
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.kinds import default_options
+from trtmatrix.errors import InputError
+from trtmatrix.exporting.studio import Studio
+from trtmatrix.running.bench import Bench
+from trtmatrix.running.local import default_jobs, local_benches
+
+
+@dataclass(frozen=True)
+class Session:
+    studio: Studio
+    progress: Progress
+    _jobs: int | None
+    _closing: ExitStack
+
+    def local_benches(self) -> list[Bench]:
+        return [self.adopt(bench) for bench in local_benches(self.studio, self._jobs)]
+
+    def adopt(self, bench: Bench) -> Bench:
+        """Close the bench when the session ends."""
+        return self._closing.enter_context(closing(bench))
+
+
+@contextmanager
+def open_session(
+    catalog: Catalog,
+    *,
+    jobs: int | None = None,
+    time_budget: float | None = None,
+    memory: str | None = None,
+    remove_images: bool = False,
+) -> Iterator[Session]:
+    """While it is open, Ctrl-C and SIGTERM set ``studio.control.stopped``, as the end of the time budget does."""
+    options = replace(default_options(), remove_images=remove_images)
+    if memory is not None:
+        options = replace(options, memory=parse_size(memory))
+    control = Control.within(time_budget)
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                stack.callback(signal.signal, number, signal.signal(number, lambda *_: control.stop()))
+        progress = stack.enter_context(Progress())
+        control.report = progress.activity
+        studio = stack.enter_context(closing(Studio(control, options, catalog.signs, jobs=jobs or default_jobs())))
+        yield Session(studio, progress, jobs, stack)
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([MGT])(?:I?B)?", text.strip().upper())
+    size = int(float(match[1]) * 1024 ** (2 + "MGT".index(match[2]))) if match else 0
+    if size < 1 << 20:
+        raise InputError(f"--memory '{text}' is not a size such as 512M or 16G")
+    return size

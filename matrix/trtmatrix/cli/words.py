@@ -1,0 +1,26 @@
+"""A verdict in a few characters, for the terminal."""
+
+from __future__ import annotations
+
+from trtmatrix.store.records import Attempt
+from trtmatrix.vocabulary import Outcome
+
+STYLES = {
+    Outcome.PASS: "green",
+    Outcome.BUILT: "blue",
+    Outcome.RAN: "cyan",
+    Outcome.FAIL: "red",
+    Outcome.CRASH: "red",
+    Outcome.TIMEOUT: "red",
+    Outcome.SKIPPED: "dim",
+    Outcome.ERROR: "magenta",
+}
+
+
+def short_verdict(attempt: Attempt) -> str:
+    """Such as ``pass 2e-06``, ``fail at parse`` or ``crash at build (SIGSEGV)``."""
+    if attempt.outcome is Outcome.PASS and attempt.error is not None:
+        return f"pass {attempt.error:.1e}" if attempt.error else "pass exactly"
+    if attempt.outcome.is_failure:
+        return f"{attempt.outcome} at {attempt.stage}{f' ({attempt.signal})' if attempt.signal else ''}"
+    return str(attempt.outcome)

@@ -1,0 +1,1 @@
+"""Holds outputs against a reference."""

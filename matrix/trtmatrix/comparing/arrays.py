@@ -1,0 +1,56 @@
+"""Between raw tensors and numpy arrays, for every ONNX type that has a fixed width."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trtmatrix.worker import tensors
+from trtmatrix.worker.tensors import NUMPY_TYPES, Slot, Tensor
+
+Array = np.ndarray[Any, Any]
+#: Inputs or outputs, by name.
+Arrays = dict[str, Array]
+
+
+def to_array(tensor: Tensor) -> Array:
+    if tensor.dtype in NUMPY_TYPES:
+        return np.asarray(tensors.to_array(tensor))
+    import onnx  # Only for types that numpy lacks.
+
+    kind = onnx.TensorProto.DataType.Value(tensor.dtype.upper())
+    return onnx.numpy_helper.to_array(onnx.TensorProto(data_type=kind, dims=tensor.shape, raw_data=tensor.data))
+
+
+def to_tensor(array: Array) -> Tensor:
+    if array.dtype.name in NUMPY_TYPES.values():
+        return tensors.from_array(array.astype(array.dtype.newbyteorder("="), copy=False))
+    import onnx
+
+    proto = onnx.numpy_helper.from_array(array)
+    return Tensor(onnx.TensorProto.DataType.Name(proto.data_type).lower(), array.shape, proto.raw_data)
+
+
+def has_raw_form(value: object) -> bool:
+    """Say whether a value can travel as raw bytes. Strings, sequences and absent optionals cannot."""
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OUS"
+
+
+def read_arrays(path: Path, slots: Mapping[str, Slot]) -> Arrays:
+    return {name: to_array(tensor) for name, tensor in tensors.read(str(path), dict(slots)).items()}
+
+
+def write_arrays(stream: Any, arrays: Mapping[str, Array]) -> dict[str, Slot]:
+    return tensors.write(stream, {name: to_tensor(np.asarray(array)) for name, array in arrays.items()})
+
+
+def is_exact(array: Array) -> bool:
+    """Say whether it holds integers or booleans, which must match exactly."""
+    return array.dtype.kind in "iub" or array.dtype.name.startswith(("int", "uint"))
+
+
+def widened(array: Array) -> Array:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)

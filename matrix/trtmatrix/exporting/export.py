@@ -1,0 +1,135 @@
+"""An export on disk: ``export.json``, ``model.onnx`` and ``tensors.bin`` in one folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import ValidationError
+
+from trtmatrix.catalog.case import Comparison, ShapeRange
+from trtmatrix.catalog.settings import Settings
+from trtmatrix.errors import InputError
+from trtmatrix.files import digest
+from trtmatrix.store.records import FORMAT, Attempt, ExportFacts, Label, Record
+from trtmatrix.vocabulary import Precision
+
+if TYPE_CHECKING:
+    from trtmatrix.comparing.arrays import Arrays
+
+MANIFEST = "export.json"
+MODEL = "model.onnx"
+FP16_MODEL = "model.fp16.onnx"
+TENSORS = "tensors.bin"
+
+#: Whose word the expected outputs are. Only a runtime's is ever doubted.
+Authority = Literal["torch", "author", "onnxruntime", "onnx.reference"]
+Slots = dict[str, dict[str, Any]]
+
+
+class Workload(Record):
+    """All that a target is given. Exports with equal workloads are built once."""
+
+    #: A fingerprint of the graph and its weights, metadata aside.
+    graph: str
+    #: One of the tensors.
+    data: str
+    nodes: int
+    operators: tuple[str, ...]
+    ports: tuple[dict[str, Any], ...]
+    has_fp16_model: bool = False
+    profile: dict[str, ShapeRange] = {}
+    samples: tuple[Slots, ...] = ()
+    #: For each sample. Empty if there is no reference.
+    expected: tuple[Slots, ...] = ()
+    authority: Authority | None = None
+    feedback: dict[str, str] = {}
+    precision: Precision = "fp32"
+    #: The precision whose tolerances apply: the looser of that asked for and the graph's own.
+    compared_as: Precision = "fp32"
+    compare: Comparison = Comparison()
+    settings: Settings = Settings()
+    timeout: float = 900
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    label: Label
+    facts: ExportFacts
+    #: None if there is no file that a target could fairly be given.
+    workload: Workload | None = None
+    #: Relative to the folder, or absolute for a user's own file, which is not copied.
+    model: str = MODEL
+    #: The size of each file, by which one that was cut short is noticed.
+    sizes: dict[str, int] = {}
+    #: A fingerprint of each file that the case imported.
+    sources: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def load(cls, folder: Path) -> Export:
+        try:
+            manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+            if manifest.format > FORMAT:
+                raise InputError(f"{folder} was exported by a newer trtmatrix. Upgrade to read it.")
+            for name, size in manifest.sizes.items():
+                if (folder / name).stat().st_size != size:
+                    raise InputError(f"{folder / name} is cut short or changed. Export it again.")
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}. Export it again.") from None
+        except ValidationError:
+            raise InputError(f"{folder / MANIFEST} is damaged. Export it again.") from None
+        return cls(folder, manifest)
+
+    @classmethod
+    def without_file(cls, label: Label, verdict: Attempt, **facts: Any) -> Export:
+        return cls(Path(), Manifest(label=label, facts=ExportFacts(verdict=verdict, **facts)))
+
+    @property
+    def label(self) -> Label:
+        return self.manifest.label
+
+    @property
+    def workload(self) -> Workload:
+        assert self.manifest.workload is not None, "only an export with a file reaches a target"
+        return self.manifest.workload
+
+    @property
+    def model(self) -> Path:
+        return self.folder / self.manifest.model
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.workload.model_dump_json())
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        """The folders that a worker must see. The parent is named, so that one worker serves its siblings too."""
+        return (self.folder.parent, self.model.parent) if self.model.parent != self.folder else (self.folder.parent,)
+
+    def inputs(self) -> Iterator[Arrays]:
+        return self._read(self.workload.samples)
+
+    def expected(self) -> Iterator[Arrays]:
+        return self._read(self.workload.expected)
+
+    def make(self, studio: object) -> Export:
+        """An export is its own recipe."""
+        return self
+
+    def _read(self, groups: tuple[Slots, ...]) -> Iterator[Arrays]:
+        from trtmatrix.comparing.arrays import read_arrays
+
+        return (read_arrays(self.folder / TENSORS, slots) for slots in groups)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    sizes = {path.name: path.stat().st_size for path in sorted(folder.iterdir()) if path.name != MANIFEST}
+    (folder / MANIFEST).write_text(manifest.model_copy(update={"sizes": sizes}).model_dump_json(), encoding="utf-8")

@@ -1,0 +1,71 @@
+"""Exports as a folder to carry to a host that has no torch."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from trtmatrix.catalog.case import CaseFile
+from trtmatrix.environments.trouble import as_attempt
+from trtmatrix.errors import HostError, InputError, StoppedError
+from trtmatrix.exporting.cache import ExportCache
+from trtmatrix.exporting.export import MANIFEST, Export, write_manifest
+from trtmatrix.exporting.studio import Recipe, Studio
+from trtmatrix.files import digest
+
+#: The case file, so that expectations hold on a host that lacks the case.
+_CASE = "case.json"
+
+
+def export_all(recipes: Sequence[Recipe], cases: Mapping[str, CaseFile], studio: Studio, root: Path) -> list[Export]:
+    """Make each export and copy it into `root`. Any that the run was stopped before are left out."""
+
+    def make(recipe: Recipe) -> Export | None:
+        subject = " ".join(filter(None, (recipe.label.title, recipe.label.exporter)))
+        try:
+            studio.control.check()
+            studio.control.report(subject, "running")
+            export = recipe.make(studio)
+        except HostError as error:
+            export = Export.without_file(recipe.label, as_attempt(error))
+        except StoppedError:
+            return None
+        finally:
+            studio.control.report(subject, "")
+        write_portable(export, cases.get(export.label.case), root)
+        return export
+
+    with ThreadPoolExecutor(studio.jobs) as threads:
+        return list(filter(None, threads.map(make, recipes)))
+
+
+def write_portable(export: Export, case: CaseFile | None, root: Path) -> Path:
+    """Copy an export into `root`, in place of an earlier one of the same cell."""
+    label = export.label
+    words = (label.case, label.variant, label.exporter, label.opset and f"opset{label.opset}")
+    stem = re.sub(r"[^\w.+-]+", "_", "--".join(word for word in words if word))[:150]
+    destination = root / f"{stem}--{digest(label.model_dump())[:6]}"
+    with ExportCache(root).draft() as draft:
+        if export.manifest.workload is not None:
+            shutil.copytree(export.folder, draft, dirs_exist_ok=True)
+        if case is not None:
+            (draft / _CASE).write_text(case.model_dump_json(exclude_unset=True), encoding="utf-8")
+        write_manifest(draft, export.manifest.model_copy(update={"sources": {}}))
+        shutil.rmtree(destination, ignore_errors=True)
+        draft.rename(destination)
+    return destination
+
+
+def read_portable(root: Path) -> tuple[list[Export], Mapping[str, CaseFile]]:
+    """Return the exports in `root`, and their case files."""
+    exports = [Export.load(path.parent) for path in sorted(root.resolve().glob(f"[!.]*/{MANIFEST}"))]
+    if not exports:
+        raise InputError(f"There are no exports in {root}. Make them with `trtmatrix export --output {root}`.")
+    files = {export.label.case: export.folder / _CASE for export in exports}
+    try:
+        return exports, {name: CaseFile.model_validate_json(p.read_bytes()) for name, p in files.items() if p.exists()}
+    except ValueError:
+        raise InputError(f"A {_CASE} in {root} is damaged. Export it again.") from None

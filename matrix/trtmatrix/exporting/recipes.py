@@ -1,0 +1,128 @@
+"""How a case becomes exports: one for each variant, opset and exporter."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trtmatrix.catalog.case import Variant
+from trtmatrix.catalog.entries import Exporter
+from trtmatrix.environments import trouble
+from trtmatrix.exporting.export import Export, Manifest
+from trtmatrix.exporting.studio import SERVICE_SECONDS, Studio, fingerprints
+from trtmatrix.files import file_digest
+from trtmatrix.store.records import Attempt, Label
+from trtmatrix.versions import in_range
+from trtmatrix.vocabulary import Outcome, Stage
+
+
+@dataclass(frozen=True)
+class CaseRecipe:
+    variant: Variant
+    opset: int
+    #: None for a case that builds its own graph.
+    exporter: Exporter | None
+
+    @property
+    def label(self) -> Label:
+        return Label(
+            case=self.variant.case.name,
+            variant=self.variant.name,
+            opset=self.opset,
+            precision=self.variant.form.precision,
+            exporter=self.exporter.name if self.exporter else None,
+        )
+
+    def make(self, studio: Studio) -> Export:
+        form = self.variant.form.model_dump(mode="json", exclude={"description", "workaround"}) | {"opset": self.opset}
+        # Not case.toml, whose expectations change nothing here. The keys that matter are in `form`.
+        files = sorted(path for path in self.variant.case.folder.rglob("*") if _is_source(path))
+        key = [form, [(path.name, file_digest(path)) for path in files]]
+        exporter = self.exporter
+        if exporter is None:
+            function = "trtmatrix.exporting.service:seal_graph_case"
+            return studio.cached(
+                self.label, key, lambda folder: studio.seal(self.label, folder, function, path=self._path, form=form)
+            )
+        if reason := self._impossibility(exporter, studio):
+            verdict = Attempt(outcome=Outcome.SKIPPED, stage=Stage.EXPORT, message=reason)
+            versions = {"torch": exporter.version} if exporter.version else {}
+            return Export.without_file(self.label, verdict, mode=exporter.mode, versions=versions)
+        key.append([studio.exporter_fingerprint(exporter)])
+        return studio.cached(self.label, key, lambda folder: self._export(exporter, studio, form, folder))
+
+    @property
+    def _path(self) -> str:
+        return str(self.variant.case.folder / self.variant.form.model)
+
+    def _impossibility(self, exporter: Exporter, studio: Studio) -> str:
+        if not in_range(str(self.opset), exporter.opsets):
+            return f"{exporter.name} writes opsets {exporter.opsets}, not {self.opset}"
+        needed = self.variant.form.torch
+        if needed and not in_range(studio.exporter_versions(exporter)["torch"], needed):
+            return f"the model needs torch {needed}"
+        return ""
+
+    def _export(self, exporter: Exporter, studio: Studio, form: dict[str, Any], folder: Path) -> Manifest:
+        eager_file = folder / "eager.bin"
+        attempt, reply = self._run_exporter(exporter, studio, form, folder)
+        if attempt.outcome in (Outcome.CRASH, Outcome.TIMEOUT):  # Confirmed in a fresh worker.
+            attempt, reply = self._run_exporter(exporter, studio, form, folder)
+        if attempt.outcome is Outcome.PASS:
+            slots = {group: reply[group] for group in ("samples", "outputs", "other_outputs")}
+            function = "trtmatrix.exporting.service:seal_torch_case"
+            manifest = studio.seal(self.label, folder, function, form=form, eager_file=str(eager_file), slots=slots)
+            later = manifest.facts.verdict
+            log = attempt.log + later.log if later.log else ""
+            attempt = later.model_copy(update={"seconds": attempt.seconds | later.seconds, "log": log})
+        else:
+            manifest = Export.without_file(self.label, attempt, triggers=self.variant.form.triggers).manifest
+        eager_file.unlink(missing_ok=True)
+        observed = {"verdict": attempt, "mode": exporter.mode, "versions": studio.exporter_versions(exporter)}
+        sources = fingerprints(reply.get("sources", ()))
+        return manifest.model_copy(update={"facts": manifest.facts.model_copy(update=observed), "sources": sources})
+
+    def _run_exporter(
+        self, exporter: Exporter, studio: Studio, form: dict[str, Any], folder: Path
+    ) -> tuple[Attempt, dict[str, Any]]:
+        with studio.exporter(exporter, self.variant.case.folder.parent) as worker:
+            written = worker.scratch / "export"
+            shutil.rmtree(written, ignore_errors=True)
+            written.mkdir()
+            request = {"path": self._path, "form": form, "opset": self.opset, "mode": exporter.mode}
+            timeout = max(self.variant.form.timeout, SERVICE_SECONDS)
+            exchange = worker.call(".exporter:export", timeout, folder=str(written), **request)
+            reply = exchange.value or {}
+            if exchange.ending != "reply":
+                attempt = trouble.unanswered(exchange)
+            elif "broken_case" in reply:
+                message = f"error in the case: {worker.scrub(reply['broken_case'])}"
+                advice = "Mend the case, or set `torch` in case.toml to the releases that can run it."
+                attempt = trouble.attempt_from(exchange, Outcome.ERROR, message=message, advice=advice)
+            elif "rejected" in reply:
+                attempt = trouble.attempt_from(exchange, Outcome.FAIL, message=worker.scrub(reply["rejected"]))
+            else:
+                attempt = trouble.attempt_from(exchange, Outcome.PASS)
+                for path in written.iterdir():
+                    shutil.move(path, folder)
+        return trouble.excused(attempt, [*exporter.signs, *studio.signs], has_gpu=True), reply
+
+
+def plan_recipes(
+    variants: Sequence[Variant], exporters: Sequence[Exporter], opsets: Sequence[int] = ()
+) -> list[CaseRecipe]:
+    """Return the graphs first, then each exporter's work together, so that few workers are needed at a time."""
+    return [
+        CaseRecipe(variant, opset, exporter)
+        for exporter in (None, *exporters)
+        for variant in variants
+        if (variant.form.kind == "onnx") == (exporter is None)
+        for opset in dict.fromkeys(opsets or [variant.form.opset])
+    ]
+
+
+def _is_source(path: Path) -> bool:
+    return path.is_file() and path.name != "case.toml" and path.suffix not in (".pyc", ".md") and path.name[0] != "."

@@ -1,0 +1,82 @@
+"""Runs a model in ONNX Runtime or in ONNX's own reference implementation. Either can crash, so this runs in a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from trtmatrix.comparing.arrays import Arrays, has_raw_form
+from trtmatrix.exporting import graphs
+from trtmatrix.worker import channel
+
+Runtime = Literal["onnxruntime", "onnx.reference"]
+RUNTIMES: tuple[Runtime, ...] = ("onnxruntime", "onnx.reference")
+
+_Infer = Callable[[Arrays], Mapping[str, Any]]
+
+
+class Opinion(NamedTuple):
+    """What one runtime makes of a model."""
+
+    runtime: Runtime
+    #: For each sample. None if it could not run them all.
+    outputs: list[Arrays] | None
+    problem: str = ""
+    #: Whether it took the model and then failed on the inputs, as against lacking an operator, type or opset.
+    failed_on_inputs: bool = False
+
+
+def ask(runtime: Runtime, model: Path, samples: Sequence[Arrays], feedback: Mapping[str, str]) -> Opinion:
+    infer = None
+    outputs: list[Arrays] = []
+    try:
+        infer = _onnxruntime(model) if runtime == "onnxruntime" else _onnx_reference(model)
+        for sample in samples:
+            values = infer(sample | {name: outputs[-1][source] for name, source in feedback.items() if outputs})
+            if not all(map(has_raw_form, values.values())):
+                return Opinion(runtime, None, f"{runtime} gives an output that is not a tensor of numbers")
+            outputs.append({name: np.asarray(value) for name, value in values.items()})
+    except MemoryError:
+        raise
+    except Exception as error:  # Neither has a base class for its errors.
+        problem = f"{runtime} cannot run it: {channel.describe(error)}"
+        channel.log(problem)
+        plain = all(value.dtype.isbuiltin == 1 for sample in samples for value in sample.values())
+        lacking = "NotImplemented" in type(error).__name__ or "numpy" in problem.lower() or not plain
+        return Opinion(runtime, None, problem, failed_on_inputs=infer is not None and not lacking)
+    return Opinion(runtime, outputs)
+
+
+def _onnxruntime(model: Path) -> _Infer:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    # Fusions change the arithmetic, above all of quantized graphs, and have bugs of their own.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.disable_prepacking", "1")  # It would copy every weight.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+    except Exception as error:
+        if "IR version" not in str(error):
+            raise
+        # Merely saving a file with a new onnx raises its IR version. What it needs is set by its opset.
+        relabelled = graphs.load_graph(model)
+        relabelled.ir_version = graphs.ir_version_for(graphs.opset_of(relabelled) or 13)
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(model.parent))
+        session = onnxruntime.InferenceSession(relabelled.SerializeToString(), options, ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
+
+
+def _onnx_reference(model: Path) -> _Infer:
+    import onnx
+    from onnx.reference import ReferenceEvaluator
+
+    evaluator = ReferenceEvaluator(onnx.load(model, format="protobuf"))
+    return lambda feeds: dict(zip(evaluator.output_names, evaluator.run(None, feeds), strict=True))

@@ -1,0 +1,152 @@
+"""Completes an export: finds its reference, reads its facts back from the file, and writes its tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trtmatrix.catalog.case import Form, ShapeRange
+from trtmatrix.comparing.arrays import Arrays, to_tensor, write_arrays
+from trtmatrix.comparing.rows import check_rules
+from trtmatrix.comparing.tolerance import loosest
+from trtmatrix.exporting import graphs
+from trtmatrix.exporting.export import FP16_MODEL, MODEL, TENSORS, Authority, Workload
+from trtmatrix.exporting.halving import write_fp16_model
+from trtmatrix.exporting.reference import Runtime
+from trtmatrix.exporting.verifying import Verification, find_reference, verify_against_torch
+from trtmatrix.files import file_digest
+from trtmatrix.store.records import Attempt, ExportFacts
+from trtmatrix.vocabulary import Outcome, Precision, Stage
+from trtmatrix.worker import channel
+
+
+def seal(
+    folder: Path,
+    form: Form,
+    samples: Sequence[Arrays],
+    runtimes: Sequence[Runtime],
+    *,
+    expected: list[Arrays] | None = None,
+    authority: Authority = "author",
+    model: Path | None = None,
+) -> dict[str, Any]:
+    """Write the tensors into `folder`, and return the manifest's fields, for `Studio.seal` to complete.
+
+    The model is ``model.onnx`` in `folder`, unless `model` says where it lies. Without `expected`, a reference
+    runtime is asked. Without `samples`, targets only build it. Raises ValueError if the pieces do not fit together.
+    """
+    path = model or folder / MODEL
+    graph = graphs.load_graph(path)
+    ports, operators, own_precision = graphs.ports(graph), graphs.operators(graph), graphs.own_precision(graph)
+    facts = {
+        "opset": graphs.opset_of(graph),
+        "ir_version": graph.ir_version,
+        "triggers": form.triggers,
+        "missing_triggers": [name for name in form.triggers if name not in operators],
+        "types": sorted({port["dtype"] for port in ports}),
+    }
+    nodes = sum(1 for _ in graphs.all_nodes(graph))
+    fingerprint = graphs.graph_digest(graph, path.parent)
+    del graph  # The runtimes load a copy of their own.
+    samples = [_fitted(sample, ports, form, drop_unknown=authority == "torch") for sample in samples]
+    for outputs in expected or ():
+        check_rules(outputs, form.compare)
+
+    channel.enter(Stage.VERIFY)
+    verification = _verify(path, form, samples, expected, authority, own_precision, runtimes)
+    sealed = {"model": str(model or MODEL), "facts": ExportFacts(verdict=verification.verdict, **facts).model_dump()}
+    if not verification.is_usable:
+        return sealed
+
+    outputs_wanted = verification.expected or []
+    for sample, before in zip(samples[1:], outputs_wanted, strict=False):
+        sample |= {name: before[source] for name, source in form.feedback.items()}
+    with (folder / TENSORS).open("wb") as stream:
+        slots = [[write_arrays(stream, each) for each in group] for group in (samples, outputs_wanted)]
+    workload = Workload(
+        graph=fingerprint,
+        data=file_digest(folder / TENSORS),
+        nodes=nodes,
+        operators=tuple(operators),
+        ports=tuple(_confirmed(port, outputs_wanted) for port in ports),
+        has_fp16_model=form.precision == "fp16" and write_fp16_model(path, folder / FP16_MODEL),
+        profile=_profile(samples, form),
+        samples=tuple(slots[0]),
+        expected=tuple(slots[1]),
+        authority=verification.authority,
+        compared_as=loosest(form.precision, own_precision),
+        **form.model_dump(include={"feedback", "precision", "compare", "settings", "timeout"}),
+    )
+    return sealed | {"workload": workload.model_dump()}
+
+
+def _verify(
+    path: Path,
+    form: Form,
+    samples: Sequence[Arrays],
+    expected: list[Arrays] | None,
+    authority: Authority,
+    precision: Precision,
+    runtimes: Sequence[Runtime],
+) -> Verification:
+    if not samples:
+        return Verification(Attempt(outcome=Outcome.RAN, stage=Stage.VERIFY, message="it has no inputs to run on"))
+    if expected is None:
+        found = find_reference(path, samples, form, runtimes)
+        for outputs in found.expected or ():
+            check_rules(outputs, form.compare)
+        return found
+    if authority == "torch":
+        return verify_against_torch(path, samples, expected, form, precision, runtimes)
+    return Verification(Attempt(outcome=Outcome.PASS, stage=Stage.VERIFY), expected, authority)
+
+
+def _fitted(sample: Arrays, ports: list[dict[str, Any]], form: Form, *, drop_unknown: bool) -> Arrays:
+    """Return the sample's values for the graph's inputs. torch leaves out of the graph any that it did not use."""
+    inputs = {port["name"]: port for port in ports if port["is_input"]}
+    if set(inputs) - set(sample) or (set(sample) - set(inputs) and not drop_unknown):
+        raise ValueError(f"the graph's inputs are {list(inputs)}, and a sample has {list(sample)}")
+    for name, source in form.feedback.items():
+        if name not in sample or not any(port["name"] == source and not port["is_input"] for port in ports):
+            raise ValueError(f"`feedback` needs an input '{name}' and an output '{source}'")
+    for name, port in inputs.items():
+        value, shape = sample[name], port["shape"]
+        dtype = to_tensor(np.empty(0, value.dtype)).dtype
+        fits = shape is None or (
+            len(shape) == value.ndim
+            and all(size in (-1, given) for size, given in zip(shape, value.shape, strict=True))
+        )
+        if dtype != port["dtype"] or not (fits or name in form.feedback):
+            given = f"{dtype}{list(value.shape)}"
+            raise ValueError(f"input '{name}' is {port['dtype']}{shape} in the graph, and {given} in a sample")
+    return {name: sample[name] for name in inputs}
+
+
+def _confirmed(port: dict[str, Any], expected: Sequence[Arrays]) -> dict[str, Any]:
+    """Keep an output's declared shape only if the reference bears it out. Files often declare stale ones."""
+    if port["is_input"] or port["shape"] is None:
+        return port
+    shapes = [outputs[port["name"]].shape for outputs in expected if port["name"] in outputs]
+    if not shapes or any(len(shape) != len(port["shape"]) for shape in shapes):
+        return port | {"shape": None}
+    sizes = [size if all(shape[axis] == size for shape in shapes) else -1 for axis, size in enumerate(port["shape"])]
+    return port | {"shape": sizes}
+
+
+def _profile(samples: Sequence[Arrays], form: Form) -> dict[str, ShapeRange]:
+    """Span the samples where the case gives no range. A sample outside its range would be blamed on TensorRT."""
+    profile = {}
+    for name in samples[0] if samples else ():
+        shapes = [sample[name].shape for sample in samples]
+        axes = list(zip(*shapes, strict=True))
+        span = ShapeRange(min=tuple(map(min, axes)), opt=shapes[0], max=tuple(map(max, axes)))
+        given = profile[name] = form.profile.get(name, span)
+        bounds = zip(given.min, span.min, span.max, given.max, strict=False)
+        if len(given.min) != len(axes) or not all(low <= least and most <= high for low, least, most, high in bounds):
+            raise ValueError(f"the samples of '{name}', {list(span.min)} to {list(span.max)}, lie outside its profile")
+    if samples and (unknown := set(form.profile) - set(profile)):
+        raise ValueError(f"`profile` names {sorted(unknown)}, and the graph's inputs are {list(profile)}")
+    return profile

@@ -1,0 +1,71 @@
+"""The requests answered by a worker in the controller's own Python, which has onnx and ONNX Runtime."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from trtmatrix.catalog.case import VariantEntry
+from trtmatrix.comparing.arrays import read_arrays, write_arrays
+from trtmatrix.comparing.rows import check_rules
+from trtmatrix.exporting import graphs
+from trtmatrix.exporting.export import MODEL, Export, Slots
+from trtmatrix.exporting.reference import Runtime, ask
+from trtmatrix.exporting.sealing import seal
+from trtmatrix.exporting.verifying import invalidity, weakness
+from trtmatrix.worker.modelfile import ModelFile
+
+
+def seal_graph_case(folder: str, runtimes: list[Runtime], path: str, form: dict[str, Any]) -> dict[str, Any]:
+    """Export a case whose model file builds an ONNX graph."""
+    case, model = VariantEntry(**form), Path(folder) / MODEL
+    with ModelFile(path, case.params | {"opset": case.opset}) as source:
+        built = source.call("build")
+        if isinstance(built, Path):  # A file in the case's folder, perhaps with external weights.
+            _copy_model(Path(path).parent / built, model)
+        else:
+            onnx.save(graphs.from_text(built, case.opset) if isinstance(built, str) else built, model, "protobuf")
+        samples = source.samples()
+        given = [source.call("reference", inputs=each) for each in samples] if source.defines("reference") else []
+        sources = source.sources()
+    expected = [{name: np.asarray(value) for name, value in outputs.items()} for outputs in given]
+    sealed = seal(Path(folder), case, samples, runtimes, expected=expected or None)
+    if not sealed["workload"]["expected"] and (problem := invalidity(model)):
+        raise ValueError(problem)
+    return sealed | {"sources": sources}
+
+
+def seal_torch_case(
+    folder: str, runtimes: list[Runtime], form: dict[str, Any], eager_file: str, slots: dict[str, list[Slots]]
+) -> dict[str, Any]:
+    """Complete what an exporter's worker wrote."""
+    case = VariantEntry(**form)
+    samples, eager, other = (
+        [read_arrays(Path(eager_file), each) for each in slots[group]]
+        for group in ("samples", "outputs", "other_outputs")
+    )
+    check_rules(eager[0], case.compare)
+    if problem := weakness(eager, other[0], case):
+        raise ValueError(f"{problem}, so a wrong engine could pass")
+    return seal(Path(folder), case, samples, runtimes, expected=eager, authority="torch")
+
+
+def second_opinion(folder: str, destination: str) -> list[Slots] | None:
+    """Run an export in ONNX's reference implementation, and write the outputs to `destination`."""
+    export = Export.load(Path(folder))
+    outputs = ask("onnx.reference", export.model, list(export.inputs()), export.workload.feedback).outputs
+    with open(destination, "wb") as stream:
+        return None if outputs is None else [write_arrays(stream, each) for each in outputs]
+
+
+def _copy_model(source: Path, destination: Path) -> None:
+    shutil.copyfile(source, destination)
+    for name in graphs.external_files(graphs.load_graph(source)):
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise ValueError(f"the external data '{name}' lies outside the model's folder")
+        (destination.parent / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source.parent / name, destination.parent / name)

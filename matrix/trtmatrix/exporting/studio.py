@@ -1,0 +1,185 @@
+"""The workers and the cache with which exports are made."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from trtmatrix.catalog.entries import EnvironmentEntry, Exporter, Sign
+from trtmatrix.environments import trouble
+from trtmatrix.environments.base import Environment, HostOptions
+from trtmatrix.environments.connection import START_SECONDS, Worker
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.kinds import environment_for
+from trtmatrix.environments.pool import WorkerPool
+from trtmatrix.environments.remembering import remembered
+from trtmatrix.errors import HostError, UnavailableError
+from trtmatrix.exporting.cache import ExportCache
+from trtmatrix.exporting.export import Export, Manifest, write_manifest
+from trtmatrix.files import code_digest, digest, file_digest
+from trtmatrix.store.records import Label
+from trtmatrix.vocabulary import Outcome, Stage
+
+if TYPE_CHECKING:
+    from trtmatrix.comparing.arrays import Arrays
+
+#: For reading, verifying and converting a model. It has nothing to do with the time that a case allows TensorRT.
+SERVICE_SECONDS = 900
+
+_RUNTIME_CHOICES = (["onnxruntime", "onnx.reference"], ["onnx.reference"], [])
+_SERVICE_ADVICE = "Mend the case. The log has the traceback."
+
+
+class Recipe(Protocol):
+    """Anything that can become an export: a case, a suite's test, a user's file, or an export that exists."""
+
+    @property
+    def label(self) -> Label: ...
+
+    def make(self, studio: Studio) -> Export:
+        """Called in a thread of its own. May raise HostError."""
+
+
+class Studio:
+    """Safe to use from several threads."""
+
+    def __init__(self, control: Control, options: HostOptions, signs: Sequence[Sign] = (), *, jobs: int = 1) -> None:
+        self.control = control
+        self.signs = signs
+        self.jobs = jobs
+        self.cache = ExportCache()
+        self.options = options
+        self._pool = WorkerPool(jobs + 2)
+        self._service = environment_for(EnvironmentEntry(name="onnx", interpreter=sys.executable), options)
+        self._exporters: dict[str, tuple[Environment, dict[str, str]] | HostError] = {}
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        code = code_digest("exporting/*.py", "comparing/*.py", "worker/exporter.py", "worker/weights.py")
+        code += code_digest("worker/draw.py", "worker/modelfile.py", "worker/tensors.py")
+        self._context = (code, version("onnx"), version("onnxruntime"))
+
+    def cached(self, label: Label, key: object, fill: Callable[[Path], Manifest]) -> Export:
+        """Return the export that `key` stands for. If there is none, `fill` writes its files into an empty folder."""
+        name = digest(label.model_dump(), key, self._context)
+        if found := self.cache.find(name):
+            return found
+        with self.cache.draft() as folder:
+            manifest = fill(folder)
+            if not manifest.facts.verdict.outcome.is_reusable:
+                return Export(folder, manifest)
+            write_manifest(folder, manifest)
+            return self.cache.keep(folder, name)
+
+    def seal(self, label: Label, folder: Path, function: str, /, **arguments: Any) -> Manifest:
+        """Call ``module:function(folder, runtimes, **arguments)`` in a worker. It returns what `sealing.seal` does.
+
+        A reference runtime that crashes or hangs is nobody's fault here, so the call is made again without it.
+        """
+        for runtimes in _RUNTIME_CHOICES:
+            with self.service() as worker:
+                exchange = worker.call(function, SERVICE_SECONDS, folder=str(folder), runtimes=runtimes, **arguments)
+                scrub = worker.scrub
+            if exchange.ending not in ("exit", "timeout") or exchange.stage is not Stage.VERIFY:
+                break
+        if exchange.ending != "reply":
+            attempt = trouble.unanswered(exchange)
+            mistake = {"message": f"error in the case: {attempt.message}", "advice": _SERVICE_ADVICE}
+            changes = {"outcome": Outcome.ERROR, **(mistake if exchange.ending == "exception" else {})}
+            verdict = trouble.excused(attempt.model_copy(update=changes), self.signs, has_gpu=True)
+            return Export.without_file(label, verdict).manifest
+        sealed = exchange.value
+        verdict = sealed["facts"]["verdict"]
+        verdict |= {"message": scrub(verdict["message"]), "seconds": exchange.seconds}
+        verdict["log"] = exchange.log if verdict["outcome"] != Outcome.PASS else ""
+        if "onnxruntime" not in runtimes:
+            verdict["notes"] = [*verdict["notes"], "onnxruntime crashed or hung on it."]
+        return Manifest(**sealed | {"label": label, "sources": fingerprints(sealed.get("sources", ()))})
+
+    def second_opinion(self, export: Export) -> list[Arrays] | None:
+        """Return the outputs of ONNX's reference implementation, or None if it cannot run the model."""
+        from trtmatrix.comparing.arrays import read_arrays
+
+        with self.service() as worker:
+            file = worker.scratch / "opinion.bin"
+            function = "trtmatrix.exporting.service:second_opinion"
+            slots = worker.call(function, SERVICE_SECONDS, folder=str(export.folder), destination=str(file)).value
+            return None if slots is None else [read_arrays(file, each) for each in slots]
+
+    def service(self) -> AbstractContextManager[Worker]:
+        """Lend a worker in this Python, which can import trtmatrix."""
+        environment = self._service
+        return self._pool.lease(lambda each: each.environment is environment, lambda: Worker(environment, self.control))
+
+    def exporter_versions(self, exporter: Exporter) -> dict[str, str]:
+        """Prepare the exporter, once, and return the versions that it loads. Raises HostError."""
+        return self._prepared(exporter)[1]
+
+    def exporter_fingerprint(self, exporter: Exporter) -> object:
+        environment, versions = self._prepared(exporter)
+        return versions, environment.image_digest(), exporter.mode, exporter.env
+
+    @contextmanager
+    def exporter(self, exporter: Exporter, folder: Path) -> Iterator[Worker]:
+        """Lend an exporter's worker that can read `folder`."""
+        environment = self._prepared(exporter)[0]
+        with self._pool.lease(
+            lambda each: each.environment is environment and each.sees([folder]),
+            lambda: self._start(environment, exporter, [folder])[0],
+        ) as worker:
+            yield worker
+
+    def close(self) -> None:
+        """End the idle workers. More are started if they are needed again."""
+        self._pool.close()
+        for prepared in self._exporters.values():
+            if not isinstance(prepared, HostError):
+                prepared[0].release()
+
+    def _prepared(self, exporter: Exporter) -> tuple[Environment, dict[str, str]]:
+        with self._locks[exporter.name]:
+            if exporter.name not in self._exporters:
+                try:
+                    self._exporters[exporter.name] = self._prepare(exporter)
+                except HostError as error:
+                    self._exporters[exporter.name] = error
+                finally:
+                    self.control.report(exporter.name, "")
+        prepared = self._exporters[exporter.name]
+        if isinstance(prepared, HostError):
+            raise prepared
+        return prepared
+
+    def _prepare(self, exporter: Exporter) -> tuple[Environment, dict[str, str]]:
+        environment = environment_for(exporter, self.options)
+        environment.prepare(self.control)
+
+        def identify() -> dict[str, str]:
+            self.control.report(exporter.name, "starting")
+            worker, versions = self._start(environment, exporter, [])
+            self._pool.put(worker)
+            return versions
+
+        return environment, remembered(environment, exporter.mode, identify)
+
+    def _start(self, environment: Environment, exporter: Exporter, inputs: list[Path]) -> tuple[Worker, dict[str, str]]:
+        worker = Worker(environment, self.control, inputs=inputs)
+        try:
+            exchange = worker.call(".exporter:identify", START_SECONDS, mode=exporter.mode)
+            if exchange.ending != "reply":
+                attempt = trouble.excused(trouble.unanswered(exchange), [*exporter.signs, *self.signs], has_gpu=True)
+                raise trouble.as_error(attempt, "torch did not load", "Check that `import torch` works there.")
+            if "absent" in exchange.value:
+                raise UnavailableError(exchange.value["absent"], advice="Choose a newer exporter.")
+        except BaseException:
+            worker.close()
+            raise
+        return worker, exchange.value["versions"]
+
+
+def fingerprints(paths: Sequence[str]) -> dict[str, str]:
+    return {path: file_digest(Path(path)) for path in paths if Path(path).is_file()}

@@ -1,0 +1,1 @@
+"""Feeds exports to targets: proves each environment, runs and confirms cells, and stores what they show."""

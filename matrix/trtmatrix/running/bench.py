@@ -1,0 +1,63 @@
+"""Where cells run. The scheduler needs no more than this, so local GPUs and a cluster look alike to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from trtmatrix.catalog.entries import Target
+from trtmatrix.exporting.export import Export
+from trtmatrix.store.records import Attempt, Observed
+
+
+@dataclass(frozen=True)
+class Order:
+    """How to run one cell."""
+
+    #: `analysis.causes.cause` of its last verdict. A different one is confirmed in a fresh worker.
+    previous: tuple[str, str, str] | None = None
+    #: Measure latency, with the GPU otherwise idle.
+    latency: bool = False
+    #: Use a worker that has served no other cell.
+    isolated: bool = False
+    #: False for a search, which confirms only its final answer.
+    confirm: bool = True
+    #: Keep a copy of the engine here.
+    save_engine: Path | None = None
+    #: Load this engine instead of building one.
+    load_engine: Path | None = None
+
+
+class Trial(NamedTuple):
+    """The attempts at one cell."""
+
+    attempts: tuple[Attempt, ...]
+    chosen: int = 0
+    flaky: bool = False
+
+    @property
+    def verdict(self) -> Attempt:
+        return self.attempts[self.chosen]
+
+
+class Bench(Protocol):
+    """GPUs of one kind, or a host with none. Its methods are called from several threads."""
+
+    @property
+    def gpu_name(self) -> str | None: ...
+
+    @property
+    def slots(self) -> int:
+        """How many cells it takes at once."""
+
+    def observe(self, target: Target) -> Observed:
+        """Prepare the target and have it prove itself. Raises HostError."""
+
+    def try_cell(self, target: Target, export: Export, order: Order) -> Trial:
+        """Run a cell of a target that was observed. Raises HostError if no worker can be started."""
+
+    def release(self, target: Target) -> None:
+        """Called when the target's column is done."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,110 @@
+"""One target on one kind of GPU, and the cells that wait for it."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trtmatrix.catalog.entries import Sign, Target
+from trtmatrix.exporting.export import Export
+from trtmatrix.files import code_digest, digest, file_digest
+from trtmatrix.running.bench import Bench, Trial
+from trtmatrix.store.records import Attempt, CellId, Label, Observed, Result
+
+_arrivals = itertools.count()
+
+
+@dataclass(eq=False)
+class Column:
+    bench: Bench
+    target: Target
+    #: The recipes, by number, that have not been queued or settled here.
+    awaited: set[int]
+    #: Set once the target has proved itself.
+    observed: Observed | None = None
+    #: Set if it cannot be used: the verdict of every cell that is left.
+    trouble: Attempt | None = None
+    #: The exports that wait for each workload, by key. Equal workloads are run once.
+    waiting: dict[str, list[Export]] = field(default_factory=dict)
+    #: What this run has found, by key.
+    trials: dict[str, Trial] = field(default_factory=dict)
+    running: int = 0
+    #: The most cells that it has run at once, and so the number of workers that it may have idle.
+    warmed: int = 0
+    #: Workers that could not be started, in a row.
+    failed_starts: int = 0
+    #: The seconds that the queued cells are thought to take.
+    backlog: float = 0.0
+    _queue: list[tuple[float, int, str]] = field(default_factory=list)
+    _context: str = ""
+
+    @property
+    def is_done(self) -> bool:
+        return not self.awaited and not self.waiting
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._queue)
+
+    @property
+    def gpu(self) -> str | None:
+        return self.observed.gpu if self.observed else self.bench.gpu_name
+
+    def open(self, observed: Observed, signs: Sequence[Sign], *, latency: bool) -> None:
+        self.observed = observed
+        self.warmed = 1
+        target = self.target
+        self._context = digest(
+            observed.model_dump(),
+            target.model_dump(include={"frontend", "settings", "env", "signs"}),
+            [file_digest(Path(path)) if Path(path).is_file() else path for path in target.plugins],
+            [sign.model_dump() for sign in signs],
+            latency,
+            code_digest("worker/**/*.py", "comparing/*.py", "running/attempt.py", "running/diagnosis.py"),
+            # Two environments can report one version and still differ, and so can hosts with no GPU to tell them by.
+            (target.name, observed.gpu or platform.node()),
+        )
+
+    def key(self, export: Export) -> str:
+        """Fingerprint everything that could change the target's verdict."""
+        return digest(self._context, export.fingerprint)
+
+    def enqueue(self, key: str, export: Export, seconds: float) -> None:
+        if key not in self.waiting:
+            heapq.heappush(self._queue, (-seconds, next(_arrivals), key))
+            self.backlog += seconds
+        self.waiting.setdefault(key, []).append(export)
+
+    def take(self) -> str:
+        """Return the key of the longest cell that waits. Started first, it does not hold up the end of the run."""
+        priority, _, key = heapq.heappop(self._queue)
+        self.backlog += priority
+        return key
+
+    def cell(self, label: Label) -> CellId:
+        return CellId(
+            label.case, label.variant, label.opset, label.precision, label.exporter, self.target.column, self.gpu
+        )
+
+    def result(
+        self, label: Label, export: Export | None, trial: Trial | None, key: str = "", *, reused: bool = False
+    ) -> Result:
+        target = self.target
+        workload = export.manifest.workload if export else None
+        return Result(
+            **dict(label),
+            target=target.name,
+            frontend=target.frontend,
+            settings=target.settings.changed(),
+            case_settings=workload.settings.changed() if workload else {},
+            gpu=self.gpu,
+            observed=self.observed or Observed(product=target.product, version=target.version, image=target.image),
+            export=export.manifest.facts if export else None,
+            **(trial._asdict() if trial else {}),
+            key=key,
+            reused=reused,
+        )

@@ -1,0 +1,162 @@
+"""Runs cells on this host."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from trtmatrix.catalog.entries import Sign, Target
+from trtmatrix.environments import trouble
+from trtmatrix.environments.base import Environment
+from trtmatrix.environments.connection import Worker
+from trtmatrix.environments.gpus import Gpu, find_gpus
+from trtmatrix.environments.kinds import environment_for, host_memory
+from trtmatrix.environments.pool import WorkerPool
+from trtmatrix.environments.remembering import remembered
+from trtmatrix.errors import HostError, UnavailableError
+from trtmatrix.exporting.export import Export
+from trtmatrix.exporting.studio import Studio
+from trtmatrix.files import file_digest
+from trtmatrix.running.attempt import attempt_cell
+from trtmatrix.running.bench import Order, Trial
+from trtmatrix.running.confirming import run_trial
+from trtmatrix.running.proof import NEEDS_GPU, start_proven
+from trtmatrix.running.seats import Seats
+from trtmatrix.store.records import Attempt, Observed
+from trtmatrix.versions import in_range
+from trtmatrix.vocabulary import Outcome
+
+#: What is set aside for each worker when the number of jobs is chosen.
+GPU_MEMORY_PER_JOB = 6 << 30
+HOST_MEMORY_PER_JOB = 4 << 30
+
+
+class LocalBench:
+    """This host's GPUs of one kind. With none, targets go as far as they can without."""
+
+    def __init__(self, gpus: Sequence[Gpu], slots: int, studio: Studio) -> None:
+        self.gpu_name = gpus[0].name if gpus else None
+        self.slots = slots
+        self._gpus = gpus
+        self._studio = studio
+        self._control = studio.control
+        self._seats = Seats(gpus, studio.control)
+        self._pool = WorkerPool(slots + 2)
+        self._columns: dict[str, tuple[Environment, Observed]] = {}
+
+    def observe(self, target: Target) -> Observed:
+        self._check_gpu(target)
+        environment = environment_for(target, self._studio.options)
+
+        def prove() -> dict[str, object]:
+            self._control.report(target.column, "building a trivial engine")
+            with self._seats.take() as gpu:
+                worker, observed = self._start(environment, target, gpu, [])
+            self._pool.put(worker)
+            return observed.model_dump()
+
+        try:
+            environment.prepare(self._control)
+            plugins = [file_digest(Path(path)) for path in target.plugins if os.path.isfile(path)]
+            context = (target.model_dump(), plugins, self._gpus[:1], platform.node(), os.environ.get("PATH"))
+            observed = Observed.model_validate(remembered(environment, context, prove))
+        except BaseException:
+            environment.release()
+            raise
+        finally:
+            for subject in (target.name, target.column):
+                self._control.report(subject, "")
+        self._columns[target.column] = environment, observed
+        return observed
+
+    def try_cell(self, target: Target, export: Export, order: Order) -> Trial:
+        signs, has_gpu = self._signs(target), self._columns[target.column][1].gpu is not None
+
+        def attempt(*, fresh: bool, alone: bool) -> Attempt:
+            with self._seats.take(alone=alone) as gpu:
+                return trouble.excused(self._attempt(target, export, order, gpu, fresh, alone), signs, has_gpu=has_gpu)
+
+        def wants_gpu_alone(made: Attempt) -> bool:
+            found = trouble.find_sign(made, signs, has_gpu=has_gpu)
+            starved = made.message == trouble.OUT_OF_MEMORY or (found is not None and found[0].retry_alone)
+            return made.outcome is Outcome.TIMEOUT or starved
+
+        return run_trial(attempt, order, wants_gpu_alone)
+
+    def release(self, target: Target) -> None:
+        if target.column in self._columns:
+            environment = self._columns.pop(target.column)[0]
+            self._pool.close(lambda worker: worker.environment is environment)
+            environment.release()
+
+    def close(self) -> None:
+        self._pool.close()
+        while self._columns:
+            self._columns.popitem()[1][0].release()
+
+    def _attempt(
+        self, target: Target, export: Export, order: Order, gpu: Gpu | None, fresh: bool, alone: bool
+    ) -> Attempt:
+        environment, observed = self._columns[target.column]
+        if alone and fresh:  # Idle workers hold GPU memory too.
+            self._pool.close(lambda worker: worker.gpu == gpu)
+
+        def suits(worker: Worker) -> bool:
+            is_kin = worker.environment is environment and worker.gpu == gpu and worker.sees(export.folders)
+            return is_kin and not (fresh and worker.served)
+
+        def start() -> Worker:
+            worker, now = self._start(environment, target, gpu, export.folders)
+            if (now.version, now.reach) != (observed.version, observed.reach):
+                worker.close()
+                message = f"{target.name} has changed: it now loads {now.version} and reaches {now.reach}"
+                raise HostError(
+                    message, advice="Run `trtmatrix clean --venvs` if it was changed by hand, and run again."
+                )
+            return worker
+
+        with self._pool.lease(suits, start) as worker:
+            made = attempt_cell(
+                worker, target, export, order, cannot_run=observed.limit, referee=self._studio.second_opinion
+            )
+            worker.served += 1
+            worker.is_alive = worker.is_alive and not order.isolated and made.outcome is not Outcome.ERROR
+        return made
+
+    def _start(
+        self, environment: Environment, target: Target, gpu: Gpu | None, inputs: Sequence[Path]
+    ) -> tuple[Worker, Observed]:
+        return start_proven(environment, target, gpu, inputs, self._control, self._signs(target))
+
+    def _signs(self, target: Target) -> list[Sign]:
+        return [*target.signs, *self._studio.signs]
+
+    def _check_gpu(self, target: Target) -> None:
+        """Refuse before gigabytes are installed or pulled in vain."""
+        if not self._gpus:
+            if target.product == "tensorrt" and target.kind != "interpreter":
+                raise NEEDS_GPU
+        elif not in_range(self._gpus[0].compute_capability, target.compute_capability):
+            gpu = self._gpus[0]
+            message = f"{gpu.name} has compute capability {gpu.compute_capability}, outside {target.compute_capability}"
+            raise UnavailableError(message, advice="This release needs another GPU.")
+
+
+def local_benches(studio: Studio, jobs: int | None = None) -> list[LocalBench]:
+    """Return a bench for each kind of GPU here, sharing `jobs` between them."""
+    gpus = find_gpus()[0]
+    if not gpus:
+        return [LocalBench([], jobs or default_jobs(), studio)]
+    total = jobs or max(len(gpus), min(default_jobs(), sum(gpu.memory // GPU_MEMORY_PER_JOB for gpu in gpus)))
+    kinds: defaultdict[str, list[Gpu]] = defaultdict(list)
+    for gpu in gpus:
+        kinds[gpu.name].append(gpu)
+    return [LocalBench(kind, max(1, total * len(kind) // len(gpus)), studio) for kind in kinds.values()]
+
+
+def default_jobs() -> int:
+    """Return how many workers the cores and the memory allow."""
+    return max(1, min(len(os.sched_getaffinity(0)), host_memory() // HOST_MEMORY_PER_JOB))

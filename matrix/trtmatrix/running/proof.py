@@ -1,0 +1,125 @@
+"""Starts a target's worker and has it build and run a trivial engine, so that a broken host blames no model."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from trtmatrix.catalog.case import ShapeRange
+from trtmatrix.catalog.entries import Sign, Target
+from trtmatrix.environments import trouble
+from trtmatrix.environments.base import Environment
+from trtmatrix.environments.connection import START_SECONDS, Worker
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.gpus import Gpu
+from trtmatrix.errors import HostError, UnavailableError
+from trtmatrix.exporting.export import MODEL, TENSORS, Export, Manifest, Workload
+from trtmatrix.running.attempt import attempt_cell
+from trtmatrix.running.bench import Order
+from trtmatrix.store.records import Attempt, ExportFacts, Label, Observed
+from trtmatrix.vocabulary import Outcome, Stage
+
+NO_GPU = "this host has no GPU"
+NEEDS_GPU = UnavailableError(
+    "TensorRT needs a GPU even to parse a model, and this host has none",
+    advice="Use a host with an NVIDIA GPU. The rtx targets parse and build without one.",
+)
+
+_ADVICE = "Run `trtmatrix doctor`, and read the log."
+_SHAPE = (1, 1, 2, 2)
+_VALUES = {"x": (-1.0, 2.0, -3.0, 4.0), "y": (0.0, 2.0, 0.0, 4.0)}
+
+
+def start_proven(
+    environment: Environment,
+    target: Target,
+    gpu: Gpu | None,
+    inputs: Iterable[Path],
+    control: Control,
+    signs: Sequence[Sign],
+) -> tuple[Worker, Observed]:
+    """Return a worker that is known to be sound, and what it loaded. Raises HostError."""
+    worker = Worker(environment, control, gpu=gpu, inputs=[*inputs, *(Path(each).parent for each in target.plugins)])
+    try:
+        return worker, _prove(worker, target, _identify(worker, target, signs), signs)
+    except HostError as error:
+        error.log = worker.banner() + error.log
+        worker.close()
+        raise
+    except BaseException:
+        worker.close()
+        raise
+
+
+def _identify(worker: Worker, target: Target, signs: Sequence[Sign]) -> Observed:
+    request = {"product": target.product, "frontend": target.frontend, "plugins": target.plugins}
+    exchange = worker.call(".target:identify", START_SECONDS, **request)
+    if exchange.ending != "reply":
+        attempt = trouble.excused(trouble.unanswered(exchange), signs, has_gpu=worker.gpu is not None)
+        raise trouble.as_error(attempt, "TensorRT did not load", _ADVICE)
+    found = exchange.value
+    if "absent" in found:
+        raise UnavailableError(
+            found["absent"], advice=f"Install it there, or use another front end than {target.frontend}."
+        )
+    if worker.gpu is not None and not found["gpus"]:
+        advice = "Check the NVIDIA Container Toolkit, and that the driver is new enough for the image."
+        raise HostError(
+            f"the GPU did not arrive: {found.get('problem', 'none is visible')}", advice=advice, log=exchange.log
+        )
+    gpu = found["gpus"][0] if found["gpus"] else {}
+    return Observed(
+        product=found["product"],
+        version=found["version"],
+        versions=found["versions"],
+        gpu=gpu.get("name"),
+        driver=gpu.get("driver"),
+        compute_capability=gpu.get("compute_capability"),
+        image=target.image if target.kind == "container" else None,
+        image_digest=worker.environment.image_digest(),
+    )
+
+
+def _prove(worker: Worker, target: Target, observed: Observed, signs: Sequence[Sign]) -> Observed:
+    has_gpu = observed.gpu is not None
+    limit = "" if has_gpu else NO_GPU
+    export = _trivial_export(worker.scratch / "proof")
+    attempt = attempt_cell(worker, target, export, Order(), cannot_run=limit, referee=lambda export: None)
+    attempt = trouble.excused(attempt, signs, has_gpu=has_gpu)
+    if attempt.outcome is Outcome.SKIPPED and attempt.cleared(Stage.BUILD) and worker.is_alive:
+        limit = attempt.message  # TensorRT-RTX builds on any host, and runs only on RTX cards.
+    elif not attempt.outcome.is_success:
+        if observed.product == "tensorrt" and not has_gpu:
+            raise UnavailableError(NEEDS_GPU.message, advice=NEEDS_GPU.advice, log=attempt.log)
+        raise trouble.as_error(
+            attempt, f"a trivial engine failed{f' at {attempt.stage}' if attempt.stage else ''}", _ADVICE
+        )
+    return observed.model_copy(update={"reach": Stage.BUILD if limit else Stage.COMPARE, "limit": limit})
+
+
+def _trivial_export(folder: Path) -> Export:
+    """One Relu at opset 9, which every release can parse."""
+    from onnx import TensorProto, helper
+
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, _SHAPE) for name in _VALUES)
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"], name="proof")], "proof", [x], [y])
+    model = helper.make_model(graph, ir_version=4, opset_imports=[helper.make_opsetid("", 9)])
+    folder.mkdir()
+    (folder / MODEL).write_bytes(model.SerializeToString())
+    (folder / TENSORS).write_bytes(struct.pack("8f", *_VALUES["x"], *_VALUES["y"]))
+    kind = {"dtype": "float", "shape": _SHAPE}
+    workload = Workload(
+        graph="",
+        data="",
+        nodes=1,
+        operators=("Relu",),
+        ports=tuple({"name": name, "is_input": name == "x", **kind} for name in _VALUES),
+        profile={"x": ShapeRange(min=_SHAPE, opt=_SHAPE, max=_SHAPE)},
+        samples=({"x": {"offset": 0, "size": 16, **kind}},),
+        expected=({"y": {"offset": 16, "size": 16, **kind}},),
+        authority="author",
+        timeout=START_SECONDS,
+    )
+    facts = ExportFacts(verdict=Attempt(outcome=Outcome.PASS))
+    return Export(folder, Manifest(label=Label(case="proof"), facts=facts, workload=workload))

@@ -1,0 +1,100 @@
+"""Runs trtmatrix as a user does: as a command, in a folder of its own.
+
+Tests share the user's cache, so that each virtual environment is made once. Set TRTMATRIX_CACHE in `variables` for
+one of their own.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+GRAPH_MODEL = """\
+def build():
+    return {graph!r}
+
+
+def inputs(draw):
+    return [{{"x": draw.floats(*shape)}} for shape in {shapes!r}]
+"""
+
+
+@dataclass
+class Finished:
+    code: int
+    #: Standard output and error together.
+    text: str
+    #: What --json wrote, where it was asked for.
+    document: dict | None = None
+
+    @property
+    def cells(self):
+        assert self.document is not None, self.text
+        return self.document["cells"]
+
+    def cell(self, **fields):
+        found = [cell for cell in self.cells if all(cell[key] == value for key, value in fields.items())]
+        assert len(found) == 1, self.text
+        return found[0]
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        #: Added to the command's environment.
+        self.variables = {}
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        return path
+
+    def graph_case(self, name, body="y = Relu(x)", *, toml="", shapes=((4, 16),), graph=None):
+        """Add a case from x to y, both float[4,16], unless `graph` gives the whole text."""
+        graph = graph or f"g (float[4,16] x) => (float[4,16] y) {{ {body} }}"
+        self.write(f"cases/{name}/case.toml", f'title = "{name}"\nkind = "onnx"\n{textwrap.dedent(toml)}')
+        self.write(f"cases/{name}/model.py", GRAPH_MODEL.format(graph=graph, shapes=shapes))
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            [sys.executable, "-m", "trtmatrix", *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | self.variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def command(self, *arguments):
+        with self.start(*arguments) as process:
+            try:
+                text = process.communicate(timeout=900)[0]
+            finally:
+                process.kill()
+        assert "Traceback (most recent call last)" not in text, text
+        return Finished(process.returncode, text)
+
+    def with_json(self, *arguments):
+        path = self.folder / "last.json"
+        path.unlink(missing_ok=True)
+        finished = self.command(*arguments, "--json", path)
+        finished.document = json.loads(path.read_text()) if path.exists() else None
+        return finished
+
+    def run(self, *arguments):
+        return self.with_json("run", *arguments)
+
+
+def lacking(what):
+    """Skip a test that needs a real part. In CI every part must be there."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")

@@ -18,7 +18,7 @@ from trtmatrix.environments.control import Control
 from trtmatrix.environments.docker import confinement, deriving, owners, pulling
 from trtmatrix.environments.docker.daemon import DISCONNECTS, Daemon
 from trtmatrix.environments.docker.process import ContainerProcess
-from trtmatrix.environments.docker.troubles import NoGpuRuntimeError
+from trtmatrix.environments.docker.troubles import PYTHON_ADVICE, NoGpuRuntimeError
 from trtmatrix.environments.remembering import remembered
 from trtmatrix.errors import HostError
 from trtmatrix.files import digest
@@ -131,6 +131,5 @@ class ContainerEnvironment(Environment):
         installed = deriving.read_packages(output)
         if installed is None:
             cause = output.strip().rpartition("\n")[2] or "it printed nothing"
-            advice = "An image needs `python3` on its PATH, and an entrypoint that runs the command it is given."
-            raise HostError(f"Python did not run in {self.entry.image}: {cause}", advice=advice, log=output)
+            raise HostError(f"Python did not run in {self.entry.image}: {cause}", advice=PYTHON_ADVICE, log=output)
         return installed

@@ -32,7 +32,8 @@ class ContainerProcess:
     def __init__(self, daemon: Daemon, settings: Mapping[str, Any]) -> None:
         self._daemon = daemon
         self._memory = settings["host_config"]["Memory"]
-        self._output = logs.LogClipper()
+        #: Standard output and error. They arrive in no fixed order, and errors belong after the banner.
+        self._printed = (logs.LogClipper(), logs.LogClipper())
         self._streams: list[Any] = []
         self._status: int | None = None
         self._out_of_memory = False
@@ -46,7 +47,7 @@ class ContainerProcess:
             with daemon.trying("start a container"):
                 events = daemon.api.events(since=int(time.time()), filters={"container": self._id}, decode=True)
                 self._read(events, self._note, self._engine_lost)
-                self._read(daemon.api.attach(self._id, stream=True), self._output.feed, self._printed_all)
+                self._read(daemon.api.attach(self._id, stream=True, demux=True), self._keep, self._printed_all)
                 daemon.api.start(self._id)
         except BaseException:
             self._remove()
@@ -64,7 +65,7 @@ class ContainerProcess:
     def output(self) -> str:
         if self._status is not None:
             self._printed_all.wait(_GRACE_SECONDS)
-        return troubles.without_key(self._output.text())
+        return "".join(stream.text() for stream in self._printed)
 
     def close(self) -> None:
         if not self._engine_lost.is_set():
@@ -82,6 +83,10 @@ class ContainerProcess:
 
         self._streams.append(stream)
         threading.Thread(target=read, daemon=True).start()
+
+    def _keep(self, pieces: tuple[bytes | None, bytes | None]) -> None:
+        for stream, piece in zip(self._printed, pieces, strict=True):
+            stream.feed(piece or b"")
 
     def _note(self, event: dict[str, Any]) -> None:
         action = event.get("Action")

@@ -23,6 +23,7 @@ TOOLKIT_ADVICE = (
     "Install the NVIDIA Container Toolkit, run `sudo nvidia-ctk runtime configure --runtime=docker` and restart "
     "Docker. For Podman or CDI, run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`."
 )
+PYTHON_ADVICE = "An image needs `python3` on its PATH, and an entrypoint that runs the command it is given."
 DISK_ADVICE = "Free some space (`docker image prune --all`), and run with --remove-images to keep few images at a time."
 
 
@@ -73,15 +74,15 @@ _TROUBLES = (
         "The engine must run on this host. If it came as a snap, set TMPDIR to a folder in your home.",
     ),
     _Trouble(
-        r"executable file not found",
+        r"executable file not found|exec: .*no such file",
         "the image lacks a program that it must start",
-        "An image needs `python3` on its PATH, and an entrypoint that runs the command it is given.",
+        PYTHON_ADVICE,
     ),
     _Trouble(
         r"toomanyrequests", "the registry limits this host's pulls", "Log in with `docker login`, or wait.", HostError
     ),
     _Trouble(
-        r"unauthorized|access denied|(?<!permission )denied:|no basic auth credentials|authentication required|40[13] Forbidden",
+        r"unauthorized|access denied|(?<!permission )denied:|no basic auth|authentication required|403 Forbidden",
         "the registry refused the login",
         LOGIN_ADVICE,
     ),

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from trtmatrix import __version__
-from trtmatrix.cli import clean, diff, export, merge, report, run
+from trtmatrix.cli import clean, diff, doctor, export, listing, merge, report, run
 from trtmatrix.errors import HostError, InputError, StoppedError
 from trtmatrix.vocabulary import ExitCode
 
@@ -22,6 +22,8 @@ app = typer.Typer(
 )
 for command in (run.run, export.export, report.report, diff.diff, merge.merge, clean.clean):
     app.command()(command)
+app.command("list")(listing.list_entries)
+app.command()(doctor.doctor)
 
 
 def _print_version(asked: bool) -> None:

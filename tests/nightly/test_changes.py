@@ -6,7 +6,7 @@ from nightly.made_up import any_cell, attempt, cell, timed
 from trtmatrix.analysis.changes import baselines, changes, group_by_cause
 from trtmatrix.analysis.latency import slowdowns
 
-quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
+thorough = settings(max_examples=150)
 
 
 def kinds(before, after):
@@ -122,13 +122,13 @@ def test_slowdowns_compare_neighbouring_releases_on_one_gpu():
     assert [(each.older.target, each.newer.target, each.ratio) for each in slowdowns(results)] == [("b", "c", 2.0)]
 
 
-@quick
+@thorough
 @given(st.lists(any_cell(), min_size=1, max_size=5))
 def test_results_do_not_differ_from_themselves(history):
     assert changes(history, history) == []
 
 
-@quick
+@thorough
 @given(st.lists(any_cell(), max_size=5), any_cell(), st.integers(0, 5))
 def test_a_night_of_host_trouble_makes_no_difference(history, tonight, place):
     trouble = cell(export="error")
@@ -136,7 +136,7 @@ def test_a_night_of_host_trouble_makes_no_difference(history, tonight, place):
     assert changes(history, [trouble]) == []
 
 
-@quick
+@thorough
 @given(st.lists(any_cell(), max_size=6), any_cell())
 def test_the_baselines_alone_give_the_same_changes(history, tonight):
     history = [result.model_copy(update={"run": str(night)}) for night, result in enumerate(history)]

@@ -3,7 +3,7 @@ import io
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
@@ -114,7 +114,6 @@ def test_csv_holds_no_formula(tmp_path, text):
     assert (row["outcome"], row["error"], row["change"], row["flaky"]) == ("fail", "0.25", "new", "false")
 
 
-@settings(derandomize=True, max_examples=80, deadline=None, database=None)
 @given(awkward_text)
 def test_any_text_stays_text(tmp_path_factory, text):
     folder = tmp_path_factory.getbasetemp()

@@ -13,8 +13,8 @@ def merge(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The store to add them to.")] = Path("reports"),
 ) -> None:
     """Add the results of shards or other hosts to a store, and write its site. Merging twice changes nothing."""
+    from trtmatrix.catalog.corpus import load_corpus
     from trtmatrix.report.site import write_site
-
     from trtmatrix.store import merging
     from trtmatrix.store.nights import missing_shards, nights
     from trtmatrix.store.store import Store
@@ -24,4 +24,5 @@ def merge(
     typer.echo(f"Runs added to {out}: {len(merged.added)}. Already there: {len(merged.known)}.")
     if missing := missing_shards(nights(store.runs())[-1]):
         typer.echo(f"Missing shards: {', '.join(missing)}.")
-    typer.echo(f"Report: {write_site(store)}")
+    cases = {name: case.file for name, case in load_corpus().cases.items()}
+    typer.echo(f"Report: {write_site(store, cases).resolve()}")

@@ -36,7 +36,7 @@ class Row(NamedTuple):
         target, verdict = self.result.target_verdict, self.result.verdict
         if self.judgement.status is Status.UNEXPECTED_PASS and target and self.judgement.expectation:
             return verdict if self.judgement.expectation.stage.is_exporters else target
-        return verdict
+        return self.judgement.attempt or verdict
 
 
 def rows(results: Sequence[Result], judgements: Sequence[Judgement], changes: Iterable[Change]) -> list[Row]:

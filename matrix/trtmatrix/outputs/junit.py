@@ -55,7 +55,7 @@ def _verdict(row: Row) -> Element | None:
         summary = f"{describe(row.culprit)}, but a failure{f' at {stage}' if stage else ''} was expected"
         return _finding("failure", status, summary, "", "Narrow or remove the expectation in the case's file.")
     if status.fails_run:
-        return _finding("failure", status, describe(result.verdict), result.message, _details(result))
+        return _finding("failure", status, describe(row.culprit), row.culprit.message, _details(result))
     if trouble := row.trouble:
         return _finding("error", "host", "error", trouble.message, _account(trouble))
     if status is Status.KNOWN_FAILURE:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from trtmatrix.cli import options
+from trtmatrix.cli import cluster, options
 from trtmatrix.errors import InputError
 from trtmatrix.vocabulary import ExitCode
 
@@ -32,6 +32,8 @@ def run(
     latency: Annotated[bool, typer.Option("--latency", help="Time each engine, with the GPU to itself.")] = False,
     remove_images: Annotated[bool, typer.Option("--remove-images", help="Remove each image after its column.")] = False,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run part I of N.")] = None,
+    scheduler: cluster.Address = None,
+    tls: cluster.Tls = None,
     time_budget: options.TimeBudget = None,
     require: options.Require = None,
     out: options.Out = Path("reports"),
@@ -78,10 +80,13 @@ def run(
     closing.print_problems(chosen.problems)
 
     store = Store(out)
-    with open_session(
-        catalog, jobs=jobs, time_budget=time_budget, memory=memory, remove_images=remove_images
-    ) as session:
-        summary = run_matrix(plan, session.local_benches(), session.studio, store, session.progress.advance)
+    with (
+        open_session(
+            catalog, jobs=jobs, time_budget=time_budget, memory=memory, remove_images=remove_images
+        ) as session,
+        cluster.open_benches(session, scheduler, tls) as benches,
+    ):
+        summary = run_matrix(plan, benches, session.studio, store, session.progress.advance)
 
     console = closing.open_console()
     closing.print_summary(console, summary)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trtmatrix.errors import HostError, InputError
+from trtmatrix.store.privacy import admit
 from trtmatrix.store.store import Store, StoredRun, read_lines, write_lines
 
 _FILE_NAME = re.compile(r"[0-9A-Za-z][0-9A-Za-z._-]{0,99}")
@@ -38,6 +39,7 @@ def runs_in(folder: Path) -> list[StoredRun]:
 def merge(sources: Sequence[Path], store: Store) -> Merged:
     """Add the runs of `sources` to `store`. All are read first, so a damaged one stops the merge before any write."""
     incoming = [run for source in sources for run in runs_in(source)]
+    admit(store, [run.header.profile for run in incoming])
     own = {run.id: run for run in store.runs()}
     first_seen = dict(own)
     for run in incoming:

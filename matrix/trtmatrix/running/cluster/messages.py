@@ -1,0 +1,89 @@
+"""What the controller, the scheduler and the GPU hosts tell each other. Files travel too, since no disk is shared."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from trtmatrix.catalog.entries import Sign, Target
+from trtmatrix.environments.gpus import Gpu
+from trtmatrix.errors import HostError
+from trtmatrix.exporting.export import Export, Manifest
+from trtmatrix.files import code_digest
+from trtmatrix.running.bench import Order
+from trtmatrix.store.records import Attempt, Observed
+
+#: The name of our plugin on each worker, and of the scheduler's handler that lists the controllers.
+NAME = "trtmatrix"
+
+
+class Outfit(NamedTuple):
+    """What a worker has. Workers with equal outfits give equal verdicts, so any of them may take a cell."""
+
+    gpu: str | None
+    driver: str | None
+    code: str
+
+    @classmethod
+    def here(cls, gpu: Gpu | None) -> Outfit:
+        code = code_digest("worker/**/*.py", "comparing/*.py", "environments/**/*.py", "running/**/*.py")
+        return cls(gpu.name, gpu.driver, code) if gpu else cls(None, None, code)
+
+    @classmethod
+    def from_resource(cls, resource: str) -> Outfit | None:
+        prefix, _, fields = resource.partition(" ")
+        return cls(*json.loads(fields)[:3]) if prefix == NAME else None
+
+    @property
+    def resource(self) -> str:
+        """The name of the Dask resource whose amount is the number of cells that the worker takes at once."""
+        return f"{NAME} {json.dumps(self)}"
+
+
+@dataclass(frozen=True)
+class Commission:
+    """A target as one controller wants it. Every task carries it, so a worker that joins late needs no catching up."""
+
+    #: The id of the controller's Dask client. Its work is stopped when that leaves the scheduler.
+    controller: str
+    signs: tuple[Sign, ...]
+    remove_images: bool
+    target: Target
+    #: The plugin libraries that the controller has. Any other path is taken to be the environment's own.
+    plugins: dict[str, bytes]
+    #: What the first worker found. The others must find the same.
+    observed: Observed | None = None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """One cell's export, and how to run it."""
+
+    manifest: Manifest
+    files: dict[str, bytes]
+    order: Order
+
+    @classmethod
+    def of(cls, export: Export, order: Order) -> Parcel:
+        if order.save_engine or order.load_engine or not export.model.is_relative_to(export.folder):
+            raise HostError("only an export's own folder can be sent to a cluster", advice="Run this on one host.")
+        paths = [path for path in export.folder.rglob("*") if path.is_file()]
+        return cls(export.manifest, {str(path.relative_to(export.folder)): path.read_bytes() for path in paths}, order)
+
+    def unpack(self, folder: Path) -> Export:
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return Export(folder, self.manifest)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A worker could not do the task, through no fault of the model. Another one may."""
+
+    #: Its address.
+    worker: str
+    #: `error` or `skipped`. None if the worker is shutting down.
+    trouble: Attempt | None

@@ -62,22 +62,17 @@ class Gpu:
     gib: int = 8
 
 
-def make(folder, version="10.8.0.43", faults=None, *, gpus=1, python=sys.executable, tools=()) -> Path:
+def make(folder, version="10.8.0.43", faults=None, *, gpus=1, python=sys.executable, tools=(), packages=()) -> Path:
     """Return an interpreter for ``--target python:PATH``. Calling this again on a folder changes what it does.
 
     `faults` maps an operator, or "*" for any model, to a kind of fault, a `Fault`, or a list of them. `gpus` is a
     number or a list of `Gpu`; a worker started under `gpu_variables` has those instead. `tools` may name "trtexec",
-    "onnx2trt" and "onnx-tensorrt".
+    "onnx2trt" and "onnx-tensorrt". `packages` are more folders to import from.
     """
     folder = Path(folder).resolve()
     (folder / "bin").mkdir(parents=True, exist_ok=True)
-    listed = [
-        _describe(operator, fault)
-        for operator, given in (faults or {}).items()
-        for fault in (given if isinstance(given, list) else [given])
-    ]
-    (folder / "standin.json").write_text(json.dumps({"version": version, "faults": listed}))
-    search = [HERE / "site", *([HERE / "backend"] if "onnx-tensorrt" in tools else [])]
+    _configure(folder, version, faults or {})
+    search = [HERE / "site", *([HERE / "backend"] if "onnx-tensorrt" in tools else []), *packages]
     wrapper = _write_script(
         folder / "bin" / "python",
         f"export STANDIN={_quote(folder)} PYTHONPATH={_quote(os.pathsep.join(map(str, search)))}",
@@ -88,6 +83,12 @@ def make(folder, version="10.8.0.43", faults=None, *, gpus=1, python=sys.executa
     for tool in {"trtexec", "onnx2trt"} & set(tools):
         _write_script(folder / "bin" / tool, f'exec {_quote(wrapper)} {_quote(HERE / "tools" / f"{tool}.py")} "$@"')
     return wrapper
+
+
+def set_faults(python, faults):
+    """Change how a stand-in misbehaves, also in the workers that are up."""
+    folder = Path(python).parents[1]
+    _configure(folder, json.loads((folder / "standin.json").read_text())["version"], faults)
 
 
 def gpu_variables(folder, gpus=1) -> dict[str, str]:
@@ -111,6 +112,15 @@ def make_plugin(folder, operator, *, registers_itself=True) -> Path:
     source = f'const char *{"standinRegistered" if registers_itself else "getCreators"}() {{ return "{operator}"; }}'
     subprocess.run(["gcc", "-shared", "-fPIC", "-x", "c", "-o", library, "-"], input=source.encode(), check=True)
     return library
+
+
+def _configure(folder, version, faults):
+    listed = [
+        _describe(operator, fault)
+        for operator, given in faults.items()
+        for fault in (given if isinstance(given, list) else [given])
+    ]
+    (folder / "standin.json").write_text(json.dumps({"version": version, "faults": listed}))
 
 
 def _describe(operator, fault):
@@ -138,6 +148,7 @@ def _driver(folder):
             subprocess.run(command, check=True)
             _compiled.append(library.read_bytes())
         library.write_bytes(_compiled[0])
+        library.with_name("libcudart.so").symlink_to(library.name)
     return library.parent
 
 

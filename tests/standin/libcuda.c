@@ -65,6 +65,7 @@ static int state(void) { return has_context ? fault : INVALID_CONTEXT; }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) { *context = &gpus[device]; return OK; }
 int cuCtxSetCurrent(void *context) { has_context = context == &gpus[0]; return state(); }
+int cuCtxGetCurrent(void **context) { *context = has_context ? &gpus[0] : NULL; return OK; }
 int cuCtxSynchronize(void) { return state(); }
 int cuStreamCreate(void **stream, unsigned flags) { *stream = &blocks; return state(); }
 
@@ -120,4 +121,16 @@ int cuMemcpyHtoD_v2(char *to, char *from, size_t size) {
 int cuMemcpyDtoH_v2(char *to, char *from, size_t size) {
     if (!check(from, size)) memcpy(to, from, size);
     return check(from, size);
+}
+
+/* The runtime calls that Polygraphy makes. The same file serves as libcudart, so that both see the same memory. */
+static void attach(void) { has_context = 1; }
+int cudaStreamCreate(void **stream) { attach(); return cuStreamCreate(stream, 0); }
+int cudaStreamDestroy(void *stream) { return state(); }
+int cudaStreamSynchronize(void *stream) { return state(); }
+int cudaMalloc(char **address, size_t size) { attach(); return allocate(address, size, 0); }
+int cudaFree(char *address) { return address ? release(address, 0) : OK; }
+
+int cudaMemcpyAsync(char *to, char *from, size_t size, int kind, void *stream) {
+    return !size ? state() : kind == 1 ? cuMemcpyHtoD_v2(to, from, size) : cuMemcpyDtoH_v2(to, from, size);
 }

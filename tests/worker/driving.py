@@ -11,6 +11,8 @@ from trtmatrix.environments.base import HostOptions
 from trtmatrix.environments.connection import Exchange, Worker
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.interpreter import Interpreter
+from trtmatrix.environments.venv import VirtualEnvironment
+from trtmatrix.running.diagnosis import diagnose
 from trtmatrix.worker import tensors
 
 
@@ -29,10 +31,8 @@ class Cell:
         return self.exchange.value
 
     @property
-    def errors(self):
-        """The error lines of the last stage, among which the controller looks for the cause."""
-        last = self.exchange.log.rpartition(f"--- {self.exchange.stage} ---")[2]
-        return "\n".join(line for line in last.splitlines() if "[E]" in line or "ERROR" in line)
+    def cause(self):
+        return diagnose(self.exchange.log, self.exchange.stage).message
 
     def output(self, name, sample=0):
         assert "outputs" in self.reply, (self.reply, self.exchange.log)
@@ -40,13 +40,15 @@ class Cell:
 
 
 class Target:
-    def __init__(self, python, frontend="python", plugins=(), env=None, environment=None):
+    def __init__(self, python, frontend="python", plugins=(), env=None):
         entry = TargetEntry(name="under-test", interpreter=str(python), env=env or {})
-        self.worker = Worker(environment or Interpreter(entry, HostOptions(memory=4 << 30)), Control())
-        self.frontend = frontend
+        environment = python if isinstance(python, Interpreter) else Interpreter(entry, HostOptions(memory=4 << 30))
+        self.worker = Worker(environment, Control())
+        self.python, self.frontend = python, frontend
         found = self.worker.call(".target:identify", 60, product=None, frontend=frontend, plugins=[*map(str, plugins)])
         assert found.ending == "reply", found.log
         self.identity = found.value
+        self.release = tuple(map(int, self.identity["version"].split(".")[:2]))
 
     def __enter__(self):
         return self
@@ -97,3 +99,15 @@ def _port(value, is_input):
 
 def _span(shapes):
     return {"min": np.min(shapes, 0).tolist(), "opt": list(shapes[0]), "max": np.max(shapes, 0).tolist()}
+
+
+def installed(*requirements, python=""):
+    """Return a virtual environment that holds these, from the cache if it has been made before."""
+    entry = TargetEntry(name="under-test", pip=requirements, python=python)
+    environment = VirtualEnvironment(entry, HostOptions(memory=4 << 30))
+    environment.prepare(Control())
+    return environment
+
+
+def site_packages(environment):
+    return next(environment.folder.glob("lib/*/site-packages"))

@@ -64,7 +64,7 @@ def test_a_refusal_has_its_stage_and_cause(warm, kind, stage):
     assert cell.reply["rejected"]
     assert cell.reply["sound"]
     assert cell.exchange.stage == stage
-    assert "no such luck" in cell.errors
+    assert "no such luck" in cell.cause
 
 
 def test_a_renamed_output_is_refused_at_load(warm):
@@ -74,7 +74,7 @@ def test_a_renamed_output_is_refused_at_load(warm):
 
 def test_a_fault_can_strike_once(warm):
     fault = Fault("gpu-out-of-memory", when="once")
-    assert "out of memory" in warm(fault).errors
+    assert "out of memory" in warm(fault).cause
     assert warm(fault).output("y")[0] == -1000
 
 

@@ -4,7 +4,7 @@ Features are found by their attributes and never by version number: RTX is numbe
 """
 
 import re
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, NamedTuple, Optional
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from .library import Library
 LEGACY_WORKSPACE_MIB = 2048
 
 _INT32 = np.iinfo(np.int32)
+
+
+class InputRange(NamedTuple):
+    #: The least, the usual and the greatest.
+    bounds: List[List[int]]
+    #: A shape tensor's range is of its values. Any other input's is of its sizes.
+    of_values: bool
 
 
 def model_path(library: Library, job: Job) -> str:
@@ -63,7 +70,7 @@ def unsupported_operators(library: Library, parser: Any, job: Job) -> List[str]:
 def configure(library: Library, network: Any, job: Job) -> Any:
     config = library.builder.create_builder_config()
     _set_precision(library, config, job.precision)
-    _apply_settings(library.trt, config, job.settings)
+    apply_settings(library.trt, config, job.settings)
     # Always, even if empty: 8.5 wants a profile whenever a shape depends on data.
     config.add_optimization_profile(_profile(library, network, job))
     return config
@@ -81,6 +88,11 @@ def build(library: Library, network: Any, config: Any) -> Any:
     return plan
 
 
+def save(plan: Any, job: Job) -> None:
+    with open(job.engine, "wb") as saved:
+        saved.write(plan)
+
+
 def precision_built(library: Library, job: Job, engine: Optional[Any] = None) -> str:
     """Say what the engine computes in. The FP16 flag only allows FP16, so there the engine itself is asked."""
     if job.precision == "tf32" and not hasattr(library.trt.BuilderFlag, "TF32"):
@@ -94,64 +106,80 @@ def precision_built(library: Library, job: Job, engine: Optional[Any] = None) ->
     return "fp16 allowed"
 
 
-def shape_values(job: Job, name: str) -> Optional[List[List[int]]]:
-    """Return the lowest, first and highest values that the samples give a shape tensor. None unless integers."""
-    given = [tensors.read(job.tensors, {name: sample[name]})[name] for sample in job.samples]
-    if not given[0].dtype.startswith("int") or len({tensor.shape for tensor in given}) > 1:
-        return None
-    values = np.clip([tensors.to_array(tensor).ravel() for tensor in given], _INT32.min, _INT32.max)
-    return [values.min(axis=0).tolist(), values[0].tolist(), values.max(axis=0).tolist()]
-
-
-def _profile(library: Library, network: Any, job: Job) -> Any:
-    profile = library.builder.create_optimization_profile()
+def input_ranges(network: Any, job: Job) -> Dict[str, InputRange]:
+    """Return the range of each input that needs one in the optimization profile."""
+    ranges = {}
     for tensor in map(network.get_input, range(network.num_inputs)):
         if tensor.name not in job.profile:  # An initializer that is also listed as an input.
             continue
         if tensor.is_shape_tensor:
-            values = shape_values(job, tensor.name)
-            if values is not None:
-                profile.set_shape_input(tensor.name, *values)
+            ranges.update(_value_range(job, tensor.name))
         elif -1 in tuple(tensor.shape):
-            sizes = job.profile[tensor.name]
-            profile.set_shape(tensor.name, sizes["min"], sizes["opt"], sizes["max"])
+            ranges[tensor.name] = size_range(job, tensor.name)
+    return ranges
+
+
+def size_range(job: Job, name: str) -> InputRange:
+    return InputRange([job.profile[name][bound] for bound in ("min", "opt", "max")], of_values=False)
+
+
+def _value_range(job: Job, name: str) -> Dict[str, InputRange]:
+    """Span the values that the samples give a shape tensor. Only integers can be put in a profile."""
+    given = [tensors.read(job.tensors, {name: sample[name]})[name] for sample in job.samples]
+    if not given[0].dtype.startswith("int") or len({tensor.shape for tensor in given}) > 1:
+        return {}
+    values = np.clip([tensors.to_array(tensor).ravel() for tensor in given], _INT32.min, _INT32.max)
+    bounds = [values.min(axis=0).tolist(), values[0].tolist(), values.max(axis=0).tolist()]
+    return {name: InputRange(bounds, of_values=True)}
+
+
+def _profile(library: Library, network: Any, job: Job) -> Any:
+    profile = library.builder.create_optimization_profile()
+    for name, (bounds, of_values) in input_ranges(network, job).items():
+        (profile.set_shape_input if of_values else profile.set_shape)(name, *bounds)
     return profile
+
+
+def precision_flag(library: Library, precision: str) -> Optional[str]:
+    """Return the builder flag that allows a reduced precision. A release without BF16 refuses the graph by itself."""
+    flag = precision.upper()
+    wanted = precision not in ("fp32", "tf32") and not library.strongly_typed
+    return flag if wanted and hasattr(library.trt.BuilderFlag, flag) else None
 
 
 def _set_precision(library: Library, config: Any, precision: str) -> None:
     trt = library.trt
     if hasattr(trt.BuilderFlag, "TF32") and precision != "tf32":
         config.clear_flag(trt.BuilderFlag.TF32)
-    if precision in ("fp32", "tf32") or library.strongly_typed:
-        return
-    if hasattr(trt.BuilderFlag, precision.upper()):  # A release without BF16 refuses such a graph by itself.
-        config.set_flag(getattr(trt.BuilderFlag, precision.upper()))
-    if precision == "fp16" and hasattr(getattr(trt, "ProfilingVerbosity", None), "DETAILED"):
+    flag = precision_flag(library, precision)
+    if flag is not None:
+        config.set_flag(getattr(trt.BuilderFlag, flag))
+    if flag == "FP16" and hasattr(getattr(trt, "ProfilingVerbosity", None), "DETAILED"):
         config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # for `precision_built`
 
 
-def _apply_settings(trt: Any, config: Any, settings: Dict[str, Any]) -> None:
+def apply_settings(trt: Any, config: Any, settings: Dict[str, Any]) -> None:
     if not hasattr(config, "set_memory_pool_limit"):
         config.max_workspace_size = settings.get("workspace_mib", LEGACY_WORKSPACE_MIB) << 20
     elif "workspace_mib" in settings:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, settings["workspace_mib"] << 20)
     for name, on in settings.get("tactic_sources", {}).items():
-        source = _member(trt, "TacticSource", name, required=on)
+        source = member(trt, "TacticSource", name, required=on)
         if source is not None:
             others = config.get_tactic_sources() & ~(1 << int(source))
             config.set_tactic_sources(others | on << int(source))
     for name, on in settings.get("preview_features", {}).items():
-        config.set_preview_feature(_member(trt, "PreviewFeature", name), on)
+        config.set_preview_feature(member(trt, "PreviewFeature", name), on)
     if "optimization_level" in settings:
         if not hasattr(config, "builder_optimization_level"):
             raise Absent("this release has no optimization levels")
         config.builder_optimization_level = settings["optimization_level"]
     if settings.get("version_compatible"):
-        config.set_flag(_member(trt, "BuilderFlag", "VERSION_COMPATIBLE"))
+        config.set_flag(member(trt, "BuilderFlag", "VERSION_COMPATIBLE"))
 
 
-def _member(trt: Any, enumeration: str, name: str, required: bool = True) -> Any:
-    member = getattr(getattr(trt, enumeration, None), name, None)
-    if member is None and required:
+def member(trt: Any, enumeration: str, name: str, required: bool = True) -> Any:
+    found = getattr(getattr(trt, enumeration, None), name, None)
+    if found is None and required:
         raise Absent("this release has no {}.{}".format(enumeration, name))
-    return member
+    return found

@@ -74,7 +74,8 @@ class Device:
     def __init__(self) -> None:
         self._driver = driver = Driver()
         context = driver.get(ctypes.c_void_p, "cuDevicePrimaryCtxRetain", driver.get(ctypes.c_int, "cuDeviceGet", 0))
-        driver.call("cuCtxSetCurrent", ctypes.c_void_p(context))
+        if not driver.get(ctypes.c_void_p, "cuCtxGetCurrent"):  # PyCUDA makes its own, which TensorRT then uses.
+            driver.call("cuCtxSetCurrent", ctypes.c_void_p(context))
         self.stream = driver.get(ctypes.c_void_p, "cuStreamCreate", 0)
         self._on_device: List[int] = []
         self._on_host: List[int] = []

@@ -46,6 +46,12 @@ class Execution:
     def ports(self) -> List[Port]:
         raise NotImplementedError
 
+    def is_shape_input(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def is_on_host(self, name: str) -> bool:
+        raise NotImplementedError
+
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
         raise NotImplementedError
 
@@ -58,7 +64,7 @@ class Execution:
         self.device.synchronize()
 
     def timings(self) -> List[float]:
-        """Run the last inputs again and again, and return each run's milliseconds, without copies to or from the GPU."""
+        """Run the last inputs again and again, and return each run's milliseconds. Copies are not counted."""
         start = time.perf_counter()
         while time.perf_counter() - start < _WARM_UP_SECONDS:
             self.execute()
@@ -81,14 +87,17 @@ class NamedExecution(Execution):
             for name in map(engine.get_tensor_name, range(engine.num_io_tensors))
         ]
 
+    def is_shape_input(self, name: str) -> bool:
+        return bool(self.engine.is_shape_inference_io(name))
+
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
         self.device.free_all()
         for name, tensor in feeds.items():
             if -1 in _dims(self.engine.get_tensor_shape(name)):
                 _require(self.context.set_input_shape(name, tensor.shape), "the engine refused the shape of " + name)
-            on_host = self.engine.is_shape_inference_io(name) or self._is_on_host(name)
+            on_host = self.is_shape_input(name) or self.is_on_host(name)
             self.context.set_tensor_address(name, self.device.upload(tensor.data, on_host))
-        # Kept on self, as TensorRT holds no reference to an allocator and `timings` runs it again.
+        # Kept on self, as the allocators must live for as long as `timings` runs these inputs again.
         self._outputs = [(port, self._prepare_output(port)) for port in self.ports() if not port["is_input"]]
         self.execute()
         outputs = {}
@@ -103,15 +112,14 @@ class NamedExecution(Execution):
 
     def _prepare_output(self, port: Port) -> "_Place":
         name = port["name"]
-        place = _Place(self.device, self._is_on_host(name))
-        shape = _dims(self.context.get_tensor_shape(name))
-        if -1 in shape:  # It depends on the data.
+        place = _Place(self.device, self.is_on_host(name))
+        if -1 in port["shape"]:  # The shape may depend on the data, and then only the run can tell it.
             place.allocator = _allocator(self.trt, place)
             self.context.set_output_allocator(name, place.allocator)
             self.context.set_tensor_address(name, 0)
         else:
-            place.shape = shape
-            self.context.set_tensor_address(name, place.reserve(byte_size(port["dtype"], shape)))
+            place.shape = tuple(port["shape"])
+            self.context.set_tensor_address(name, place.reserve(byte_size(port["dtype"], place.shape)))
         return place
 
     def _enqueue(self) -> bool:
@@ -120,7 +128,7 @@ class NamedExecution(Execution):
     def _is_input(self, name: str) -> bool:
         return bool(self.engine.get_tensor_mode(name) == self.trt.TensorIOMode.INPUT)
 
-    def _is_on_host(self, name: str) -> bool:
+    def is_on_host(self, name: str) -> bool:
         return bool(self.engine.get_tensor_location(name) == self.trt.TensorLocation.HOST)
 
 
@@ -138,6 +146,12 @@ class IndexedExecution(Execution):
             )
             for index in range(engine.num_bindings)
         ]
+
+    def is_shape_input(self, name: str) -> bool:
+        return bool(self.engine.is_shape_binding(self.engine.get_binding_index(name)))
+
+    def is_on_host(self, name: str) -> bool:
+        return not self.engine.is_execution_binding(self.engine.get_binding_index(name))
 
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
         self.device.free_all()
@@ -164,7 +178,7 @@ class IndexedExecution(Execution):
         return self.device.upload(tensor.data)
 
     def _output(self, index: int, port: Port, shape: Tuple[int, ...]) -> Tensor:
-        if self.engine.is_shape_binding(index) and not self.engine.is_execution_binding(index):
+        if self.engine.is_shape_binding(index) and self.is_on_host(port["name"]):
             return from_array(np.array(self.context.get_shape(index), dtype=np.int32).reshape(shape))
         return self._fetch(port, shape, self._addresses[index])
 

@@ -3,7 +3,7 @@
 import ctypes
 import importlib
 import re
-from typing import Any, Dict, List, Optional, Set
+from typing import Any, Dict, List, Optional, Set, Tuple
 
 from . import channel, cuda
 
@@ -20,11 +20,17 @@ class Library:
         self.version: str = self.trt.__version__
         self.logger = _make_logger(self.trt)
         self.plugins = plugins
+        self.visible = cuda.list_gpus()
         self._builder: Any = None
         self._device: Optional[cuda.Device] = None
         self.trt.init_libnvinfer_plugins(self.logger, "")
         for path in plugins:
             self._load_plugins(path)
+
+    @property
+    def release(self) -> Tuple[int, ...]:
+        """Major, minor and patch. Only for the programs around TensorRT, which have no attributes to ask."""
+        return tuple(map(int, re.findall(r"\d+", self.version)[:3]))
 
     @property
     def strongly_typed(self) -> bool:
@@ -46,9 +52,9 @@ class Library:
     def settle(self) -> bool:
         """Free what a cell left on the GPU, and say whether CUDA is still sound."""
         try:
-            if self._device is not None:
-                self._device.synchronize()
-                self._device.free_all()
+            if self.visible["gpus"]:  # Even if nothing ran: the builder tries kernels too.
+                self.device.synchronize()
+                self.device.free_all()
         except cuda.CudaError as error:
             channel.log("[W] {}".format(error))
             return False
@@ -66,12 +72,16 @@ class Library:
         return {"lib" + name.decode(): version.decode() for name, version in names}
 
     def _load_plugins(self, path: str) -> None:
-        # Older libraries register their plugins as they load. Newer ones wait to be asked.
-        handle = ctypes.CDLL(path, mode=ctypes.RTLD_GLOBAL)
-        if hasattr(handle, "getCreators") or hasattr(handle, "getPluginCreators"):
-            registry = self.trt.get_plugin_registry()
-            if hasattr(registry, "load_library"):
-                registry.load_library(path)
+        ctypes.CDLL(path, mode=ctypes.RTLD_GLOBAL)
+        registry = self.trt.get_plugin_registry()
+        if waits_to_be_asked(path) and hasattr(registry, "load_library"):
+            registry.load_library(path)
+
+
+def waits_to_be_asked(plugin_library: str) -> bool:
+    """Older plugin libraries register their plugins as they load. Newer ones hand them over when asked."""
+    handle = ctypes.CDLL(plugin_library)
+    return hasattr(handle, "getCreators") or hasattr(handle, "getPluginCreators")
 
 
 def type_name(dtype: Any) -> str:

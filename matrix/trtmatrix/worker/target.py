@@ -6,7 +6,8 @@ from typing import Any, Dict, List, Optional
 
 import numpy as np
 
-from . import channel, cuda, tensors
+from . import channel, tensors
+from .building import precision_built
 from .frontends import frontend_class
 from .frontends.base import Frontend
 from .interface import check_ports, fit_feeds
@@ -21,7 +22,7 @@ def identify(product: Optional[str], frontend: str, plugins: List[str]) -> Dict[
     """Load TensorRT, and return the versions and GPUs that are really there."""
     global _library
     _library = Library(product, plugins)
-    found = dict(cuda.list_gpus(), product=_library.product, version=_library.version)
+    found: Dict[str, Any] = dict(_library.visible, product=_library.product, version=_library.version)
     found["versions"] = dict(_library.loaded_versions(), python=platform.python_version(), numpy=np.__version__)
     try:
         found["versions"].update(frontend_class(frontend).versions(_library))
@@ -51,6 +52,7 @@ def run_cell(frontend: str, job: Dict[str, Any]) -> Dict[str, Any]:
 def _go_through_stages(route: Frontend, job: Job) -> Dict[str, Any]:
     if job.build:
         route.build()
+        route.precision_built = precision_built(_library, job)
     if not job.run:
         return {}
     channel.enter("load")
@@ -66,4 +68,4 @@ def _go_through_stages(route: Frontend, job: Job) -> Dict[str, Any]:
             feeds.update({name: outputs[source] for name, source in job.feedback.items() if outputs})
             outputs = route.infer(fit_feeds(feeds, ports))
             written.append(tensors.write(stream, outputs))
-    return {"outputs": written, "timings": route.timings() if job.latency else []}
+    return {"outputs": written, "timings": route.timings(fit_feeds(job.feeds(0), ports)) if job.latency else []}

@@ -8,6 +8,10 @@ from .base import Frontend
 _CLASSES = {
     "python": (".python_api", "PythonApi"),
     "python-bindings": (".python_api", "PythonBindings"),
+    "trtexec": (".trtexec", "Trtexec"),
+    "polygraphy": (".polygraphy_api", "Polygraphy"),
+    "onnx2trt": (".onnx_trt", "Onnx2trt"),
+    "onnx-tensorrt": (".onnx_trt", "Backend"),
 }
 
 

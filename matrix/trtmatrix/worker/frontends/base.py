@@ -32,9 +32,9 @@ class Frontend:
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
         raise NotImplementedError
 
-    def timings(self) -> List[float]:
-        """Time the last inference many times, in milliseconds. Empty if this front end cannot."""
-        return []
+    def timings(self, feeds: Dict[str, Tensor]) -> List[float]:
+        """Run these inputs many times, and return each run's milliseconds."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """Let go of the engine."""

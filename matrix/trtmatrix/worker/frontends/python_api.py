@@ -1,6 +1,6 @@
 """TensorRT's own Python API."""
 
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Tuple
 
 from .. import building, channel
 from ..execution import Execution, IndexedExecution, NamedExecution, deserialize
@@ -23,12 +23,10 @@ class PythonApi(Frontend):
         channel.enter("build")
         plan = building.build(self.library, network, building.configure(self.library, network, self.job))
         del parser
-        with open(self.job.engine, "wb") as saved:
-            saved.write(plan)
-        self.precision_built = building.precision_built(self.library, self.job)
+        building.save(plan, self.job)
 
     def load(self) -> List[Port]:
-        self._runtime, engine = deserialize(self.library, self.job)
+        self._runtime, engine = self._deserialize()
         self.precision_built = building.precision_built(self.library, self.job, engine)
         execution = self._execution = self._start(engine)
         return execution.ports()
@@ -37,12 +35,16 @@ class PythonApi(Frontend):
         outputs: Dict[str, Tensor] = self._execution.infer(feeds)
         return outputs
 
-    def timings(self) -> List[float]:
+    def timings(self, feeds: Dict[str, Tensor]) -> List[float]:
+        self._execution.infer(feeds)
         return list(self._execution.timings())
 
     def close(self) -> None:
         self._execution = None  # The engine goes before its runtime.
         self._runtime = None
+
+    def _deserialize(self) -> Tuple[Any, Any]:
+        return deserialize(self.library, self.job)
 
     def _start(self, engine: Any) -> Execution:
         style = NamedExecution if hasattr(engine, "num_io_tensors") else IndexedExecution

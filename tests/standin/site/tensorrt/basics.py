@@ -2,7 +2,6 @@
 
 import ctypes
 import sys
-from types import SimpleNamespace
 
 from .release import Bound, enumeration, only, within
 
@@ -39,7 +38,12 @@ TensorLocation = enumeration("TensorLocation", DEVICE=True, HOST=True)
 Severity = enumeration("Severity", INTERNAL_ERROR=True, ERROR=True, WARNING=True, INFO=True, VERBOSE=True)
 
 __all__ = ["BuilderFlag", "DataType", "ILogger", "Logger", "NetworkDefinitionCreationFlag", "TensorLocation"]
-__all__ += ["get_plugin_registry", "init_libnvinfer_plugins"]
+__all__ += ["IPluginCreator", "IPluginRegistry", "get_plugin_registry", "init_libnvinfer_plugins"]
+
+# These are for Polygraphy.
+float32, float16, int32, int8 = DataType.FLOAT, DataType.HALF, DataType.INT32, DataType.INT8
+int64 = getattr(DataType, "INT64", None)
+__all__ += ["float16", "float32", "int8", "int32", *(["int64"] if int64 else [])]
 
 
 def _export(since, title, **present):
@@ -69,6 +73,8 @@ PreviewFeature = _export(
 ProfilingVerbosity = _export((7, 1), "ProfilingVerbosity", DEFAULT=within(before=(10,)), DETAILED=within((8, 2)))
 LayerInformationFormat = _export((8, 2), "LayerInformationFormat", ONELINE=True, JSON=True)
 MemoryPoolType = _export((8, 4), "MemoryPoolType", WORKSPACE=True)
+DeviceType = _export((0,), "DeviceType", GPU=True, DLA=True)
+TensorFormat = _export((0,), "TensorFormat", LINEAR=True, CHW16=True, HWC=within((7, 2)))
 TensorIOMode = _export((8, 5), "TensorIOMode", NONE=True, INPUT=True, OUTPUT=True)
 
 
@@ -117,13 +123,20 @@ def _name_from(library, function):
     return [getattr(library, function)().decode()]
 
 
-class _Registry(Bound):
+class IPluginCreator(Bound):
+    name = None
+
+    def __init__(self, name):
+        self.name = name
+
+
+class IPluginRegistry(Bound):
     def __init__(self):
         self._names = []
 
     def _creators(self):
         names = self._names + _name_from(ctypes.CDLL(None), "standinRegistered")
-        return [SimpleNamespace(name=name) for name in names]
+        return [IPluginCreator(name) for name in names]
 
     plugin_creator_list = only(before=(11,))(property(_creators))
     all_creators = only((10,))(property(_creators))
@@ -133,7 +146,7 @@ class _Registry(Bound):
         self._names += _name_from(ctypes.CDLL(path), "getCreators")
 
 
-_registry = _Registry()
+_registry = IPluginRegistry()
 
 
 def get_plugin_registry():

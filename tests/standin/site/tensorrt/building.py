@@ -3,17 +3,26 @@
 import ctypes
 import os
 import pickle
-from types import SimpleNamespace
 
 from . import faults
 from .basics import BuilderFlag, Dims, NetworkDefinitionCreationFlag, Severity, TacticSource, plugin_names, refuse
 from .graph import Graph, is_within
 from .release import CONFIG, Bound, only, within
+from .running import Runtime
 
-__all__ = ["Builder", "IBuilderConfig", "OnnxParser"]
+__all__ = ["Builder", "IBuilderConfig", "INetworkDefinition", "IOptimizationProfile", "ITensor", "OnnxParser"]
+__all__ += ["ParserError"]
 
 #: The first releases with an importer for some operators. Every other standard one is taken.
 _SINCE = {"NonZero": (8, 5), "NonMaxSuppression": (8, 5), "GridSample": (8, 5), "LayerNormalization": (8, 6)}
+
+
+class ITensor(Bound):
+    name = dtype = shape = is_shape_tensor = None
+
+    def __init__(self, tensor):
+        self.name, self.dtype, self.shape = tensor.name, tensor.dtype, Dims(tensor.shape)
+        self.is_shape_tensor = tensor.is_shape_tensor
 
 
 class INetworkDefinition(Bound):
@@ -29,8 +38,10 @@ class INetworkDefinition(Bound):
         return len(self._graph.inputs)
 
     def get_input(self, index):
-        tensor = self._graph.inputs[index]
-        return SimpleNamespace(name=tensor.name, shape=Dims(tensor.shape), is_shape_tensor=tensor.is_shape_tensor)
+        return ITensor(self._graph.inputs[index])
+
+    def __iter__(self):
+        return iter([])
 
 
 class ParserError(Bound):
@@ -39,6 +50,8 @@ class ParserError(Bound):
 
     def desc(self):
         return self._text
+
+    __str__ = desc
 
     @only((10,))
     def node_name(self):
@@ -131,11 +144,16 @@ class IBuilderConfig(Bound):
     max_workspace_size = only(before=(10,))(0)
     profiling_verbosity = only((7, 1))(None)
     builder_optimization_level = only((8, 6))(3)
+    DLA_core, default_device_type = -1, None
+    num_optimization_profiles = property(lambda self: len(self._profiles))
 
     def __init__(self):
         self._flags = {"TF32"} & set(BuilderFlag.__members__)
         self._sources = (1 << len(TacticSource.__members__)) - 1
         self._profiles, self._previews, self._workspace = [], {}, None
+
+    def get_flag(self, flag):
+        return flag.name in self._flags
 
     def set_flag(self, flag):
         self._flags.add(flag.name)
@@ -198,7 +216,7 @@ class Builder(Bound):
     @only(before=(10,))
     def build_engine(self, network, config):
         plan = self._build(network, config)
-        return None if plan is None else SimpleNamespace(serialize=lambda: plan)
+        return None if plan is None else Runtime(self._logger)._engine_of(plan)
 
     def _build(self, network, config):
         graph = network._graph

@@ -98,6 +98,7 @@ class Graph:
             tensor.is_shape_tensor = tensor.name in deciding
         for tensor in self.outputs:
             tensor.depends_on_data = tensor.name in dependent
+            tensor.is_shape_tensor = any(node.op_type == "Shape" and tensor.name in node.output for node in graph.node)
 
     def _start_session(self):
         import onnxruntime

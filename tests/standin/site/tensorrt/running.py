@@ -3,17 +3,17 @@
 import ctypes
 import json
 import pickle
-from types import SimpleNamespace
 
 import numpy as np
 
 from . import faults
-from .basics import Dims, TensorIOMode, TensorLocation, plugin_names, refuse
+from .basics import Dims, TensorFormat, TensorIOMode, TensorLocation, plugin_names, refuse
 from .graph import NUMPY_TYPES, Graph, is_within
 from .release import CONFIG, Bound, only, within
 
 __all__ = ["ICudaEngine", "IExecutionContext", "Runtime"]
 __all__ += ["IOutputAllocator"] if within((8, 5)) else []
+__all__ += ["EngineInspector"] if within((8, 2)) else []
 
 _by_index, _by_name = only(before=(10,)), only((8, 5))
 _USAGE = "Error Code 3: API Usage Error ({})"
@@ -23,17 +23,31 @@ class IOutputAllocator:
     pass
 
 
+class EngineInspector(Bound):
+    def __init__(self, engine):
+        self._plan, self._graph = engine._plan, engine._graph
+
+    def get_engine_information(self, form):
+        kind = "FP16 format" if "FP16" in self._plan["flags"] else "FP32"
+        layer = {"Outputs": [{"Format/Datatype": "Row major linear " + kind}]}
+        return json.dumps({"Layers": [layer if self._plan["detailed"] else name for name in self._graph.operators]})
+
+
 class Runtime(Bound):
     engine_host_code_allowed = only((8, 6))(False)
 
     def __init__(self, logger):
         self._logger = logger
 
-    def deserialize_cuda_engine(self, data):
+    def _engine_of(self, data):
         import onnx
 
         plan = pickle.loads(data)
-        graph = Graph(onnx.load_from_string(plan["model"]))
+        return ICudaEngine(Graph(onnx.load_from_string(plan["model"])), plan, self._logger, False)
+
+    def deserialize_cuda_engine(self, data):
+        built = self._engine_of(data)
+        graph, plan = built._graph, built._plan
         faults.note("load", graph.operators)
         effects = faults.strike("load", graph.operators, self._logger)
         if effects.refused:
@@ -64,18 +78,19 @@ class ICudaEngine(Bound):
     def _at(self, index):
         return list(self._tensors.values())[index]
 
+    def serialize(self):
+        return memoryview(pickle.dumps(self._plan))
+
     def create_execution_context(self):
         return IExecutionContext(self)
 
     @only((8, 2))
     def create_engine_inspector(self):
-        half = "FP16" in self._plan["flags"]
-        layer = {"Outputs": [{"Format/Datatype": "Row major linear FP16 format" if half else "Row major linear FP32"}]}
-        layers = [layer if self._plan["detailed"] else name for name in self._graph.operators]
-        return SimpleNamespace(get_engine_information=lambda form: json.dumps({"Layers": layers}))
+        return EngineInspector(self)
 
     num_bindings = _by_index(property(lambda self: len(self._tensors)))
     get_binding_name = _by_index(lambda self, index: list(self._tensors)[index])
+    get_binding_index = _by_index(lambda self, name: list(self._tensors).index(name))
     get_binding_dtype = _by_index(lambda self, index: self._at(index).dtype)
     get_binding_shape = _by_index(lambda self, index: Dims(self._at(index).shape))
     binding_is_input = _by_index(lambda self, index: self._at(index).is_input)
@@ -86,6 +101,7 @@ class ICudaEngine(Bound):
     get_tensor_name = _by_name(lambda self, index: list(self._tensors)[index])
     get_tensor_dtype = _by_name(lambda self, name: self._tensors[name].dtype)
     get_tensor_shape = _by_name(lambda self, name: Dims(self._tensors[name].shape))
+    get_tensor_format = _by_name(lambda self, name, profile=0: TensorFormat.LINEAR)
     is_shape_inference_io = _by_name(lambda self, name: self._tensors[name].is_shape_tensor)
 
     @_by_name
@@ -98,14 +114,18 @@ class ICudaEngine(Bound):
 
 
 class IExecutionContext(Bound):
+    active_optimization_profile = 0
+
     def __init__(self, engine):
         self._graph, self._plan, self._logger, self._engine = engine._graph, engine._plan, engine._logger, engine
         self._shapes = {tensor.name: tensor.shape for tensor in self._graph.inputs}
-        self._values, self._addresses, self._allocators = {}, {}, {}
+        self._values, self._addresses, self._allocators, self._host_outputs = {}, {}, {}, {}
         self._has_run = False
 
     set_binding_shape = _by_index(lambda self, index, shape: self._set_shape(self._engine._at(index).name, shape))
     get_binding_shape = _by_index(lambda self, index: self._shape(self._engine._at(index).name))
+    get_shape = _by_index(lambda self, index: self._host_outputs[self._engine._at(index).name].tolist())
+    get_tensor_address = _by_name(lambda self, name: self._addresses.get(name, 0))
     set_input_shape = _by_name(lambda self, name, shape: self._set_shape(name, shape))
     get_tensor_shape = _by_name(lambda self, name: self._shape(name))
 
@@ -116,16 +136,16 @@ class IExecutionContext(Bound):
     @_by_index
     def execute_async_v2(self, bindings, stream_handle):
         self._addresses = {name: bindings[index] for index, name in enumerate(self._graph.tensors)}
-        return self._execute()
+        return self._execute(by_index=True)
 
     @_by_name
     def set_tensor_address(self, name, address):
         self._addresses[name] = address
-        if not self._graph.tensors[name].is_shape_tensor:
-            return True
-        if faults.driver.standinIsOnDevice(ctypes.c_void_p(address), ctypes.c_size_t(1)):
+        tensor = self._graph.tensors[name]
+        if tensor.is_shape_tensor and faults.driver.standinIsOnDevice(ctypes.c_void_p(address), ctypes.c_size_t(1)):
             ctypes.string_at(8)  # The host reads a shape tensor, and cannot read the GPU's memory.
-        return self._set_values(name, self._read(self._graph.tensors[name]).ravel().tolist())
+        is_read = tensor.is_shape_tensor and tensor.is_input
+        return not is_read or self._set_values(name, self._read(tensor).ravel().tolist())
 
     @_by_name
     def set_output_allocator(self, name, allocator):
@@ -175,7 +195,7 @@ class IExecutionContext(Bound):
         half = "FP16" in self._plan["flags"] and values.dtype == np.float32
         return values.astype(np.float16).astype(np.float32) if half else values
 
-    def _execute(self):
+    def _execute(self, by_index=False):
         graph = self._graph
         if not self._has_run:
             faults.note("run", graph.operators)
@@ -197,10 +217,14 @@ class IExecutionContext(Bound):
             return refuse(self._logger, f"Error Code 1: Myelin ({error})", False)
         for name, values in outputs.items():
             values = self._round(values.astype(NUMPY_TYPES[graph.tensors[name].dtype.name]))
+            on_host = graph.tensors[name].is_shape_tensor
+            if on_host and by_index:
+                self._host_outputs[name] = values
+                continue
             address = self._place(name, values)
             if not address:
                 return refuse(self._logger, f"Error Code 2: OutOfMemory (no memory for {name})", False)
-            if self._fits(address, values.nbytes) and "unwritten" not in effects.faults:
+            if (on_host or self._fits(address, values.nbytes)) and "unwritten" not in effects.faults:
                 ctypes.memmove(address, faults.spoil(values, effects.faults).tobytes(), values.nbytes)
         return True
 

@@ -1,0 +1,100 @@
+"""Polygraphy's loaders and runner, which are what ``polygraphy run --trt`` calls."""
+
+import contextlib
+import importlib
+import os
+import re
+from typing import Any, Dict, Iterator, Tuple
+
+from .. import building, channel
+from ..job import Absent, Rejected
+from ..library import Library
+from ..tensors import NUMPY_TYPES, Tensor, from_array, to_array
+from .python_api import PythonApi
+
+
+class Polygraphy(PythonApi):
+    _runner: Any = None
+
+    @classmethod
+    def versions(cls, library: Library) -> Dict[str, str]:
+        _backend(library)
+        return {"polygraphy": importlib.import_module("polygraphy").__version__}
+
+    def build(self) -> None:
+        backend = _backend(self.library)
+        path = building.model_path(self.library, self.job)
+        channel.enter("parse")
+        _ = self.library.builder  # While one builder lives, Polygraphy's own start at once.
+        typing = {"strongly_typed": True} if self.library.strongly_typed else {}
+        with _refusals():
+            builder, network, parser = backend.NetworkFromOnnxPath(path, **typing)()
+        channel.enter("build")
+        with _refusals():
+            config = self._configure(backend, builder, network)
+            building.save(backend.EngineBytesFromNetwork((builder, network, parser), config)(), self.job)
+
+    def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
+        for port in self._execution.ports():
+            if port["dtype"] not in NUMPY_TYPES:
+                raise Absent("Polygraphy's runner takes numpy arrays, and numpy has no " + port["dtype"])
+        with _refusals():
+            if self._runner is None:
+                runner = _backend(self.library).TrtRunner(self._execution.engine)
+                runner.activate()
+                self._runner = runner
+            # The last sample's arrays live on meanwhile: a shape tensor is only set anew if its address changes.
+            self._arrays = {name: to_array(tensor).copy() for name, tensor in feeds.items()}
+            outputs = self._runner.infer(self._arrays)
+        return {name: from_array(values) for name, values in outputs.items()}
+
+    def close(self) -> None:
+        if self._runner is not None:
+            with contextlib.suppress(Rejected), _refusals():  # After a CUDA fault even freeing fails.
+                self._runner.deactivate()
+        self._runner = None
+        super().close()
+
+    def _configure(self, backend: Any, builder: Any, network: Any) -> Any:
+        profile = backend.Profile()
+        for name, (bounds, _) in building.input_ranges(network, self.job).items():
+            profile.add(name, *bounds)
+        flag = building.precision_flag(self.library, self.job.precision)
+        flags = {flag.lower(): True} if flag else {}
+        has_tf32 = building.precision_built(self.library, self.job) == "tf32"
+        config = backend.CreateConfig(profiles=[profile], tf32=has_tf32, **flags)(builder, network)
+        # Polygraphy's own arguments replace the release's defaults, where a setting changes one of them.
+        building.apply_settings(self.library.trt, config, self.job.settings)
+        return config
+
+    def _deserialize(self) -> Tuple[Any, Any]:
+        with _refusals(), open(self.job.engine, "rb") as saved:
+            return None, _backend(self.library).EngineFromBytes(saved.read())()
+
+
+def _backend(library: Library) -> Any:
+    if library.product == "tensorrt-rtx":
+        os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = "1"
+    try:
+        version = importlib.import_module("polygraphy").__version__
+    except ModuleNotFoundError as missing:
+        if missing.name != "polygraphy":
+            raise
+        raise Absent("Polygraphy is not installed") from None
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) >= (0, 48) and not hasattr(library.trt, "TensorIOMode"):
+        raise Absent("Polygraphy {} needs TensorRT 8.5 or newer".format(version))
+    backend = importlib.import_module("polygraphy.backend.trt")
+    if not hasattr(backend, "EngineBytesFromNetwork"):
+        raise Absent("Polygraphy {} is too old to hand over a serialized engine".format(version))
+    # TensorRT keeps the first logger that it is given.
+    vars(importlib.import_module("polygraphy.backend.trt.util"))["TRT_LOGGER"] = library.logger
+    importlib.import_module("polygraphy.logger").G_LOGGER.colors = False
+    return backend
+
+
+@contextlib.contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except importlib.import_module("polygraphy.exception").PolygraphyException as error:
+        raise Rejected(" ".join(str(error).split())) from None

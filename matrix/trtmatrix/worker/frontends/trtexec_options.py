@@ -1,0 +1,126 @@
+"""Writes trtexec's command lines. An unknown option is an error there, so its own help says which it takes."""
+
+import re
+from typing import Any, Dict, List, Optional, Sequence
+
+from .. import building
+from ..job import Absent, Job
+from ..library import Library, waits_to_be_asked
+from . import program
+
+
+class Options:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        is_rtx = library.product == "tensorrt-rtx"
+        self.path = program.find("tensorrt_rtx" if is_rtx else "trtexec", "TRTEXEC")
+        self._help = program.ask(self.path, "--help")
+        self._known = set(re.findall(r"^ +(--\w+)", self._help, re.MULTILINE))
+        #: RTX is numbered 1.x, and its program comes from the source of 10 and 11.
+        self.release = (10,) if is_rtx else library.release
+        self.version = ".".join(map(str, library.release))
+        if not is_rtx:
+            self._check_release()
+
+    def has(self, option: str) -> bool:
+        return option in self._known
+
+    def to_build(self, job: Job, ranges: Dict[str, building.InputRange]) -> List[str]:
+        words = ["--onnx=" + building.model_path(self._library, job), "--saveEngine=" + job.engine]
+        words.append("--skipInference" if self.has("--skipInference") else "--buildOnly")
+        for index, option in enumerate(("--minShapes", "--optShapes", "--maxShapes")):
+            words += self._listing(option, {name: _sizes(each.bounds[index]) for name, each in ranges.items()})
+        if self.release < (8,):
+            words.append("--verbose")  # Nothing else there tells where parsing ends.
+        return self._shared(job) + words + self._precision(job) + self._settings(job.settings)
+
+    def to_run(self, job: Job, shapes: Dict[str, Sequence[int]], files: Dict[str, str]) -> List[str]:
+        words = ["--loadEngine=" + job.engine, "--iterations=1", "--warmUp=0", "--duration=0"]
+        words += self._listing("--shapes", {name: _sizes(sizes) for name, sizes in shapes.items()})
+        words += self._listing("--loadInputs", files)
+        # From 11 on, trtexec copies nothing to or from the GPU unless told to.
+        return self._shared(job) + words + self._if_known("--includeDataTransfers")
+
+    def _check_release(self) -> None:
+        """Another release's trtexec would have its results filed under this one."""
+        found = re.search(r"\[TensorRT v(\d+)\]", self._help)  # from 8.0 on
+        major, minor, patch = self._library.release
+        wanted = str(major * (10000 if major >= 10 else 1000) + minor * 100 + patch) if major >= 8 else None
+        if (found and found.group(1)) != wanted:
+            theirs = "TensorRT v" + found.group(1) if found else "a TensorRT older than 8"
+            raise Absent("{} belongs to {}, and the library here is {}".format(self.path, theirs, self.version))
+
+    def _shared(self, job: Job) -> List[str]:
+        words = [self.path, "--explicitBatch"] if self.release < (8, 4) else [self.path]
+        for path in self._library.plugins:
+            option = "--dynamicPlugins" if waits_to_be_asked(path) else "--staticPlugins"
+            words.append("{}={}".format(option if self.has(option) else "--plugins", path))
+        return words + ([self._needed("--versionCompatible")] if job.settings.get("version_compatible") else [])
+
+    def _precision(self, job: Job) -> List[str]:
+        words = [] if job.precision == "tf32" else self._if_known("--noTF32")
+        if self._library.strongly_typed:
+            words += self._if_known("--stronglyTyped")
+        flag = building.precision_flag(self._library, job.precision)
+        if flag is not None:
+            words.append(self._needed("--" + flag.lower()))
+        if flag == "FP16":
+            words += self._if_known("--profilingVerbosity=detailed")  # for `precision_built`
+        return words
+
+    def _settings(self, settings: Dict[str, Any]) -> List[str]:
+        words = []
+        if not self.has("--memPoolSize"):
+            words.append("--workspace={}".format(settings.get("workspace_mib", building.LEGACY_WORKSPACE_MIB)))
+        elif "workspace_mib" in settings:  # A bare number is MiB in every release. "MiB" itself is bytes in some.
+            words.append("--memPoolSize=workspace:{}".format(settings["workspace_mib"]))
+        if "optimization_level" in settings:
+            words.append(self._needed("--builderOptimizationLevel={}".format(settings["optimization_level"])))
+        sources = {
+            name: on
+            for name, on in settings.get("tactic_sources", {}).items()
+            if building.member(self._library.trt, "TacticSource", name, required=on) is not None
+        }
+        features = {self._feature(name): on for name, on in settings.get("preview_features", {}).items()}
+        for option, switches in (("--tacticSources=", sources), ("--preview=", features)):
+            if switches:
+                words.append(self._needed(option + ",".join("-+"[on] + name for name, on in switches.items())))
+        return words
+
+    def _feature(self, name: str) -> str:
+        """Return trtexec's spelling of a preview feature: in camel case, and with or without the release's number."""
+        building.member(self._library.trt, "PreviewFeature", name)
+        letters = re.sub(r"[^A-Z]", "", name)
+        found = re.search(r'"({}\d*)"'.format(letters), self._help, re.IGNORECASE)
+        if found is None:
+            raise Absent("this trtexec cannot switch the preview feature " + name)
+        return found.group(1)
+
+    def _listing(self, option: str, values: Dict[str, str]) -> List[str]:
+        problem = unspeakable(list(values))
+        if problem:
+            raise Absent(problem)
+        # The oldest releases end a name at its first colon, and some later ones take no quotes.
+        quote = {name: "'" if ":" in name and self.release < (7, 1) else "" for name in values}
+        items = ["{0}{1}{0}:{2}".format(quote[name], name, value) for name, value in values.items()]
+        return [option + "=" + ",".join(items)] if items else []
+
+    def _if_known(self, word: str) -> List[str]:
+        return [word] if self.has(word.partition("=")[0]) else []
+
+    def _needed(self, word: str) -> str:
+        if not self._if_known(word):
+            raise Absent("this trtexec has no " + word.partition("=")[0])
+        return word
+
+
+def unspeakable(names: List[str]) -> Optional[str]:
+    """Say why, if one of these inputs cannot be named on the command line."""
+    for name in names:
+        if "," in name or "'" in name:
+            return "trtexec cannot be given an input named {!r}".format(name)
+    return None
+
+
+def _sizes(sizes: Sequence[int]) -> str:
+    return "x".join(map(str, sizes))

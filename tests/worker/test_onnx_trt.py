@@ -1,0 +1,60 @@
+"""onnx2trt and onnx_tensorrt.backend."""
+
+import numpy as np
+import pytest
+
+import standin
+from standin import Fault
+from worker.driving import Target
+from worker.routes import BATCHES, DYNAMIC, NEG, X
+
+
+@pytest.fixture(scope="module", params=["onnx2trt", "onnx-tensorrt"])
+def started(request, tmp_path_factory):
+    with Target(
+        standin.make(tmp_path_factory.mktemp("trt"), "7.2.3.4", tools=[request.param]), request.param
+    ) as target:
+        yield target
+
+
+@pytest.fixture
+def target(started):
+    standin.set_faults(started.python, {})
+    return started
+
+
+def test_right_and_wrong_numbers_come_through(target):
+    np.testing.assert_array_equal(target.run(NEG, X).output("y"), -X["x"])
+    standin.set_faults(target.python, {"Neg": "wrong"})
+    assert target.run(NEG, X).output("y")[1] == 3
+
+
+@pytest.mark.parametrize("stage", ["parse", "build"])
+def test_a_refusal_has_its_stage_and_cause(target, stage):
+    standin.set_faults(target.python, {"Neg": Fault("reject", stage, message="no such luck")})
+    cell = target.run(NEG, X)
+    assert cell.reply["rejected"]
+    assert (cell.exchange.stage, cell.cause) == (stage, "no such luck")
+
+
+def test_dynamic_shapes_are_run_or_absent_and_never_a_failure(target):
+    cell = target.run(DYNAMIC, *BATCHES)
+    if target.frontend == "onnx2trt":
+        assert "no way to give the range" in cell.reply["absent"]
+    else:
+        assert [each["y"].shape for each in cell.outputs] == [(2, 2), (5, 2), (1, 2)]
+
+
+@pytest.mark.parametrize(
+    "change", [{"precision": "int8"}, {"precision": "tf32"}, {"settings": {"optimization_level": 1}}]
+)
+def test_what_it_has_no_switch_for_is_absent(target, change):
+    assert " has no s" in target.run(NEG, X, **change).reply["absent"]
+
+
+def test_onnx2trt_builds_without_tf32_and_passes_a_crash_on(tmp_path):
+    python = standin.make(tmp_path, "8.2.5.1", {"Neg": "segfault"}, tools=["onnx2trt"])
+    with Target(python, "onnx2trt") as target:
+        exchange = target.run(NEG, X).exchange
+    assert (exchange.signal, exchange.stage) == ("SIGSEGV", "build")
+    assert standin.events(python)[0]["tf32_override"] == "0"

@@ -1,0 +1,49 @@
+"""The real Polygraphy: on the real TensorRT-RTX as far as a host without a GPU gets, and on the stand-in beyond."""
+
+import pytest
+
+import standin
+from worker.driving import Target, graph, installed, site_packages
+from worker.routes import BATCHES, DYNAMIC, NEG, Route, X
+
+POLYGRAPHY = "polygraphy==0.53.6"
+
+
+@pytest.fixture(scope="module")
+def packages():
+    return [site_packages(installed(POLYGRAPHY))]
+
+
+class TestOnTheStandIn(Route):
+    @pytest.fixture(scope="class", params=["8.5.3.1", "11.0.0.114"])
+    def target(self, request, tmp_path_factory, packages):
+        python = standin.make(tmp_path_factory.mktemp("trt"), request.param, packages=packages)
+        with Target(python, "polygraphy") as target:
+            yield target
+
+
+def test_it_is_absent_on_a_release_that_it_has_dropped(tmp_path, packages):
+    with Target(standin.make(tmp_path, "8.4.1.5", packages=packages), "polygraphy") as target:
+        assert target.identity["absent"] == "Polygraphy 0.53.6 needs TensorRT 8.5 or newer"
+
+
+class TestOnRtx:
+    @pytest.fixture(scope="class", params=["python", "polygraphy"])
+    def target(self, request):
+        with Target(installed("tensorrt-rtx-cu13==1.7.1.116", POLYGRAPHY, "numpy"), request.param) as target:
+            yield target
+
+    def test_static_and_dynamic_models_are_built(self, target):
+        for model, samples in ((NEG, [X]), (DYNAMIC, BATCHES)):
+            engine = target.worker.scratch / "model.engine"
+            engine.unlink(missing_ok=True)
+            cell = target.run(model, *samples, run=False, settings={"optimization_level": 0})
+            assert (cell.exchange.stage, cell.reply) == ("build", {"precision_built": "fp32", "sound": True})
+            assert engine.stat().st_size > 1000
+
+    def test_a_refusal_has_its_cause(self, target):
+        model = graph("g (float[4] x) => (float[4] y) { y = custom.Mine(x) }")
+        cell = target.run(model, X, run=False)
+        assert cell.exchange.stage == "parse"
+        assert cell.reply["rejected"]
+        assert "plugin" in cell.cause.lower()

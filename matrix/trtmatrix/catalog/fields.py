@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
 
 from trtmatrix.errors import suggest
 from trtmatrix.versions import check_range
+
+_NUMBERS = (int, float, int | None, float | None)
 
 
 class Entry(BaseModel):
@@ -19,10 +22,22 @@ class Entry(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _name_the_nearest_key(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key '{key}'. {suggest(key, cls.model_fields)}")
+        if isinstance(data, dict):
+            if unknown := [cls._describe_unknown(key, data[key]) for key in data if key not in cls.model_fields]:
+                raise ValueError(" Also, ".join(unknown))
+            for key, value in data.items():
+                # pydantic would read true as 1, and nan passes no check of a range.
+                if isinstance(value, bool) and cls.model_fields[key].annotation in _NUMBERS:
+                    raise ValueError(f"'{key}' should be a number")
+                if isinstance(value, WrittenFloat) and not math.isfinite(value):
+                    raise ValueError(f"'{key}' should be a finite number")
         return data
+
+    @classmethod
+    def _describe_unknown(cls, key: str, value: object) -> str:
+        if isinstance(value, dict) and key[:1].isdecimal():  # [targets.trt-8.6] is the table "6" in "trt-8".
+            return f"unknown key '{key}'. A name with a dot in it needs quotes, as in [targets.\"trt-8.6\"]."
+        return f"unknown key '{key}'. {suggest(key, cls.model_fields)}"
 
 
 class WrittenFloat(float):
@@ -45,7 +60,7 @@ def _as_written(value: object) -> object:
 def _check_pattern(text: str) -> str:
     try:
         re.compile(text)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"not a regular expression ({error}); put a backslash before ( ) [ ] * + ?") from None
     return text
 
@@ -56,14 +71,14 @@ def _check_link(text: str) -> str:
     return text
 
 
-def _check_name(text: str) -> str:
+def check_name(text: str) -> str:
     if not re.fullmatch(r"\w[\w.+-]*", text):
         raise ValueError(f"'{text}' is not a valid name; use letters, digits, '.', '_', '+' and '-'")
     return text
 
 
-VersionText = Annotated[str, BeforeValidator(_as_written)]
-VersionRange = Annotated[str, BeforeValidator(_as_written), AfterValidator(check_range)]
+VersionText = Annotated[str, BeforeValidator(_as_written), WithJsonSchema({"type": ["string", "number"]})]
+VersionRange = Annotated[VersionText, AfterValidator(check_range)]
 Pattern = Annotated[str, AfterValidator(_check_pattern)]
 Link = Annotated[str, AfterValidator(_check_link)]
-Name = Annotated[str, AfterValidator(_check_name)]
+Name = Annotated[str, AfterValidator(check_name)]

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from trtmatrix import __version__
-from trtmatrix.cli import clean, cluster, diff, doctor, export, listing, merge, report, run
+from trtmatrix.cli import clean, cluster, diff, doctor, export, listing, merge, new, record, report, run, schema
 from trtmatrix.errors import HostError, InputError, StoppedError
 from trtmatrix.vocabulary import ExitCode
 
@@ -24,6 +24,8 @@ for command in (run.run, export.export, report.report, diff.diff, merge.merge, c
     app.command()(command)
 app.command("list")(listing.list_entries)
 app.command()(doctor.doctor)
+for command in (new.new, record.record, schema.schema):
+    app.command()(command)
 app.add_typer(cluster.app, name="cluster")
 
 

@@ -1,0 +1,1 @@
+"""For people who write cases: templates, recording of failures, JSON Schemas and the pytest plugin."""

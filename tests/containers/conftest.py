@@ -1,6 +1,8 @@
-from contextlib import ExitStack, closing
+import shutil
+from contextlib import ExitStack, closing, suppress
 
 import pytest
+from docker.errors import APIError
 
 from containers import layers
 from containers.engine import PrivateEngine
@@ -36,8 +38,15 @@ def engine(private_engine, no_other_docker, monkeypatch):
     private_engine.start()
     left = private_engine.containers()
     for container in left:
-        private_engine.api.remove_container(container, force=True)
+        with suppress(APIError):
+            private_engine.api.remove_container(container, force=True)
     assert not left, "the test left containers behind"
+
+
+@pytest.fixture
+def no_gpu_runtime():
+    if shutil.which("nvidia-container-runtime-hook"):
+        pytest.skip("this host has the NVIDIA Container Toolkit, which any engine on it finds")
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 
 import docker
-import pytest
 from docker.errors import DockerException
+
+from support.project import lacking
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
 
@@ -18,12 +19,8 @@ AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
 def find_program(name):
     found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
     if found is None:
-        cannot_test(f"{name} is not installed; on Debian: apt-get install docker.io docker-registry")
+        lacking(f"{name} (Debian has it in docker.io or docker-registry)")
     return found
-
-
-def cannot_test(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def wait_until(condition, what, seconds=60):
@@ -42,7 +39,7 @@ class PrivateEngine:
     def __init__(self):
         self._dockerd_path, containerd = find_program("dockerd"), find_program("containerd")
         if AS_ROOT and (not shutil.which("sudo") or subprocess.run([*AS_ROOT, "true"], capture_output=True).returncode):
-            cannot_test("a Docker engine needs root, or sudo without a password")
+            lacking("Root, or sudo without a password, which a Docker engine needs,")
         self.folder = Path(tempfile.mkdtemp(prefix="dockerd-"))  # A socket's path must be short.
         self.address = f"unix://{self.folder}/docker.sock"
         self._dockerd = None
@@ -62,11 +59,14 @@ class PrivateEngine:
             f"--state={self.folder}/state",
         )
 
-    def start(self):
+    def start(self, programs=None):
+        """Start it unless it runs. It looks in the folder `programs` before PATH."""
         if self._dockerd is not None:
             return
         wait_until((self.folder / "containerd.sock").exists, "containerd")
         self._dockerd = self._spawn(
+            "env",
+            f"PATH={f'{programs}:' if programs else ''}{os.environ['PATH']}:/usr/sbin:/sbin",
             self._dockerd_path,
             f"--config-file={self.folder}/daemon.json",
             f"--host={self.address}",
@@ -109,7 +109,7 @@ class PrivateEngine:
 
     def _connect(self):
         if self._dockerd.poll() is not None:
-            cannot_test(f"dockerd cannot run here: {(self.folder / 'log').read_text()[-1000:]}")
+            lacking(f"A dockerd that runs (it said: {(self.folder / 'log').read_text()[-1000:]})")
         try:
             return docker.APIClient(self.address, version="auto")
         except DockerException:

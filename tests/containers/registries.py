@@ -1,5 +1,6 @@
 """A real registry on loopback, and a gateway in front of it that can act as NGC's does, or as a bad network."""
 
+import base64
 import hashlib
 import json
 import platform
@@ -85,6 +86,12 @@ class Registry:
 class Published(NamedTuple):
     reference: str
     digest: str
+
+
+def store_login(folder, host):
+    """Write what `docker login` would, into the folder that DOCKER_CONFIG names."""
+    login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+    (folder / "config.json").write_text(json.dumps({"auths": {host: {"auth": login}}}))
 
 
 def describe(kind, data):

@@ -1,11 +1,9 @@
-import base64
-import json
 import threading
 
 import pytest
 
 from containers.engine import wait_until
-from containers.registries import PASSWORD, USER
+from containers.registries import store_login
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.docker import pulling, troubles
 from trtmatrix.environments.docker.registry import login_for
@@ -80,8 +78,7 @@ def test_an_image_that_the_user_had_is_never_removed(prepare, tiny_image, engine
 
 
 def test_what_docker_login_stored_is_used(prepare, tiny_image, registry, locked_registry, tmp_path):
-    login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
-    (tmp_path / "config.json").write_text(json.dumps({"auths": {locked_registry.host: {"auth": login}}}))
+    store_login(tmp_path, locked_registry.host)
     assert (
         prepare(tiny_image.reference.replace(registry.host, locked_registry.host)).image_digest() == tiny_image.digest
     )

@@ -1,6 +1,5 @@
 """Each kind of trouble, met on a real engine, has its own message and cure."""
 
-import shutil
 import signal
 import threading
 
@@ -45,9 +44,7 @@ def test_an_image_for_another_processor_is_unavailable(prepare, registry):
     assert isinstance(error, UnavailableError) and "this host's processor" in error.message
 
 
-def test_a_missing_gpu_runtime(start):
-    if shutil.which("nvidia-container-runtime-hook"):
-        pytest.skip("this host has a GPU runtime")
+def test_a_missing_gpu_runtime(start, no_gpu_runtime):
     error = trouble(start, gpu=GPU)
     assert "no GPU runtime" in error.message
     assert "NVIDIA Container Toolkit" in error.advice

@@ -87,7 +87,7 @@ _TROUBLES = (
         LOGIN_ADVICE,
     ),
     _Trouble(
-        r"manifest unknown|name unknown|manifest for \S+ not found|failed to resolve reference .*: not found",
+        r"(manifest|name)[ _]unknown|manifest for \S+ not found|failed to resolve reference .*: not found",
         "the registry has no such image",
         "Check the name and the tag. `trtmatrix list targets` shows the known ones.",
     ),

@@ -1,9 +1,13 @@
 """The Python API of each generation, through the real worker."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 import standin
+from support.project import lacking
+from trtmatrix.environments.venv import find_python
 from worker.driving import Target, graph, installed
 from worker.routes import NEG, Route, X
 
@@ -46,7 +50,8 @@ class TestEachGeneration(ThroughThePythonApi):
         params=[*((version, "python") for version in standin.GENERATIONS), ("8.5.3.1", "python-bindings")],
         ids=" ".join,
     )
-    def target(self, request, tmp_path_factory):
+    @classmethod
+    def target(cls, request, tmp_path_factory):
         version, frontend = request.param
         with Target(standin.make(tmp_path_factory.mktemp("trt"), version), frontend) as target:
             yield target
@@ -56,15 +61,16 @@ class TestUnderPython36(ThroughThePythonApi):
     """The Python of the TensorRT 6 and 7 images, with their locale, in which it takes all text for ASCII."""
 
     @pytest.fixture(scope="class")
-    def target(self, tmp_path_factory, python36):
+    @classmethod
+    def target(cls, tmp_path_factory, python36):
         python = standin.make(tmp_path_factory.mktemp("trt"), "7.2.3.4", python=python36)
         with Target(python, env={"LC_ALL": "C"}) as target:
             assert target.identity["versions"]["python"].startswith("3.6.")
             yield target
 
-    def test_text_beyond_ascii(self, target, misbehave):
-        misbehave({"Neg": standin.Fault("reject", "build", message="größe")})
-        assert target.run(NEG, X).exchange.stage == "build"
+    def test_names_beyond_ascii(self, target):
+        model = graph('g (float[4] x) => (float[4] "größe") { "größe" = Neg(x) }')
+        assert target.run(model, X).output("größe")[1] == 2
 
     @pytest.mark.parametrize("frontend", ["trtexec", "onnx2trt", "polygraphy", "onnx-tensorrt"])
     def test_every_front_end_can_be_imported(self, target, frontend):
@@ -74,6 +80,8 @@ class TestUnderPython36(ThroughThePythonApi):
 
 @pytest.fixture(scope="module")
 def python36():
+    if find_python("3.6") == "3.6" and not shutil.which("python3.6"):
+        lacking("Python 3.6")
     return installed("onnxruntime==1.10.0", "onnx==1.11.0", "numpy==1.19.5", "protobuf==3.19.6", python="3.6").python
 
 

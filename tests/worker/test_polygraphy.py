@@ -16,7 +16,8 @@ def packages():
 
 class TestOnTheStandIn(Route):
     @pytest.fixture(scope="class", params=["8.5.3.1", "11.0.0.114"])
-    def target(self, request, tmp_path_factory, packages):
+    @classmethod
+    def target(cls, request, tmp_path_factory, packages):
         python = standin.make(tmp_path_factory.mktemp("trt"), request.param, packages=packages)
         with Target(python, "polygraphy") as target:
             yield target
@@ -29,7 +30,8 @@ def test_it_is_absent_on_a_release_that_it_has_dropped(tmp_path, packages):
 
 class TestOnRtx:
     @pytest.fixture(scope="class", params=["python", "polygraphy"])
-    def target(self, request):
+    @classmethod
+    def target(cls, request):
         with Target(installed("tensorrt-rtx-cu13==1.7.1.116", POLYGRAPHY, "numpy"), request.param) as target:
             yield target
 

@@ -31,7 +31,8 @@ class TestEachGeneration(Route):
             for version in (*standin.GENERATIONS, "8.6.1.6")
         ],
     )
-    def target(self, request, tmp_path_factory):
+    @classmethod
+    def target(cls, request, tmp_path_factory):
         with start(tmp_path_factory.mktemp("trt"), request.param) as target:
             yield target
 

@@ -43,7 +43,7 @@ class Polygraphy(PythonApi):
                 runner = _backend(self.library).TrtRunner(self._execution.engine)
                 runner.activate()
                 self._runner = runner
-            # The last sample's arrays live on meanwhile: a shape tensor is only set anew if its address changes.
+            # Made while the last sample's still live: Polygraphy sets a shape tensor only if its address is new.
             self._arrays = {name: to_array(tensor).copy() for name, tensor in feeds.items()}
             outputs = self._runner.infer(self._arrays)
         return {name: from_array(values) for name, values in outputs.items()}

@@ -23,7 +23,6 @@ NetworkDefinitionCreationFlag = enumeration(
     "NetworkDefinitionCreationFlag",
     EXPLICIT_BATCH=_WEAK,
     STRONGLY_TYPED=within((9,)),
-    PREFER_JIT_PYTHON_PLUGINS=within((11,)),
 )
 BuilderFlag = enumeration(
     "BuilderFlag",

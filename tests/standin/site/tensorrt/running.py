@@ -144,8 +144,7 @@ class IExecutionContext(Bound):
         tensor = self._graph.tensors[name]
         if tensor.is_shape_tensor and faults.driver.standinIsOnDevice(ctypes.c_void_p(address), ctypes.c_size_t(1)):
             ctypes.string_at(8)  # The host reads a shape tensor, and cannot read the GPU's memory.
-        is_read = tensor.is_shape_tensor and tensor.is_input
-        return not is_read or self._set_values(name, self._read(tensor).ravel().tolist())
+        return True
 
     @_by_name
     def set_output_allocator(self, name, allocator):
@@ -155,7 +154,8 @@ class IExecutionContext(Bound):
 
     @_by_name
     def execute_async_v3(self, stream_handle):
-        return self._execute()
+        given = [tensor for tensor in self._graph.inputs if tensor.is_shape_tensor and tensor.name in self._addresses]
+        return all(self._set_values(each.name, self._read(each).ravel().tolist()) for each in given) and self._execute()
 
     def _set_shape(self, name, shape):
         if not is_within(tuple(shape), self._plan["shapes"].get(name, [self._graph.tensors[name].shape] * 3)):

@@ -8,7 +8,24 @@ from typing import Annotated
 import typer
 
 from trtmatrix import __version__
-from trtmatrix.cli import clean, cluster, diff, doctor, export, listing, merge, new, record, report, run, schema
+from trtmatrix.cli import (
+    bisect,
+    check,
+    clean,
+    cluster,
+    diff,
+    doctor,
+    export,
+    listing,
+    merge,
+    new,
+    record,
+    reduce,
+    report,
+    repro,
+    run,
+    schema,
+)
 from trtmatrix.errors import HostError, InputError, StoppedError
 from trtmatrix.vocabulary import ExitCode
 
@@ -20,7 +37,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (run.run, export.export, report.report, diff.diff, merge.merge, clean.clean):
+for command in (run.run, check.check, bisect.bisect, reduce.reduce, repro.repro):
+    app.command()(command)
+for command in (export.export, report.report, diff.diff, merge.merge, clean.clean):
     app.command()(command)
 app.command("list")(listing.list_entries)
 app.command()(doctor.doctor)

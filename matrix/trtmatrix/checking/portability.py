@@ -1,0 +1,82 @@
+"""Builds an engine on each target, and loads and runs it on each of the others."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from trtmatrix.catalog.entries import Target
+from trtmatrix.checking.probing import Prober
+from trtmatrix.errors import StoppedError
+from trtmatrix.exporting.export import Export
+from trtmatrix.running.bench import Order
+from trtmatrix.store.records import Attempt
+from trtmatrix.vocabulary import Outcome, Stage
+
+
+@dataclass
+class Grid:
+    case: str
+    version_compatible: bool
+    columns: list[str]
+    #: By the column that built the engine and the one that loaded it. A pair is absent if there was no engine, or
+    #: the run was stopped first.
+    verdicts: dict[tuple[str, str], Attempt] = field(default_factory=dict)
+
+
+def is_refusal(verdict: Attempt) -> bool:
+    """A runtime may turn down another release's engine. It may not crash on it, or run it wrongly."""
+    return verdict.outcome is Outcome.FAIL and verdict.stage is Stage.LOAD and not verdict.silent
+
+
+def portability(export: Export, targets: Sequence[Target], prober: Prober) -> list[Grid]:
+    """Return the grid for plain engines, and that for version-compatible ones."""
+    grids = [Grid(export.label.case, flag, [target.column for target in targets]) for flag in (False, True)]
+    with suppress(StoppedError):
+        for grid in grids:
+            _fill(grid, _with_compatibility(export, grid.version_compatible), targets, prober)
+    return grids
+
+
+def _fill(grid: Grid, export: Export, targets: Sequence[Target], prober: Prober) -> None:
+    with tempfile.TemporaryDirectory(prefix="trtmatrix-") as folder:
+        engines = {target.column: Path(folder, f"{number}.plan") for number, target in enumerate(targets)}
+
+        def build(target: Target) -> None:
+            verdict = _verdict(prober, export, target, Order(save_engine=engines[target.column]))
+            grid.verdicts[target.column, target.column] = verdict
+            if not verdict.cleared(Stage.BUILD):
+                engines[target.column].unlink(missing_ok=True)
+
+        def load_others(target: Target) -> None:
+            for builder, engine in engines.items():
+                if builder != target.column and engine.exists():
+                    grid.verdicts[builder, target.column] = _load(prober, export, target, engine)
+
+        prober.each(build, targets)
+        prober.each(load_others, targets)
+
+
+def _load(prober: Prober, export: Export, target: Target, engine: Path) -> Attempt:
+    observed = prober.column(target).observed
+    if observed is not None and observed.limit:
+        return Attempt(outcome=Outcome.SKIPPED, message=f"not loaded: {observed.limit}")
+    attempt = partial(_verdict, prober, export, target)
+    verdict = attempt(Order(load_engine=engine, confirm=False))
+    needs_confirming = verdict.outcome.is_failure and not is_refusal(verdict)
+    return attempt(Order(load_engine=engine)) if needs_confirming else verdict
+
+
+def _verdict(prober: Prober, export: Export, target: Target, order: Order) -> Attempt:
+    result = prober.run(export, target, order)
+    return result.target_verdict or result.verdict
+
+
+def _with_compatibility(export: Export, flag: bool) -> Export:
+    settings = export.workload.settings.model_copy(update={"version_compatible": flag})
+    workload = export.workload.model_copy(update={"settings": settings})
+    return replace(export, manifest=export.manifest.model_copy(update={"workload": workload}))

@@ -1,0 +1,122 @@
+"""``trtmatrix check``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trtmatrix.cli import model_options as given
+from trtmatrix.cli import options
+from trtmatrix.vocabulary import ExitCode, Outcome, Stage
+
+if TYPE_CHECKING:
+    from trtmatrix.checking.portability import Grid
+    from trtmatrix.running.matrix import Summary
+
+
+def check(
+    models: Annotated[list[Path] | None, typer.Argument(metavar="MODEL.onnx...", show_default=False)] = None,
+    target: options.Targets = None,
+    shapes: given.Shapes = None,
+    min_shapes: given.MinShapes = None,
+    opt_shapes: given.OptShapes = None,
+    max_shapes: given.MaxShapes = None,
+    inputs: given.Inputs = None,
+    trtexec: given.Trtexec = None,
+    precision: given.PrecisionName = None,
+    rtol: given.Tolerance = None,
+    timeout: given.Timeout = None,
+    frontend: options.Frontends = None,
+    setting: options.BuilderSettings = None,
+    plugins: options.Plugins = None,
+    memory: options.Memory = None,
+    portability: Annotated[
+        bool, typer.Option("--portability", help="Also load each target's engine on each of the others.")
+    ] = False,
+    jobs: options.Jobs = None,
+    fresh: options.Fresh = False,
+    time_budget: options.TimeBudget = None,
+    require: options.Require = Stage.COMPARE,
+    out: options.Out = Path("trtmatrix-private"),
+    json: options.JsonFile = None,
+) -> None:
+    """Say which releases run your own ONNX files rightly, and why the others do not."""
+    from contextlib import suppress
+
+    from trtmatrix.catalog.catalog import load_catalog
+    from trtmatrix.catalog.corpus import load_corpus
+    from trtmatrix.checking.known import known_cases
+    from trtmatrix.checking.portability import portability as fill_grids
+    from trtmatrix.checking.probing import Prober
+    from trtmatrix.cli import closing, documents, findings, subjects
+    from trtmatrix.cli.session import open_session
+    from trtmatrix.errors import StoppedError
+    from trtmatrix.report.site import write_site
+    from trtmatrix.running.matrix import Plan, run_matrix
+    from trtmatrix.store.privacy import PRIVATE_PROFILE, admit
+    from trtmatrix.store.store import Store
+
+    asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
+    catalog, console = load_catalog(), closing.open_console()
+    closing.print_problems(catalog.problems.values())
+    recipes = asked.recipes(models or (), console)
+    targets = subjects.find_targets(catalog, target, frontend, setting, plugins, asked, console)
+    plan = Plan(recipes, targets, require=require or Stage.COMPARE, reuse=not fresh, profile=PRIVATE_PROFILE)
+    store = Store(out)
+    admit(store, [PRIVATE_PROFILE])
+
+    grids: list[Grid] = []
+    with open_session(catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:
+        benches = session.local_benches()
+        summary = run_matrix(plan, benches, session.studio, store, session.progress.advance)
+        prober = Prober(benches[0], session.studio)
+        with suppress(StoppedError):
+            for export in map(prober.export, recipes if portability and not summary.undone else ()):
+                grids += fill_grids(export, targets, prober) if export.manifest.workload else []
+        is_cut_short = portability and session.studio.control.stopped
+
+    cases = {name: case.file for name, case in load_corpus().cases.items()}
+    operators = {recipe.label.case: recipe.operators for recipe in recipes}
+    for name in operators:
+        if results := [result for result in summary.results if result.case == name]:
+            findings.print_findings(console, results, operators[name], cases)
+    for grid in grids:
+        findings.print_grid(console, grid)
+    closing.print_troubles(console, summary.results)
+    closing.print_limits(console, summary)
+    if is_cut_short:
+        closing.say(console, "Stopped before every engine was tried on every target.", "yellow")
+    try:
+        if json:
+            cells = [
+                documents.plain_cell(result)
+                | {"known_cases": [each._asdict() for each in known_cases(result, operators[result.case], cases)]}
+                for result in summary.results
+            ]
+            pairs = [pair for grid in grids for pair in documents.grid_as_json(grid)]
+            documents.write_document(json, cells, not_honoured=asked.pasted.refused, portability=pairs)
+    finally:
+        closing.say(console, f"Private report: {write_site(store, {}).resolve()}")
+    raise typer.Exit(ExitCode.USAGE if catalog.problems else _exit_code(summary, grids, is_cut_short))
+
+
+def _exit_code(summary: Summary, grids: Sequence[Grid], is_cut_short: bool) -> ExitCode:
+    from trtmatrix.checking.portability import is_refusal
+
+    verdicts = [(pair, verdict) for grid in grids for pair, verdict in grid.verdicts.items()]
+    carried = [verdict for (builder, loader), verdict in verdicts if builder != loader and not is_refusal(verdict)]
+    if summary.exit_code is ExitCode.UNEXPECTED or any(verdict.outcome.is_failure for verdict in carried):
+        return ExitCode.UNEXPECTED
+    # A model that no target was given, or that was only built on a host that could run it, is not checked.
+    needed = min(summary.plan.require, Stage.RUN, key=lambda stage: stage.order)
+    verdicts_reached = [(result.case, result.target_verdict) for result in summary.results]
+    checked = {case for case, verdict in verdicts_reached if verdict and verdict.cleared(needed)}
+    has_error = any(verdict.outcome is Outcome.ERROR for _, verdict in verdicts)
+    return (
+        ExitCode.INCOMPLETE
+        if is_cut_short or has_error or len(checked) < len(summary.plan.recipes)
+        else summary.exit_code
+    )

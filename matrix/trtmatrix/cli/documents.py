@@ -1,0 +1,61 @@
+"""The JSON of check and bisect: the usual cells, and what the command found out beside them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from trtmatrix.analysis.expectations import judge
+from trtmatrix.checking.portability import Grid
+from trtmatrix.errors import InputError
+from trtmatrix.files import write_atomically
+from trtmatrix.outputs.document import cell_as_json
+from trtmatrix.store.records import FORMAT, Result
+from trtmatrix.triage.history import History, Step
+
+
+def write_document(path: Path, cells: Sequence[dict[str, Any]], **sections: Any) -> None:
+    try:
+        write_atomically(path, json.dumps({"format": FORMAT, "cells": cells, **sections}, indent=1) + "\n")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def plain_cell(result: Result) -> dict[str, Any]:
+    """Return a cell that is held against no expectation."""
+    return cell_as_json(result, judge(result, ()))
+
+
+def grid_as_json(grid: Grid) -> list[dict[str, Any]]:
+    return [
+        {"case": grid.case, "version_compatible": grid.version_compatible, "built_on": builder, "loaded_on": loader}
+        | grid.verdicts[builder, loader].model_dump(mode="json", include={"outcome", "stage", "message", "error"})
+        for builder in grid.columns
+        for loader in grid.columns
+        if (builder, loader) in grid.verdicts
+    ]
+
+
+def history_as_json(history: History) -> dict[str, Any]:
+    broke, fixed = (next((turn for turn in history.turns if turn.kind == kind), None) for kind in ("broke", "fixed"))
+    return {
+        "product": history.product,
+        "held": history.held or None,
+        "last_good": broke and broke.before.name,
+        "first_bad": broke and broke.after.name,
+        "last_bad": fixed and fixed.before.name,
+        "first_fixed": fixed and fixed.after.name,
+        "monotonic": history.is_monotonic,
+        "changes": [
+            {"kind": turn.kind, "before": _step(turn.before), "after": _step(turn.after), "between": turn.between}
+            for turn in history.turns
+        ],
+        "not_tried": [name for position, name in enumerate(history.names) if position not in history.steps],
+        "summary": " ".join(history.sentences),
+    }
+
+
+def _step(step: Step) -> dict[str, Any]:
+    return {"name": step.name, "version": step.version, "outcome": step.verdict.outcome, "stage": step.verdict.stage}

@@ -1,0 +1,105 @@
+"""What `trtmatrix check` prints: a few lines for each model, and the grids of engines across releases."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from trtmatrix.analysis.causes import cause
+from trtmatrix.catalog.case import CaseFile
+from trtmatrix.checking.known import known_cases
+from trtmatrix.checking.portability import Grid, is_refusal
+from trtmatrix.cli.closing import say
+from trtmatrix.cli.words import STYLES, short_verdict
+from trtmatrix.outputs.cells import one_line
+from trtmatrix.store.records import Attempt, ExportFacts, Result
+from trtmatrix.vocabulary import Outcome
+
+_KNOWN_CASES_SHOWN = 3
+_HEADINGS = {
+    Outcome.PASS: "runs rightly",
+    Outcome.BUILT: "builds, numbers not checked",
+    Outcome.RAN: "runs, numbers not checked",
+}
+
+
+def print_findings(
+    console: Console, results: Sequence[Result], operators: Collection[str], cases: Mapping[str, CaseFile]
+) -> None:
+    """Print the results of one model, with the targets that ended alike together."""
+    facts = next((result.export for result in results if result.export), None)
+    opset = f"opset {facts.opset}, " if facts and facts.opset else ""
+    say(console, f"{results[0].case} ({opset}{results[0].precision})", "bold")
+    print_choices(console, facts)
+    groups: defaultdict[object, list[Result]] = defaultdict(list)
+    for result in results:
+        if (verdict := result.verdict).outcome.is_finding:
+            groups[cause(verdict), verdict.operator, verdict.unsupported].append(result)
+    several_gpus = len({result.gpu for result in results}) > 1
+    for members in sorted(groups.values(), key=lambda each: each[0].outcome.is_failure):
+        verdict = members[-1].verdict
+        names = ", ".join(_name(result, several_gpus) for result in members)
+        heading = Text(_HEADINGS.get(verdict.outcome) or short_verdict(verdict), STYLES[verdict.outcome])
+        console.print(Text.assemble("  ", heading, ": ", one_line(names, 5000)), soft_wrap=True)
+        if verdict.outcome.is_failure:
+            print_failure(console, verdict)
+            _print_known_cases(console, members[-1], operators, cases)
+
+
+def print_choices(console: Console, facts: ExportFacts | None) -> None:
+    """Say which sizes were chosen, and why there is no reference if there is none."""
+    for note in facts.verdict.notes if facts else ():
+        say(console, f"  {note}")
+    if facts and facts.verdict.outcome is Outcome.RAN:
+        say(console, f"  There is no reference for its numbers: {facts.verdict.message}", "yellow")
+
+
+def print_failure(console: Console, failure: Attempt) -> None:
+    place = [f"node '{failure.node}'"] * bool(failure.node) + [f"operator {failure.operator}"] * bool(failure.operator)
+    unsupported = f"unsupported operators: {', '.join(failure.unsupported)}" if failure.unsupported else ""
+    for line in filter(None, (", ".join(place), failure.message, unsupported, *failure.notes)):
+        console.print(Text(f"      {one_line(line, 1000)}"), soft_wrap=True)
+
+
+def print_grid(console: Console, grid: Grid) -> None:
+    say(console, f"{grid.case}: {'version-compatible' if grid.version_compatible else 'plain'} engines", "bold")
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("built on / loaded on", *grid.columns):
+        table.add_column(Text(one_line(heading)), overflow="fold")
+    for builder in grid.columns:
+        table.add_row(Text(one_line(builder)), *(_grid_cell(grid, builder, loader) for loader in grid.columns))
+    console.print(table)
+    reasons = {cause(each) if each.outcome.is_failure else each.message: each for each in grid.verdicts.values()}
+    for verdict in reasons.values():
+        if not verdict.outcome.is_success:
+            say(console, f"  {'refused' if is_refusal(verdict) else short_verdict(verdict)}: {verdict.message}")
+
+
+def _grid_cell(grid: Grid, builder: str, loader: str) -> Text:
+    verdict = grid.verdicts.get((builder, loader))
+    if verdict is None:
+        return Text("-", "dim")
+    if builder != loader and is_refusal(verdict):
+        return Text("refused", "yellow")
+    return Text(short_verdict(verdict), STYLES[verdict.outcome])
+
+
+def _name(result: Result, with_gpu: bool) -> str:
+    remarks = [result.observed.version, result.gpu if with_gpu else "", "flaky" if result.flaky else ""]
+    return f"{result.column} ({', '.join(filter(None, remarks))})"
+
+
+def _print_known_cases(
+    console: Console, result: Result, operators: Collection[str], cases: Mapping[str, CaseFile]
+) -> None:
+    for known in known_cases(result, operators, cases)[:_KNOWN_CASES_SHOWN]:
+        say(console, f"      {'known' if known.same_message else 'perhaps the known'} case {known.case}: {known.title}")
+        for variant, description in known.workarounds.items():
+            say(console, f"        workaround ({known.case}/{variant}): {description}")
+        if known.link:
+            say(console, f"        {known.link}", "dim")

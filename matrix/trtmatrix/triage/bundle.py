@@ -1,0 +1,111 @@
+"""Writes a folder that shows one failure without trtmatrix."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trtmatrix.catalog.catalog import Catalog
+from trtmatrix.catalog.entries import Target
+from trtmatrix.checking.saving import save_model, save_samples
+from trtmatrix.comparing.arrays import Arrays, is_exact, to_tensor, widened, write_arrays
+from trtmatrix.comparing.tolerance import scales, tolerance_for
+from trtmatrix.errors import InputError
+from trtmatrix.exporting import graphs
+from trtmatrix.exporting.cache import ExportCache
+from trtmatrix.exporting.export import FP16_MODEL, MODEL, TENSORS, Export, Workload
+from trtmatrix.files import PACKAGE
+from trtmatrix.running.attempt import job_for
+from trtmatrix.store.records import Result
+from trtmatrix.triage import lines
+from trtmatrix.triage.issue import issue_text
+
+_SCRIPT, _JOB = "repro.py", "job.json"
+#: The parts of the worker that talk to the controller or to torch.
+_NOT_NEEDED = ("__pycache__", "boot.py", "exporter.py", "modelfile.py", "weights.py", "draw.py")
+_STAGES_TIMED = 4
+
+
+def check_destination(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder. Remove it, or choose another --output.")
+
+
+def write_bundle(
+    folder: Path, export: Export, target: Target, failed: Result, results: Sequence[Result], catalog: Catalog
+) -> None:
+    """Write the folder whole or not at all. `failed` is the target's result, and `results` are those of all targets."""
+    check_destination(folder)
+    with ExportCache(folder.absolute().parent).draft() as draft:
+        job = job_for(target, export)
+        _write_models(draft, job)
+        _write_job(draft, export, target, failed, job, catalog)
+        shutil.copyfile(PACKAGE / "triage" / "script.py", draft / _SCRIPT)
+        shutil.copytree(PACKAGE / "worker", draft / "runner", ignore=shutil.ignore_patterns(*_NOT_NEEDED))
+        for plugin in target.plugins:
+            if Path(plugin).is_file():
+                shutil.copy(plugin, draft)
+        samples = list(export.inputs())
+        save_samples(samples, draft / "inputs")
+        files = _write_raw_inputs(draft, samples[0] if samples else {}, lines.narrows_integers(failed.observed))
+        commands = lines.commands(export, target, failed.observed, job["settings"], files, catalog)
+        (draft / "ISSUE.md").write_text(issue_text(export, failed, results, commands), encoding="utf-8")
+        draft.rename(folder)
+
+
+def _write_models(folder: Path, job: dict[str, Any]) -> None:
+    """Copy the models, and change the job to name the copies."""
+    for key, name in (("model", MODEL), ("fp16_model", FP16_MODEL)):
+        if job[key]:
+            source = Path(job[key])
+            save_model(graphs.load_graph(source), source.parent, folder / name)
+            job[key] = name
+
+
+def _write_job(
+    folder: Path, export: Export, target: Target, failed: Result, job: dict[str, Any], catalog: Catalog
+) -> None:
+    workload = export.workload
+    shutil.copyfile(export.folder / TENSORS, folder / TENSORS)
+    with (folder / TENSORS).open("ab") as stream:
+        allowed = [write_arrays(stream, _margins(outputs, workload)) for outputs in export.expected()]
+    spec = {
+        "product": failed.observed.product,
+        "frontend": target.frontend,
+        "stage": (failed.target_verdict or failed.verdict).stage,
+        "plugins": [Path(path).name if Path(path).is_file() else path for path in target.plugins],
+        "seconds": _STAGES_TIMED * workload.timeout + 60,
+        "job": job | {"tensors": TENSORS},
+        "expected": workload.expected,
+        "allowed": allowed,
+        "in_any_order": [name for group in workload.compare.sets for name in group],
+        "signs_of_host_trouble": [sign.pattern for sign in (*target.signs, *catalog.signs)],
+    }
+    (folder / _JOB).write_text(json.dumps(spec, indent=1) + "\n", encoding="utf-8")
+
+
+def _margins(outputs: Arrays, workload: Workload) -> Arrays:
+    """Return how far each element may lie from its reference, so that the script needs no rules of its own."""
+    tolerance, margins = tolerance_for(workload.compared_as, workload.compare), {}
+    for name, values in outputs.items():
+        rtol = max(tolerance.rtol, float(np.finfo(np.float32).tiny))
+        margin = np.zeros(values.shape) if is_exact(values) else rtol * scales(widened(values), tolerance)
+        if counter := workload.compare.counts.get(name):
+            margin[np.arange(values.shape[1]) >= outputs[counter].reshape(-1, 1)] = np.inf
+        margins[name] = np.asarray(margin, np.float32)
+    return margins
+
+
+def _write_raw_inputs(folder: Path, sample: Arrays, narrow: bool) -> dict[str, str]:
+    """Write the first sample as trtexec reads it: bare values, in the type that the engine takes."""
+    files = {name: f"input-{number}.bin" for number, name in enumerate(sample, 1)}
+    for name, values in sample.items():
+        if values.dtype == np.float64 or (narrow and values.dtype == np.int64):
+            values = values.astype(np.float32 if values.dtype == np.float64 else np.int32)
+        (folder / files[name]).write_bytes(to_tensor(values).data)
+    return files

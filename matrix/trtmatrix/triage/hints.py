@@ -1,0 +1,42 @@
+"""Guesses, from what a failure says, which nodes it is about. A wrong guess costs one build."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from trtmatrix.store.records import Attempt
+from trtmatrix.triage.anatomy import Anatomy
+from trtmatrix.triage.shrinking import Nodes
+
+_MOST_TRIED_ALONE = 8
+
+
+def hints(anatomy: Anatomy, failure: Attempt) -> Iterator[Nodes]:
+    """Yield pieces worth trying, the smallest and likeliest first."""
+    nodes = list(enumerate(anatomy.nodes))
+    if failure.silent:
+        yield anatomy.ancestors(name for name in anatomy.outputs if f"'{name}'" in failure.message)
+        return
+    # A fused layer is named after its first and last node, as in {ForeignNode[a...b]}.
+    words = {failure.node, *re.split(r"\.\.\.|[\s\[\]{}()'\",+]+", failure.node or "")} - {"", None}
+    named = tuple(position for position, node in nodes if not words.isdisjoint((node.name, *node.output)))
+    if named:
+        yield named
+        yield anatomy.around(named)
+        yield anatomy.around(tuple(range(named[0], named[-1] + 1)))
+    operators = {failure.operator} if failure.operator else _operators_alluded_to(anatomy, failure.message)
+    suspects = tuple(position for position, node in nodes if node.op_type in operators)
+    if len(suspects) <= _MOST_TRIED_ALONE:
+        yield from ((position,) for position in suspects)
+    yield suspects
+    yield anatomy.around(suspects)
+
+
+def _operators_alluded_to(anatomy: Anatomy, message: str) -> set[str]:
+    """A crash names no node, but its last error may name a layer: `addPoolingNd` points at AveragePool."""
+    return {
+        operator
+        for operator in {node.op_type for node in anatomy.nodes}
+        if any(word in message for word in re.findall(r"[A-Z][a-z]{3,}", operator))
+    }

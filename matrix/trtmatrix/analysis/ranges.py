@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 from trtmatrix.analysis.causes import cause
@@ -38,14 +40,9 @@ class Point(NamedTuple):
     version: str
     verdict: Attempt
     result: Result
-
-    @property
-    def trigger_absent(self) -> bool:
-        return self.verdict.outcome.is_success and self.result.trigger_absent
-
-    @property
-    def finding(self) -> tuple[object, ...]:
-        return *cause(self.verdict), self.trigger_absent
+    #: Equal for two points that gave the same answer.
+    finding: tuple[object, ...]
+    trigger_absent: bool
 
 
 class Span(NamedTuple):
@@ -67,6 +64,26 @@ class Span(NamedTuple):
         first, last = short_version(self.points[0].version), short_version(self.last.version)
         return first if first == last else f"{first} to {last}"
 
+
+class Clause(NamedTuple):
+    """Spans in a row that gave the same answer, with untested releases between them."""
+
+    spans: list[Span]
+
+    @property
+    def last(self) -> Point:
+        return self.spans[-1].last
+
+    @property
+    def versions(self) -> list[str]:
+        return [version for span in self.spans for version in span.versions]
+
+    @property
+    def extent(self) -> str:
+        """Such as ``8.5.1, 8.5.3 to 8.6.0 and 10.3.0``."""
+        *earlier, last = (span.extent for span in self.spans)
+        return f"{', '.join(earlier)} and {last}" if earlier else last
+
     @property
     def predicate(self) -> str:
         """Such as ``fails at parse``."""
@@ -87,14 +104,19 @@ class Range(NamedTuple):
     spans: list[Span]
 
     @property
+    def clauses(self) -> list[Clause]:
+        return [Clause(list(spans)) for _, spans in groupby(self.spans, key=lambda span: span.last.finding)]
+
+    @property
     def sentence(self) -> str:
-        return ", ".join(f"{span.predicate} on {span.extent}" for span in self.spans)
+        return "; ".join(f"{clause.predicate} on {clause.extent}" for clause in self.clauses)
 
     @property
     def findings(self) -> frozenset[tuple[object, ...]]:
         return frozenset((point.version, point.finding) for span in self.spans for point in span.points)
 
 
+@cache
 def short_version(version: str) -> str:
     """Drop the build number, as release notes do."""
     return ".".join(map(str, release(version)[:3])) or version
@@ -115,30 +137,30 @@ def ranges(results: Iterable[Result], known: Releases) -> list[Range]:
     """Return the ranges of one case, from the newest result of each of its cells."""
     series: dict[tuple[Conditions, str | None], list[Point]] = defaultdict(list)
     for result in results:
-        for conditions, exporter, point in _points(result):
-            if point.verdict.outcome.is_finding and release(point.version):
-                series[conditions, exporter].append(point)
+        for conditions, exporter, version, verdict in _sides(result):
+            if verdict.outcome.is_finding and release(version):
+                absent = result.trigger_absent and verdict.outcome.is_success
+                series[conditions, exporter].append(Point(version, verdict, result, (*cause(verdict), absent), absent))
     merged: dict[tuple[object, ...], Range] = {}
     for (conditions, exporter), points in series.items():
-        found = Range(conditions, [], _spans(points, known.get(conditions.product, ())))
+        found = Range(conditions, [], _spans(points, frozenset(known.get(conditions.product, ()))))
         same = merged.setdefault((conditions, exporter is None, found.findings), found)
         if exporter:
             same.exporters.append(exporter)
     return list(merged.values())
 
 
-def _points(result: Result) -> Iterator[tuple[Conditions, str | None, Point]]:
+def _sides(result: Result) -> Iterator[tuple[Conditions, str | None, str, Attempt]]:
     export, product = result.export, result.observed.product
     form = result.variant, result.precision, result.opset
     if export and result.exporter:
-        point = Point(export.versions.get("torch", ""), export.verdict, result)
-        yield Conditions("torch", *form, mode=export.mode), None, point
+        yield Conditions("torch", *form, mode=export.mode), None, export.versions.get("torch", ""), export.verdict
     if product and (verdict := result.target_verdict):
         conditions = Conditions(product, *form, None, result.frontend, describe_settings(result.settings), result.gpu)
-        yield conditions, result.exporter, Point(result.observed.version, verdict, result)
+        yield conditions, result.exporter, result.observed.version, verdict
 
 
-def _spans(points: list[Point], known: Collection[Release]) -> list[Span]:
+def _spans(points: list[Point], known: frozenset[Release]) -> list[Span]:
     spans: list[Span] = []
     distinct = {(point.version, point.finding): point for point in points}
     for point in sorted(distinct.values(), key=lambda each: (release(each.version), each.verdict.date)):
@@ -150,7 +172,8 @@ def _spans(points: list[Point], known: Collection[Release]) -> list[Span]:
     return spans
 
 
-def _are_neighbours(older: str, newer: str, known: Collection[Release]) -> bool:
+@lru_cache(maxsize=4096)
+def _are_neighbours(older: str, newer: str, known: frozenset[Release]) -> bool:
     """Say whether no release lies between two, by the list of known ones and by their own numbers."""
     low, high = _triple(release(older)), _triple(release(newer))
     if low[0] != high[0] or any(low < _triple(each) < high for each in known):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import StrEnum
-from itertools import combinations
 
-from trtmatrix.analysis.latency import is_slower, latency_of
+from trtmatrix.analysis.latency import MIN_SHARE, is_slower, latency_of
 from trtmatrix.store.records import Attempt, CellId, Latency, Result
 from trtmatrix.vocabulary import Outcome, Stage
 
@@ -50,12 +50,14 @@ def slower_columns(results: Iterable[Result]) -> dict[CellId, list[str]]:
         if latency := latency_of(result):
             cell = result.cell
             timed[cell._replace(column="")].append((latency, cell))
-    found: dict[CellId, list[str]] = defaultdict(list)
+    found: dict[CellId, list[str]] = {}
     for cells in timed.values():
         cells.sort(key=lambda each: each[0].median)
-        for (old, cell), (new, other) in combinations(cells, 2):
-            if is_slower(old, new):
-                found[cell].append(other.column)
+        medians = [latency.median for latency, _ in cells]
+        for old, cell in cells:
+            candidates = cells[bisect_left(medians, old.median * (1 + MIN_SHARE)) :]  # Most pairs need no closer look.
+            if slower := [other.column for new, other in candidates if is_slower(old, new)]:
+                found[cell] = slower
     return found
 
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from trtmatrix.analysis.ranges import Range, Span
+from trtmatrix.analysis.ranges import Clause, Range
 from trtmatrix.analysis.upgrade import Shift, workaround_shifts
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.report.columns import Column
 from trtmatrix.report.grid import Entry
 from trtmatrix.report.looks import Look, look_of
-from trtmatrix.report.matrices import by_variant, export_look, newest_exports
+from trtmatrix.report.matrices import export_look, newest_exports
 from trtmatrix.report.plots import plots
 from trtmatrix.report.reasons import reasons
 from trtmatrix.report.snapshot import HISTORY, Cell, Snapshot
@@ -26,7 +26,7 @@ class Story(NamedTuple):
     product: str
     conditions: str
     sentence: str
-    spans: list[tuple[Span, Look, str]]
+    clauses: list[tuple[Clause, Look, str]]
 
 
 class Line(NamedTuple):
@@ -63,10 +63,10 @@ _REMEDIES = {
 
 
 def case_page(
-    name: str, cells: Sequence[Cell], found: Sequence[Range], columns: Sequence[Column], snapshot: Snapshot
+    name: str, variants: Mapping[str, list[Cell]], found: Sequence[Range], columns: Sequence[Column], snapshot: Snapshot
 ) -> dict[str, Any]:
     file = snapshot.files.get(name)
-    variants = by_variant(cells, file)
+    cells = [cell for members in variants.values() for cell in members]
     used = {cell.key.column for cell in cells}
     columns = [column for column in columns if column.key in used]
     views = []
@@ -105,7 +105,7 @@ def _stories(found: list[Range], snapshot: Snapshot) -> list[Story]:
             product_name(each.conditions.product),
             _conditions(each),
             each.sentence,
-            [_span(span, each, snapshot) for span in each.spans],
+            [_clause(clause, each, snapshot) for clause in each.clauses],
         )
         for each in ordered
     ]
@@ -123,10 +123,10 @@ def _conditions(found: Range) -> str:
     return " · ".join(filter(None, words))
 
 
-def _span(span: Span, found: Range, snapshot: Snapshot) -> tuple[Span, Look, str]:
+def _clause(clause: Clause, found: Range, snapshot: Snapshot) -> tuple[Clause, Look, str]:
     side = "exporter" if found.conditions.product == "torch" else "target"
-    look = look_of(span.last.verdict, absent=span.last.trigger_absent)
-    return span, look, f"{snapshot.cell_of(span.last.result).href}&side={side}"
+    look = look_of(clause.last.verdict, absent=clause.last.trigger_absent)
+    return clause, look, f"{snapshot.cell_of(clause.last.result).href}&side={side}"
 
 
 def _remedies(own: list[Cell], workaround: list[Cell], snapshot: Snapshot) -> list[Remedy]:
@@ -150,7 +150,7 @@ def _remedies(own: list[Cell], workaround: list[Cell], snapshot: Snapshot) -> li
 
 
 def _lines(cells: list[Cell], file: CaseFile | None) -> list[Line]:
-    exports = {
+    exports: dict[tuple[object, ...], Entry] = {
         (cell.key.exporter, cell.key.opset, cell.key.precision): Entry(
             export_look(cell.result, file), (), day(cell.result.export.verdict.date), f"{cell.id}&side=exporter"
         )

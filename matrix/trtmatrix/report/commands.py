@@ -6,6 +6,7 @@ import glob
 import json
 import shlex
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from trtmatrix.logs import printable
@@ -25,8 +26,12 @@ def rerun_command(result: Result, *, is_users: bool = False) -> str:
         ("--frontend", None if result.frontend == "python" else result.frontend),
         *(("--setting", setting) for setting in _settings(result.settings)),
     ]
-    words = [word for option, value in options if value for word in (option, value)]
-    return printable(shlex.join(["trtmatrix", "run", *words, "--fresh"]))
+    return f"trtmatrix run {' '.join(_option(name, value) for name, value in options if value)} --fresh"
+
+
+@lru_cache(maxsize=1024)
+def _option(name: str, value: str) -> str:
+    return f"{name} {shlex.quote(printable(value))}"
 
 
 def _settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

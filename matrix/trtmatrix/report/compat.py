@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from trtmatrix.analysis.operators import Answer, Level, Place, Support
 from trtmatrix.analysis.ranges import Range
@@ -105,9 +105,14 @@ def write_compat(
         updated=max((run.started for run in snapshot.runs), default=None),
         cases={name: _case(name, snapshot.files.get(name), found) for name, found in ranges.items()},
         operators={name: [_operator(*each) for each in places.items()] for name, places in operators.items()},
-        cells=[cell_row(c.result, c.judgement.status) for c in snapshot.cells.values() if c.result.suite is None],
+        cells=[],
     )
-    (folder / "compat.json").write_bytes(Compat.__pydantic_serializer__.to_json(document))
+    rows = (cell_row(cell.result, cell.judgement.status) for cell in snapshot.cells.values() if not cell.result.suite)
+    serializer = TypeAdapter(CellRow).serializer
+    with (folder / "compat.json").open("wb") as stream:  # The cells are too many to hold at once.
+        stream.write(document.model_dump_json().encode().removesuffix(b"]}"))
+        stream.writelines(b"%s\n%s" % (b"," if at else b"", serializer.to_json(row)) for at, row in enumerate(rows))
+        stream.write(b"]}\n")
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Compat.model_json_schema()}
     (folder / "compat.schema.json").write_text(json.dumps(schema, indent=1), encoding="utf-8")
 

@@ -13,7 +13,7 @@ from trtmatrix.report.looks import NOT_RUN, TAGS, Look
 from trtmatrix.report.wording import natural
 
 #: Cells on one page. Beyond that, a browser takes too long over the layout.
-PAGE_CELLS = 2400
+PAGE_CELLS = 1600
 
 
 class Entry(NamedTuple):
@@ -23,10 +23,6 @@ class Entry(NamedTuple):
     date: str
     #: Goes after the grid's `link`.
     ref: str
-
-    @property
-    def hint(self) -> str:
-        return " · ".join(filter(None, (*self.facets, self.date)))
 
 
 class Facet(NamedTuple):
@@ -70,6 +66,8 @@ class Grid:
     columns: Sequence[Column]
     rows: Sequence[Row]
     meanings: Mapping[str, tuple[str, str]]
+    #: The exporters behind the cells that each track shows until a choice is made.
+    sources: Mapping[Track, str] = field(default_factory=dict)
 
     @property
     def page_rows(self) -> int:
@@ -83,9 +81,10 @@ class Grid:
         return [self.rows[at : at + self.page_rows] for at in range(0, max(len(self.rows), 1), self.page_rows)]
 
     def slots(self, row: Row) -> Iterator[Slot]:
+        can_vary = self.can_vary
         for column in self.columns:
             entries = row.entries.get(column.key, ())
-            varies = self.can_vary and {True, False} <= {entry.look.failed for entry in entries}
+            varies = can_vary and len(entries) > 1 and {True, False} <= {entry.look.failed for entry in entries}
             yield Slot(entries[0] if entries else None, varies)
 
     def choices(self) -> list[tuple[Facet, list[str]]]:
@@ -142,6 +141,11 @@ class Numbering(dict[Any, int]):
     def __missing__(self, value: Hashable) -> int:
         self[value] = len(self)
         return self[value]
+
+
+def across(entries: Mapping[str, Entry], columns: Sequence[Column]) -> list[Slot]:
+    """Lay out a row that has at most one entry in each column."""
+    return [Slot(entries.get(column.key), varies=False) for column in columns]
 
 
 def tracks(columns: Sequence[Column]) -> list[tuple[Track, list[Column]]]:

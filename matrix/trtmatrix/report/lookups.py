@@ -18,7 +18,7 @@ from trtmatrix.report.operators import operator_href
 from trtmatrix.report.output import Output
 from trtmatrix.report.reasons import failures
 from trtmatrix.report.snapshot import Cell, Snapshot
-from trtmatrix.report.wording import gpu_name, natural, product_name
+from trtmatrix.report.wording import gpu_name, natural, product_name, range_name
 from trtmatrix.store.records import Attempt
 
 
@@ -81,18 +81,17 @@ def write_search_data(output: Output, snapshot: Snapshot) -> None:
         }
         for (words, look), sample in samples.items()
     ]
-    shown = {key.case for key in snapshot.cells}
     reported = [
         {
             "pattern": each.message,
             "title": file.title,
             "href": case_href(name),
-            "where": f"{product_name(each.product)} {each.versions}".strip(),
+            "where": f"{product_name(each.product)} {range_name(each.versions)}",
             "evidence": each.evidence,
         }
         for name, file in snapshot.files.items()
         for each in file.expect
-        if each.message and name in shown
+        if each.message
     ]
     output.data("errors", {"errors": errors, "reported": reported})
 
@@ -103,7 +102,7 @@ def _by_name(item: tuple[str, str]) -> Any:
 
 def _words(failure: Attempt) -> str:
     """Return what a pasted text is matched against. A shell reports a signal by its description, not its name."""
-    if failure.signal in signal.Signals.__members__:
+    if failure.signal and failure.signal in signal.Signals.__members__:
         return f"{failure.signal}\n{signal.strsignal(signal.Signals[failure.signal])}"
     return signature(failure.message, failure.node if failure.node != failure.operator else None)
 

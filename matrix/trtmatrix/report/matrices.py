@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
 from trtmatrix.analysis.sides import judge_exporter
 from trtmatrix.catalog.case import CaseFile
-from trtmatrix.report.columns import exporter_columns, target_columns
+from trtmatrix.report.columns import Column, Track, exporter_columns, target_columns
 from trtmatrix.report.grid import Entry, Facet, Grid, Row
 from trtmatrix.report.looks import MEANINGS, Look, look_of
 from trtmatrix.report.output import file_name
@@ -18,10 +18,11 @@ from trtmatrix.store.records import Result
 from trtmatrix.versions import release
 from trtmatrix.vocabulary import DEFAULT_VARIANT
 
-Cases = Mapping[str, Sequence[Cell]]
+#: The cells of each variant of each case, the most fitting first.
+Cases = Mapping[str, Mapping[str, list[Cell]]]
 Entries = dict[str, list[Entry]]
 
-_EXPORTER = Facet("exporter", "Exporter", "Newest run")
+_EXPORTER = Facet("exporter", "Exporter", "Newest tested")
 _OPSET = Facet("opset", "Opset", "The case's own")
 _GPU = Facet("gpu", "GPU", "Any")
 _PRECISION = Facet("precision", "Precision", "Any")
@@ -39,13 +40,30 @@ def case_href(name: str) -> str:
 
 
 def target_grid(cases: Cases, files: Mapping[str, CaseFile]) -> Grid:
-    columns = target_columns(cell for cells in cases.values() for cell in cells)
+    columns = target_columns(_cells(cases))
     rows = list(_rows(cases, files, _target_entries))
-    return Grid("matrix", "row", _LINK, (_EXPORTER, _OPSET, _GPU, _PRECISION), columns, rows, MEANINGS)
+    facets = _EXPORTER, _OPSET, _GPU, _PRECISION
+    return Grid("matrix", "row", _LINK, facets, columns, rows, MEANINGS, _sources(rows, columns))
+
+
+def _cells(cases: Cases) -> Iterator[Cell]:
+    return (cell for variants in cases.values() for cells in variants.values() for cell in cells)
+
+
+def _sources(rows: Sequence[Row], columns: Sequence[Column]) -> dict[Track, str]:
+    track_of = {column.key: column.track for column in columns}
+    used: dict[Track, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        for column, entries in row.entries.items():
+            if exporter := entries[0].facets[0]:
+                used[track_of[column]][exporter] += 1
+    return {
+        track: names.most_common(1)[0][0] + (" and others" if len(names) > 1 else "") for track, names in used.items()
+    }
 
 
 def exporter_grid(cases: Cases, files: Mapping[str, CaseFile]) -> Grid:
-    columns = exporter_columns(cell for cells in cases.values() for cell in cells)
+    columns = exporter_columns(_cells(cases))
     rows = list(_rows(cases, files, _exporter_entries))
     return Grid("exporters", "row", _LINK, (_OPSET, _PRECISION), columns, rows, _EXPORT_MEANINGS)
 
@@ -90,9 +108,9 @@ def _fitness(result: Result, own_opset: int | None) -> tuple[object, ...]:
 def _rows(
     cases: Cases, files: Mapping[str, CaseFile], entries_of: Callable[[list[Cell], CaseFile | None], Entries]
 ) -> Iterator[Row]:
-    for name, cells in cases.items():
+    for name, variants in cases.items():
         file = files.get(name)
-        for variant, members in by_variant(cells, file).items():
+        for variant, members in variants.items():
             row = Row(name, file.title if file else name, case_href(name), entries=entries_of(members, file))
             row.keywords = " ".join(file.triggers) if file else ""
             if variant != DEFAULT_VARIANT:

@@ -12,7 +12,7 @@ from trtmatrix.analysis.changes import Change, Kind, group_by_cause
 from trtmatrix.analysis.expectations import Status
 from trtmatrix.report.looks import Look, look_of
 from trtmatrix.report.snapshot import Cell, Snapshot
-from trtmatrix.report.wording import day
+from trtmatrix.report.wording import day, natural
 from trtmatrix.store.records import RunHeader
 from trtmatrix.vocabulary import Outcome
 
@@ -53,6 +53,8 @@ class Item(NamedTuple):
     message: str
     total: int
     cases: list[str]
+    #: The targets or exporters.
+    places: list[str]
     lines: list[Line]
 
 
@@ -116,6 +118,7 @@ def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[Item]:
             group.failure.message if group.failure else "",
             len(group.changes),
             list(dict.fromkeys(change.after.title for change in group.changes)),
+            sorted({_side_name(change) for change in group.changes}, key=natural),
             [_line(change, snapshot.cell_of(change.after)) for change in group.changes[:_LISTED]],
         )
         for group in group_by_cause(distinct.values())
@@ -123,13 +126,17 @@ def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[Item]:
     return sorted(items, key=lambda item: list(KINDS).index(item.kind))
 
 
+def _side_name(change: Change) -> str:
+    return (change.after.exporter if change.side == "exporter" else None) or change.after.target
+
+
 def _line(change: Change, cell: Cell) -> Line:
     result, href = change.after, f"{cell.href}&side={change.side}"
-    place = result.exporter or "" if change.side == "exporter" else _place(cell)
+    place = _side_name(change) if change.side == "exporter" else _place(cell)
     old_href = f"{href}&result=before" if change.before is cell.before else None
     remark = change.transition.replace("->", "→") if change.kind in (Kind.SLOWER, Kind.FLAKY) else ""
     new = look_of(change.new, absent=result.trigger_absent)
-    return Line(cell, place, change.old and look_of(change.old), new, old_href, href, remark)
+    return Line(cell, place, look_of(change.old) if change.old else None, new, old_href, href, remark)
 
 
 def _notices(cells: list[Cell], changed: set[object]) -> list[Item]:
@@ -146,6 +153,7 @@ def _notices(cells: list[Cell], changed: set[object]) -> list[Item]:
             members[0].result.message if kind == "error" else "",
             len(members),
             list(dict.fromkeys(cell.result.title for cell in members)),
+            sorted({cell.result.target for cell in members}, key=natural),
             [Line(cell, _place(cell), None, cell.look, None, cell.href) for cell in members[:_LISTED]],
         )
         for (kind, _), members in sorted(groups.items(), key=lambda group: (group[0][0] == "error", -len(group[1])))

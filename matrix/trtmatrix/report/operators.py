@@ -102,9 +102,8 @@ def _look(support: Support, *, with_types: bool = False) -> Look:
     level, counts = support.level, support.counts
     tone = "built-partial" if level is Level.PARTIAL and not counts[Answer.PASS] else _TONES[level]
     word = "Runs" if level is Level.UNCHECKED and not counts[Answer.BUILT] else _MEANINGS[tone][0]
-    note = f"{counts[Answer.WRONG] if level is Level.WRONG else support.working} of {support.tested}"
-    if level is Level.UNSUPPORTED:
-        note = f"{support.tested} failed"
+    note = f"in {counts[Answer.WRONG]}" if level is Level.WRONG else f"{support.working}"
+    note += f" of {support.tested}"
     names = [type_name(name) for name in support.working_types] if with_types else []
     extra = " ".join(names[:_TYPES_SHOWN]) + (f" +{len(names) - _TYPES_SHOWN}" if len(names) > _TYPES_SHOWN else "")
     failed = None if level is Level.UNTESTED else level not in (Level.SUPPORTED, Level.UNCHECKED)

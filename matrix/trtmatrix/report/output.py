@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,10 @@ class Output:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        self.templates.filters.update(filters)
+        self.templates.filters.update(filters, face=cache(self._face))
+
+    def _face(self, look: object, varies: bool) -> object:
+        return vars(self.templates.get_template("parts.html").module)["face"](look, varies)
 
     def page(self, path: str, template: str, **values: Any) -> None:
         text = self.templates.get_template(template).render(root="../" * path.count("/"), path=path, **values)

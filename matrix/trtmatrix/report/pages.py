@@ -19,10 +19,10 @@ from trtmatrix.report.cases import case_page
 from trtmatrix.report.columns import Column, target_columns
 from trtmatrix.report.compat import write_compat
 from trtmatrix.report.details import write_details
-from trtmatrix.report.grid import Grid, tracks
+from trtmatrix.report.grid import Grid, across, tracks
 from trtmatrix.report.logbook import Logbook
 from trtmatrix.report.lookups import write_search_data, write_upgrade_data
-from trtmatrix.report.matrices import case_href, exporter_grid, target_grid
+from trtmatrix.report.matrices import by_variant, case_href, exporter_grid, target_grid
 from trtmatrix.report.news import KINDS, gather_news
 from trtmatrix.report.operators import operator_grid, operator_href, operator_page
 from trtmatrix.report.output import Output, short_hash
@@ -38,7 +38,9 @@ _FILTERS: dict[str, Any] = {
     "link_name": wording.link_name,
     "range_name": wording.range_name,
     "limits": wording.limits,
+    "hint": wording.hint,
     "tracks": tracks,
+    "across": across,
 }
 
 
@@ -60,7 +62,8 @@ def _write_views(output: Output, snapshot: Snapshot, catalogued: Releases) -> No
     cells = snapshot.cells.values()
     cases, columns = snapshot.by_case(), target_columns(cells)
     support = operator_support(cell.result for cell in cells)
-    matrix, exporters = target_grid(cases, snapshot.files), exporter_grid(cases, snapshot.files)
+    variants = {name: by_variant(members, snapshot.files.get(name)) for name, members in cases.items()}
+    matrix, exporters = target_grid(variants, snapshot.files), exporter_grid(variants, snapshot.files)
     operators = operator_grid(support, target_columns(cell for cell in cells if cell.result.suite))
     output.templates.globals.update(
         version=__version__,
@@ -84,8 +87,8 @@ def _write_views(output: Output, snapshot: Snapshot, catalogued: Releases) -> No
     seen = releases_in(cell.result for cell in cells)
     known = {product: {*found, *catalogued.get(product, ())} for product, found in seen.items()}
     found = {name: ranges((cell.result for cell in members), known) for name, members in cases.items()}
-    for name, members in cases.items():
-        output.page(case_href(name), "case.html", **case_page(name, members, found[name], matrix.columns, snapshot))
+    for name, forms in variants.items():
+        output.page(case_href(name), "case.html", **case_page(name, forms, found[name], matrix.columns, snapshot))
     for name, places in support.items():
         output.page(operator_href(name), "operator.html", **operator_page(name, places, operators.columns, snapshot))
     write_compat(output.folder, snapshot, found, support)

@@ -73,7 +73,7 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
 
 def _catalogued_releases() -> dict[str, list[Release]]:
     catalog = load_catalog()
-    found = defaultdict(list)
+    found: dict[str, list[Release]] = defaultdict(list)
     for target in catalog.targets.values():
         found[target.product or ""].append(release(target.version))
     found["torch"] = [release(exporter.version) for exporter in catalog.exporters.values()]

@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TypeVar
 
 from trtmatrix.analysis.changes import Change, Kind, baselines, changes
@@ -14,7 +15,7 @@ from trtmatrix.catalog.case import CaseFile
 from trtmatrix.report.logbook import Logbook
 from trtmatrix.report.looks import Look, look_of
 from trtmatrix.report.output import short_hash
-from trtmatrix.store.records import Attempt, CellId, Result, RunHeader
+from trtmatrix.store.records import CellId, Result, RunHeader
 from trtmatrix.store.store import StoredRun
 
 Shared = TypeVar("Shared")
@@ -54,7 +55,8 @@ class Cell:
 @dataclass
 class Snapshot:
     runs: list[RunHeader]
-    files: dict[str, CaseFile]
+    #: Of the cases that have results.
+    files: dict[str, CaseFile] = field(default_factory=dict)
     cells: dict[CellId, Cell] = field(default_factory=dict)
     #: By run, oldest first. First findings are left out unless they are failures that nobody expected.
     changes: dict[str, list[Change]] = field(default_factory=dict)
@@ -73,13 +75,22 @@ class Snapshot:
 
 
 def take_snapshot(runs: Sequence[StoredRun], cases: Mapping[str, CaseFile], logbook: Logbook) -> Snapshot:
-    # A user's model may share its name with a case of the corpus.
-    corpus_runs = [run for run in runs if run.header.profile != "check"]
-    files = {name: file for run in corpus_runs for name, file in run.cases().items()} | dict(cases)
-    snapshot = Snapshot([run.header for run in runs], files if corpus_runs else {})
+    snapshot = Snapshot([run.header for run in runs])
     slimmer = _Slimmer(logbook)
+
+    @cache
+    def stored_files() -> dict[str, CaseFile]:
+        """Costs a second pass over the store, so it waits until a case is missing from `cases`."""
+        return {name: file for run in runs for name, file in run.cases().items()}
+
     for run in runs:
-        found = [change for result in run.results() for change in _add(snapshot, run.header, slimmer.slim(result))]
+        found = []
+        for result in run.results():
+            # A user's model has no case file, even if it shares its name with a case of the corpus.
+            is_case = run.header.profile != "check" and not result.suite
+            if is_case and (file := cases.get(result.case) or stored_files().get(result.case)):
+                snapshot.files[result.case] = file
+            found += _add(snapshot, run.header, slimmer.slim(result))
         if found:
             snapshot.changes[run.id] = found
         if len(snapshot.changes) > HISTORY:
@@ -95,7 +106,7 @@ def _add(snapshot: Snapshot, run: RunHeader, result: Result) -> list[Change]:
     look = look_of(result.verdict, status, absent=result.trigger_absent, flaky=result.flaky)
     old = snapshot.cells.get(key)
     history = (*(old.history[1 - HISTORY :] if old else ()), (sys.intern(run.started[:10]), look))
-    cell = snapshot.cells[key] = Cell(key, old.id if old else short_hash(*key), result, run, judgement, look, history)
+    cell = snapshot.cells[key] = Cell(key, old.id if old else _cell_id(key), result, run, judgement, look, history)
     is_surprise = status is Status.UNEXPECTED_FAILURE
     if old:
         cell.past = [*old.past, old.result]
@@ -110,8 +121,16 @@ def _add(snapshot: Snapshot, run: RunHeader, result: Result) -> list[Change]:
     return found
 
 
+def _cell_id(key: CellId) -> str:
+    """The first four digits are the case's, which keeps its cells in one data file."""
+    return short_hash(key.case)[:4] + short_hash(*key)[:10]
+
+
 class _Slimmer:
-    """Moves logs to the logbook, and lets results share the parts that they have in common."""
+    """Moves logs to the logbook, and lets results share the parts that they have in common.
+
+    It changes frozen records in place. They have just been read and nobody else holds them, and copies would be slow.
+    """
 
     def __init__(self, logbook: Logbook) -> None:
         self._logbook = logbook
@@ -119,19 +138,18 @@ class _Slimmer:
 
     def slim(self, result: Result) -> Result:
         export = result.export
-        if export:
-            if (verdict := self._attempt(export.verdict)) is not export.verdict:
-                export = export.model_copy(update={"verdict": verdict})
-            export = self._share((result.case, result.variant, result.opset, result.exporter), export)
-        observed = self._share((result.target, result.gpu), result.observed)
-        attempts = tuple(map(self._attempt, result.attempts))
-        return result.model_copy(update={"export": export, "observed": observed, "attempts": attempts, "key": ""})
-
-    def _attempt(self, attempt: Attempt) -> Attempt:
-        if not attempt.log and len(attempt.message) <= _MESSAGE_LIMIT:
-            return attempt
-        ticket = self._logbook.keep(attempt.log) if attempt.log else ""
-        return attempt.model_copy(update={"log": ticket, "message": attempt.message[:_MESSAGE_LIMIT]})
+        for attempt in (*result.attempts, export.verdict) if export else result.attempts:
+            ticket = attempt.log and self._logbook.keep(attempt.log)
+            vars(attempt).update(log=ticket, message=attempt.message[:_MESSAGE_LIMIT])
+            attempt.model_fields_set.clear()
+        result.model_fields_set.clear()  # These sets would be a fifth of the memory.
+        vars(result).update(
+            export=export and self._share((result.case, result.variant, result.opset, result.exporter), export),
+            observed=self._share((result.target, result.gpu), result.observed),
+            settings=self._share(result.target, result.settings),
+            key="",
+        )
+        return result
 
     def _share(self, key: object, value: Shared) -> Shared:
         seen = self._seen.get(key)

@@ -35,6 +35,11 @@ def gpu_name(gpu: str | None) -> str:
     return (re.sub(r"^(NVIDIA |Tesla |GeForce )+|[ -]\d+GB.*", "", gpu) or gpu) if gpu else "no GPU"
 
 
+@cache
+def hint(facets: tuple[str, ...], date: str) -> Markup:
+    return Markup(" · ").join(filter(None, (*facets, date)))
+
+
 def day(timestamp: str) -> str:
     return _day(timestamp[:10])
 

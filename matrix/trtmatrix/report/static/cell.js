@@ -38,12 +38,14 @@ function verdictBox(cell, result, attempt, looks) {
   const missing = result.export?.missing_triggers;
   const look = looks[attempt.look];
   const tone = missing && look.failed === false ? "absent" : look.tone;
-  const judged = exporters ? result.export.judgement : result.judgement;
+  const judged = result.judgements?.[exporters ? 0 : 1];
   const links = new Map([judged?.link, ...(look.failed ? cell.links ?? [] : [])].filter(Boolean));
   return el("div", { class: `verdict ${tone}` },
     el("h2", { class: "chip" }, headline(attempt, look, who)),
     attempt.message && el("p", { class: "message" }, attempt.message),
+    figures(attempt),
     [
+      ...(attempt.notes ?? []).map((note) => [note]),
       [EXPLANATION[attempt.outcome], attempt.advice],
       [missing && `The export has no ${missing.join(" or ")}, which carries this case's bug. So this is no evidence of a fix.`],
       [result.flaky && "Its attempts disagreed, so it is flaky."],
@@ -55,7 +57,7 @@ function verdictBox(cell, result, attempt, looks) {
 function environment(result) {
   const { observed = {}, export: exported = {} } = result;
   return [
-    facts("Target", [
+    section("Target", facts([
       ["Name", result.target],
       [result.product, observed.version],
       ["GPU", result.gpu ?? "none"],
@@ -67,8 +69,8 @@ function environment(result) {
       ["Image", observed.image],
       ["Image digest", observed.image_digest],
       ...Object.entries(observed.versions ?? {}),
-    ]),
-    facts("Model", [
+    ])),
+    section("Model", facts([
       ["Exporter", result.exporter ?? "none: it is an ONNX graph"],
       ["Mode", exported.mode],
       ["Opset", result.opset],
@@ -77,7 +79,7 @@ function environment(result) {
       ["About", exported.triggers?.join(", ")],
       ["Types", exported.types?.join(", ")],
       ...Object.entries(exported.versions ?? {}),
-    ]),
+    ])),
   ];
 }
 
@@ -98,9 +100,12 @@ function historySection(cell, looks, address) {
     cell.before && el("p", {}, el("a", { href: `${address}&result=before` }, "The result before its last change")));
 }
 
-function drawCell(page, cell, looks, query) {
+function drawCell(page, stored, { looks, shared }, query) {
   const address = `cell.html?id=${query.get("id")}`;
-  const result = (query.get("result") === "before" && cell.before) || cell.now;
+  const cell = { ...stored, ...shared[stored.about] };
+  const earlier = query.get("result") === "before" && cell.before;
+  const own = earlier || cell.now;
+  const result = { ...own, ...shared[own.place], observed: shared[own.observed], export: shared[own.export] };
   const [exported, target] = [result.export?.verdict, result.attempts?.[result.chosen]];
   const exportWentWell = !exported || looks[exported.look].failed === false;
   // Each side has its own verdict. The one that was asked for comes first, and the other follows if it matters.
@@ -121,13 +126,13 @@ function drawCell(page, cell, looks, query) {
     el("h1", {}, title),
     el("p", { class: "lead" }, [result.exporter, result.opset && `opset ${result.opset}`, result.precision,
       result.gpu ?? "no GPU", day(first.date)].filter(Boolean).join(" · ")),
-    result !== cell.now && el("p", { class: "notice" }, "This is an earlier result. ", el("a", { href: address }, "See the newest.")),
+    earlier && el("p", { class: "notice" }, "This is an earlier result. ", el("a", { href: address }, "See the newest.")),
     verdictBox(cell, result, first, looks),
     second && !exportWentWell && verdictBox(cell, result, second, looks),
     timeline(result, looks),
     exporterFirst ? logs.reverse() : logs,
-    el("div", { class: "facts" }, figures(first), environment(result)),
     commandSection(cell.command),
+    el("div", { class: "facts" }, environment(result)),
     historySection(cell, looks, address));
 }
 
@@ -135,8 +140,8 @@ function drawCell(page, cell, looks, query) {
   const page = document.querySelector("#cell");
   const query = new URLSearchParams(location.search);
   const id = query.get("id") ?? "";
-  const shard = /^[0-9a-f]{12}$/.test(id) && await load(`cells-${parseInt(id.slice(0, 6), 16) % page.dataset.shards}`);
-  if (shard && shard.cells[id]) drawCell(page, shard.cells[id], shard.looks, query);
+  const shard = /^[0-9a-f]{14}$/.test(id) && await load(`cells-${parseInt(id.slice(0, 4), 16) % page.dataset.shards}`);
+  if (shard && shard.cells[id]) drawCell(page, shard.cells[id], shard, query);
   else show(page, el("h1", {}, "No such result"), el("p", { class: "empty" },
     "This address names no result in this report. Choose one in the ", el("a", { href: "index.html" }, "matrix"), "."));
 })();

@@ -27,18 +27,17 @@ function timeline(result, looks) {
     stageItems(TARGET_STAGES, result.attempts?.[result.chosen], looks));
 }
 
-/** A titled list of the pairs that have a value. Nothing, if none has. */
-function facts(title, pairs) {
+/** A list of the pairs that have a value. Nothing, if none has. */
+function facts(pairs) {
   const rows = pairs.filter(([, value]) => value || value === 0);
-  return rows.length > 0 && section(title, el("dl", {}, rows.map(([name, value]) =>
-    el("div", {}, el("dt", {}, name), el("dd", {}, value)))));
+  return rows.length > 0 && el("dl", {}, rows.map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value))));
 }
 
 function figures(attempt) {
   const known = (value) => value != null && figure(value);
   const share = typeof attempt.error === "number" && attempt.error >= 0.01 && ` (${figure(attempt.error * 100)}%)`;
   const latency = attempt.latency;
-  return facts("Findings", [
+  return facts([
     ["Node", attempt.node],
     ["Operator", attempt.operator],
     ["Unsupported", attempt.unsupported?.join(", ")],
@@ -48,7 +47,6 @@ function figures(attempt) {
     ["Largest difference", known(attempt.max_abs)],
     ["Precision built", attempt.precision_built],
     ["Latency", latency && `${figure(latency.median)} ms (quartiles ${figure(latency.low)} to ${figure(latency.high)}, ${countOf(latency.samples, "sample")})`],
-    ...(attempt.notes ?? []).map((note) => ["Note", note]),
   ]);
 }
 

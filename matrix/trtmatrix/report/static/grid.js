@@ -49,9 +49,8 @@ function drawCell(grid, entry, others) {
   const title = [...grid.combinations[entry[1]], grid.dates[entry[2]]].filter(Boolean).join(" · ");
   return el("td", {}, el("a", { href: grid.link + entry[3], title, class: `state ${look.tone}${look.tag === "new" ? " new" : ""}` },
     el("b", {}, look.word),
-    look.note && [" ", el("small", {}, look.note)],
-    look.extra && [" ", el("small", { class: "extra" }, look.extra)],
-    tag && [" ", el("em", {}, tag)]));
+    tag ? [" ", el("small", {}, look.failed && look.note, " ", el("em", {}, tag))] : look.note && [" ", el("small", {}, look.note)],
+    look.extra && [" ", el("small", { class: "extra" }, look.extra)]));
 }
 
 function drawHeading(row, above) {
@@ -96,6 +95,7 @@ async function startGrid(form) {
     for (const heading of table.querySelectorAll("[data-track]")) {
       heading.hidden = Boolean(choices.track) && heading.dataset.track !== choices.track;
     }
+    table.classList.toggle("narrowed", grid.facets.some((facet) => choices[facet.key]));
     clearTimeout(frame);
     body.replaceChildren();
     table.style.setProperty("--columns", view.columns.length);

@@ -113,7 +113,7 @@ async function compareTargets(form) {
       byKind.has("holds") && `Right on both: ${countOf(byKind.get("holds").length, "cell")}.`,
       unchecked && `Accepted by both, with the numbers unchecked on at least one: ${countOf(unchecked, "cell")}.`,
       alone && `Left out, as only one of the two tested them: ${countOf(alone, "cell")}.`,
-      pairs.length && from.parentElement !== to.parentElement && "The two differ in product or settings as well as in release.",
+      pairs.length && from.parentElement.label !== to.parentElement.label && "The two differ in product or settings as well as in release.",
       pairs.some(({ old, now }) => old.gpu !== now.gpu) && "Some results come from different GPUs.",
     ].filter(Boolean).join(" ")),
     SECTIONS.map((each) => shiftSection(each, byKind.get(each[0]), table.looks)));

@@ -1,0 +1,171 @@
+"""Writing the site: when it is done again, what it leaves, and the data that it publishes."""
+
+import json
+import shlex
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from report.invented import CASES, TACTICS_OFF, add_run, attempt, result, sample_store, suite_result
+from trtmatrix.api import load_results
+from trtmatrix.errors import InputError
+from trtmatrix.logs import PART_LIMIT, printable
+from trtmatrix.report.commands import rerun_command
+from trtmatrix.report.output import file_name
+from trtmatrix.report.site import write_site
+from trtmatrix.store.store import Store
+
+PASS, FAIL, ERROR = attempt(), attempt("fail", "build", "No kernel"), attempt("error", None, "Disk full")
+
+
+def night(store, day, *results, hour=2):
+    return add_run(store, f"2026-03-{day:02}T{hour:02}:00:00Z", results)
+
+
+def latest_news(store):
+    return write_site(store, {}).read_text().partition("What changed")[2].partition("The matrix")[0]
+
+
+def test_only_a_change_of_results_or_cases_writes_it_again(tmp_path):
+    store = sample_store(tmp_path)
+    index = write_site(store, CASES)
+    index.write_text("untouched")
+    store.begin().finish()
+    assert write_site(store, CASES).read_text() == "untouched"
+
+    renamed = CASES | {"resnet": CASES["resnet"].model_copy(update={"title": "Renamed"})}
+    assert "Renamed" in write_site(store, renamed).read_text()
+    run = store.begin()
+    for name in ("first", "second"):  # A run that is still going on counts too.
+        run.add(result(name, "rtx-1.7", PASS))
+        assert f"cases/{name}.html" in write_site(store, renamed).read_text()
+    run.finish()
+
+
+def test_stale_pages_go_and_the_users_files_stay(tmp_path):
+    store = night(night(Store(tmp_path), 1, result("old", "rtx-1.7", PASS)), 2, result("new", "rtx-1.7", PASS))
+    folder = write_site(store, {}).parent
+    (folder / "CNAME").write_text("example.org")
+    store.runs()[0].path.unlink()
+    write_site(store, {})
+    assert [path.name for path in (folder / "cases").iterdir()] == ["new.html"]
+    assert (folder / "CNAME").exists()
+
+
+def test_a_folder_that_is_not_ours_is_left_alone(tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/index.html").write_text("mine")
+    with pytest.raises(InputError, match="did not write"):
+        write_site(sample_store(tmp_path), {})
+    assert (tmp_path / "site/index.html").read_text() == "mine"
+
+
+def test_a_damaged_run_leaves_the_old_site(tmp_path):
+    store = sample_store(tmp_path)
+    before = write_site(store, {}).read_text()
+    run = store.begin()
+    run.add(result("a", "rtx-1.7", PASS))
+    with store.runs()[-1].path.open("a") as stream:
+        stream.write('{"cell":{"case":7}}\n')
+    with pytest.raises(InputError, match="damaged"):
+        write_site(store, {})
+    run.finish()
+    assert (tmp_path / "site/index.html").read_text() == before
+    assert not (tmp_path / "site/.draft").exists()
+
+
+def test_runs_may_write_it_at_once(tmp_path):
+    def finish(number):
+        return write_site(night(Store(tmp_path), number, result(f"case-{number}", "rtx-1.7", PASS)), {})
+
+    with ThreadPoolExecutor(4) as pool:
+        (index,) = set(pool.map(finish, range(1, 5)))
+    assert len(list((index.parent / "cases").iterdir())) == 4
+
+
+def test_an_empty_store_has_a_site(tmp_path):
+    assert "No case has a result yet" in write_site(Store(tmp_path), CASES).read_text()
+
+
+def test_each_cell_is_held_against_its_own_last_finding(tmp_path):
+    store = night(Store(tmp_path), 1, result("a", "trt-8.6.0", PASS))
+    night(store, 2, result("a", "trt-8.6.0", ERROR))
+    night(store, 3, result("a", "trt-8.6.0", FAIL))
+    night(store, 3, result("b", "rtx-1.7", PASS), hour=5)  # Another host reports later that night.
+    assert "Regressed" in latest_news(store)
+    night(store, 3, result("a", "trt-8.6.0", FAIL), hour=9)  # Someone confirms it.
+    assert "Regressed" in latest_news(store)
+    night(store, 4, result("a", "trt-8.6.0", FAIL))
+    night(store, 5, result("a", "trt-8.6.0", FAIL))
+    assert "Nothing." in latest_news(store)
+    assert "Regressed" in (tmp_path / "site/changes.html").read_text()
+
+
+def test_a_log_that_nobody_clipped_keeps_its_head_tail_and_errors(tmp_path):
+    filler = "[I] nothing to see\n" * 300_000
+    log = f"the head\n{filler}[E] the cause\n{filler}the tail\n"
+    write_site(night(Store(tmp_path), 1, result("a", "rtx-1.7", attempt("fail", "build", "x" * 10**6, log=log))), {})
+    published = (tmp_path / "site/data/logs-0.js").read_text()
+    assert all(part in published for part in ("the head", "the cause", "the tail"))
+    assert max(path.stat().st_size for path in (tmp_path / "site").rglob("*")) < 5 * PART_LIMIT
+
+
+def test_compat_json_follows_its_schema(site):
+    compat = json.loads((site / "compat.json").read_text())
+    jsonschema.validate(compat, json.loads((site / "compat.schema.json").read_text()))
+    case = compat["cases"]["layer-norm"]
+    (measured,) = (each for each in case["ranges"] if (each["product"], each["variant"]) == ("tensorrt", "default"))
+    assert measured["summary"] == "fails at parse on 8.5.1 to 8.5.3; passes on 8.6.0"
+    assert measured["spans"][0]["versions"] == ["8.5.1.7", "8.5.2.2", "8.5.3.1"]
+    assert [each["evidence"] for each in case["expectations"]] == ["measured", "reported"]
+    assert [each["level"] for each in compat["operators"]["ScatterElements"]] == ["wrong", "wrong", "unsupported"]
+    assert (site / case["page"]).exists()
+
+
+def test_the_data_frame_has_the_cells_of_compat_json(site):
+    cells = json.loads((site / "compat.json").read_text())["cells"]
+    frame = load_results(site.parent)
+    assert list(frame.columns) == list(cells[0])
+    corpus = frame[frame.suite.isna()]
+    assert list(zip(corpus.case, corpus.column, corpus.outcome, strict=True)) == [
+        (cell["case"], cell["column"], cell["outcome"]) for cell in cells
+    ]
+    assert frame.query("case == 'resnet' and target == 'trt-8.6.0'").latency_ms.tolist() == [1.5]
+    history = load_results(site.parent, history=True).query("case == 'big-pool' and target == 'trt-8.6.0'")
+    assert history.outcome.tolist() == ["crash", "pass"]
+    with pytest.raises(InputError, match="no results"):
+        load_results(site / "absent")
+
+
+def test_the_report_command(project, tmp_path):
+    refused = project.command("report")
+    assert refused.code == 2
+    assert "There are no results in reports" in refused.text
+    sample_store(tmp_path / "out")
+    assert str(tmp_path / "out/site/index.html") in project.command("report", "--out", tmp_path / "out").text
+
+
+def test_rerun_commands():
+    settings = TACTICS_OFF | {"optimization_level": 0}
+    words = shlex.split(rerun_command(result("a", "pip:tensorrt>=10", PASS, frontend="trtexec", settings=settings)))
+    assert " ".join(words).startswith(
+        "trtmatrix run --case a/default --exporter torch-2.11 --target pip:tensorrt>=10 --opset 13 --frontend trtexec"
+    )
+    assert tomllib.loads("\n".join(word for word in words[12:] if "=" in word)) == settings
+    assert rerun_command(suite_result("test_abs", "Abs", "rtx-1.7", PASS, variant="realistic")) == (
+        "trtmatrix run --case onnx/test_abs/realistic --suite onnx --target rtx-1.7 --fresh"
+    )
+
+
+@given(st.text(min_size=1))
+def test_any_name_is_one_word_of_a_command_and_one_safe_file(name):
+    assert shlex.split(rerun_command(result("a", "rtx-1.7", PASS).model_copy(update={"target": name})))[7] == printable(
+        name
+    )
+    assert set(file_name(name)) <= set("abcdefghijklmnopqrstuvwxyz0123456789_.-~")
+    assert not file_name(name).startswith(".")
+    assert name == name.swapcase() or file_name(name) != file_name(name.swapcase())

@@ -1,4 +1,4 @@
-"""Drops an axis of size 1 that a view with -1 has hidden from the exporter."""
+"""Drops an axis of size 1 that the export declares dynamic."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ class Squeeze(nn.Module):
         self.indexed = indexed
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        rows = x.view(x.shape[0], -1, 8)
-        return (rows[:, 0] if self.indexed else rows.squeeze(1)).relu()
+        return (x[:, 0] if self.indexed else x.squeeze(1)).relu()
 
 
 def build(indexed: bool = False) -> nn.Module:
@@ -28,4 +27,4 @@ def build(indexed: bool = False) -> nn.Module:
 
 
 def inputs(draw: Draw) -> list[dict[str, np.ndarray]]:
-    return [{"x": draw.floats(2, 8)}, {"x": draw.floats(3, 8)}]
+    return [{"x": draw.floats(2, 1, 8)}, {"x": draw.floats(3, 1, 8)}]

@@ -33,6 +33,10 @@ class Link:
         return "tls" if self.tls else "tcp"
 
     @property
+    def is_loopback(self) -> bool:
+        return _is_loopback(self.host)
+
+    @property
     def address(self) -> str:
         return f"{self.protocol}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 

@@ -11,6 +11,8 @@ from contextlib import AsyncExitStack
 
 import dask
 from distributed import Nanny, Scheduler
+from distributed.comm import unparse_host_port
+from distributed.utils import get_ip
 
 from trtmatrix.environments.base import HostOptions
 from trtmatrix.environments.gpus import Gpu
@@ -38,7 +40,7 @@ def serve_scheduler(link: Link, patience: float, announce: Callable[[str], None]
 
     async def serve() -> None:
         scheduler = Scheduler(
-            host=link.host,
+            host=unparse_host_port(link.host),
             port=link.port,
             protocol=link.protocol,
             security=link.security(),
@@ -63,12 +65,15 @@ def serve_workers(
     link: Link, gpus: Sequence[Gpu], jobs: int | None, options: HostOptions, announce: Callable[[str], None]
 ) -> None:
     """Serve until a signal. A worker that dies is started again. With no GPU there is one, which only builds."""
+    # Left to itself, a nanny's worker listens on every interface, even where the scheduler is on loopback.
+    own_address = unparse_host_port(link.host if link.is_loopback else get_ip(link.host))
 
     def nanny_for(gpu: Gpu | None) -> Nanny:
         slots = jobs or _default_slots(gpu, len(gpus))
         return Nanny(
             link.address,
             name=f"{platform.node()}/{gpu.uuid if gpu else 'no-gpu'}/{uuid.uuid4().hex[:4]}",
+            host=own_address,
             nthreads=slots,
             resources={Outfit.here(gpu).resource: slots},
             plugins=(GpuHost(gpu, slots, options),),

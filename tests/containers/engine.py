@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -45,7 +46,7 @@ class PrivateEngine:
         self._dockerd = None
         self._bridge = "none"
         # An engine that is told to have no bridge deletes docker0, which would be another engine's.
-        if Path("/sys/class/net/docker0").exists():
+        if "docker0" in dict(socket.if_nameindex()).values():
             self._bridge = f"trtm{os.getpid()}"
             as_root(find_program("ip"), "link", "add", self._bridge, "type", "bridge")
             as_root(find_program("ip"), "address", "add", "192.0.2.1/30", "dev", self._bridge)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,8 @@ NGC = "nvcr.io"
 #: Seconds to wait before each further try. The engine keeps the layers that were complete.
 RETRY_SECONDS = (2.0, 10.0, 30.0)
 _SILENT_SECONDS = 900
+#: The engine sends several messages a second, and outside a terminal each report is a line of the log.
+_REPORT_SECONDS = 5
 #: Asked for when the catalogue does not say how large an image is.
 _LEAST_GB = 2.0
 _NETWORK_ADVICE = "Check that the Docker engine reaches the registry. It has proxy settings of its own."
@@ -102,13 +105,16 @@ def _pull_once(daemon: Daemon, reference: str, control: Control, say: Callable[[
     def start() -> Any:
         return daemon.api.pull(reference, stream=True, decode=True, auth_config=ngc_login(reference))
 
-    progress = Progress()
+    progress, reported = Progress(), time.monotonic()
     say(f"pulling {reference}")
     with daemon.trying(f"pull {reference}", _NETWORK_ADVICE):
         for message in follow(start, control, _SILENT_SECONDS):
             if problem := error_in(message):
                 raise DockerException(problem)
             progress.note(message)
-            say(f"pulling {reference}: {progress}")
+            if time.monotonic() - reported > _REPORT_SECONDS:
+                say(f"pulling {reference}: {progress}")
+                reported = time.monotonic()
         if daemon.image(reference) is None:
             raise DockerException("the pull broke off")
+    say(f"pulled {reference}: {progress}")

@@ -43,12 +43,12 @@ def host(folder, gpus):
 def make_certificates(folder):
     """As in the manual."""
     folder.mkdir()
-    for command in (
-        "req -x509 -newkey ed25519 -nodes -subj /CN=trtmatrix-ca -addext keyUsage=keyCertSign -keyout ca.key -out ca.pem",
-        "req -x509 -newkey ed25519 -nodes -subj /CN=trtmatrix -addext basicConstraints=CA:FALSE -CA ca.pem -CAkey ca.key"
-        " -keyout key.pem -out cert.pem",
+    for subject in (
+        "/CN=trtmatrix-ca -addext keyUsage=keyCertSign -keyout ca.key -out ca.pem",
+        "/CN=trtmatrix -addext basicConstraints=CA:FALSE -CA ca.pem -CAkey ca.key -keyout key.pem -out cert.pem",
     ):
-        subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
+        command = f"openssl req -x509 -newkey ed25519 -nodes -days 730 -subj {subject}"
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
     return folder
 
 

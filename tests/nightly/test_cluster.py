@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -82,33 +81,6 @@ def test_another_authority_is_turned_away(controller, cluster, tmp_path):
     finished = controller.command("run", *CASES, "--target", "rtx-1.7", *cluster[0][:2], "--tls", stranger)
     assert finished.code == 3
     assert "Cannot reach the scheduler" in finished.text
-
-
-def test_a_broken_host_is_passed_over_and_a_deserted_cluster_is_an_error(controller, tmp_path):
-    python = standin.make(tmp_path / "trt")
-    # The same path is a working TensorRT on one host, and broken on the other.
-    wrapper = tmp_path / "python"
-    wrapper.write_text(f'#!/bin/sh\n[ -z "$BROKEN" ] || exit 1\nexec {python} "$@"\n')
-    wrapper.chmod(0o755)
-    hosts = [host(tmp_path / "good", 1), host(tmp_path / "broken", 1)]
-    hosts[1].variables["BROKEN"] = "1"
-    with ExitStack() as stack:
-        address = stack.enter_context(serving(controller, "scheduler", "127.0.0.1:0", "--patience", 15))[1]
-        arguments = ("--target", f"python:{wrapper}", "--scheduler", address)
-        empty = controller.command("run", *CASES, *arguments)
-        assert (empty.code, "has no workers" in empty.text) == (3, True)
-
-        servers = [stack.enter_context(serving(each, "workers", address, "--jobs", 1))[0] for each in hosts]
-        finished = controller.run(*CASES, *arguments)
-        assert (finished.code, {cell["outcome"] for cell in finished.cells}) == (0, {"pass"}), finished.text
-        assert "goes on without the worker" in finished.text
-
-        standin.make(tmp_path / "trt", faults={"Neg": "hang"})
-        again = ("--case", "op-neg", "--fresh", *arguments)
-        deserted = disturbed_run(controller, python, again, lambda *_: [each.terminate() for each in servers])
-        assert (deserted.code, deserted.cell()["outcome"]) == (3, "error"), deserted.text
-        assert "the cluster has lost its workers" in deserted.text
-        assert "Changes: none." in deserted.text
 
 
 def test_merged_shards_give_the_cells_of_one_run(controller, tmp_path):

@@ -89,3 +89,30 @@ def test_a_dead_scheduler_is_an_error_and_takes_the_workers_along(controller, st
     finished = disturbed_run(controller, python, arguments, lambda *_: scheduler.kill())
     assert (finished.code, finished.cell()["outcome"]) == (3, "error"), finished.text
     assert workers.wait(120) == 3
+
+
+def test_a_broken_host_is_passed_over_and_a_deserted_cluster_is_an_error(controller, tmp_path):
+    python = standin.make(tmp_path / "trt")
+    # The same path is a working TensorRT on one host, and broken on the other.
+    wrapper = tmp_path / "python"
+    wrapper.write_text(f'#!/bin/sh\n[ -z "$BROKEN" ] || exit 1\nexec {python} "$@"\n')
+    wrapper.chmod(0o755)
+    hosts = [host(tmp_path / "good", 1), host(tmp_path / "broken", 1)]
+    hosts[1].variables["BROKEN"] = "1"
+    with ExitStack() as stack:
+        address = stack.enter_context(serving(controller, "scheduler", "127.0.0.1:0", "--patience", 15))[1]
+        arguments = ("--target", f"python:{wrapper}", "--scheduler", address)
+        empty = controller.command("run", *CASES, *arguments)
+        assert (empty.code, "has no workers" in empty.text) == (3, True)
+
+        servers = [stack.enter_context(serving(each, "workers", address, "--jobs", 1))[0] for each in hosts]
+        finished = controller.run(*CASES, *arguments)
+        assert (finished.code, {cell["outcome"] for cell in finished.cells}) == (0, {"pass"}), finished.text
+        assert "goes on without the worker" in finished.text
+
+        standin.make(tmp_path / "trt", faults={"Neg": "hang"})
+        again = ("--case", "op-neg", "--fresh", *arguments)
+        deserted = disturbed_run(controller, python, again, lambda *_: [each.terminate() for each in servers])
+        assert (deserted.code, deserted.cell()["outcome"]) == (3, "error"), deserted.text
+        assert "the cluster has lost its workers" in deserted.text
+        assert "Changes: none." in deserted.text

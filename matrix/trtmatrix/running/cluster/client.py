@@ -54,7 +54,9 @@ class Cluster:
             if (outfit := Outfit.from_resource(resource))
         ]
 
-    def run(self, task: Callable[..., T], arguments: tuple[object, ...], outfit: Outfit, workers: list[str] | None) -> T:
+    def run(
+        self, task: Callable[..., T], arguments: tuple[object, ...], outfit: Outfit, workers: list[str] | None
+    ) -> T:
         """Run a task on a worker with that outfit, and if `workers` is given, on one of those."""
 
         def submit() -> T:

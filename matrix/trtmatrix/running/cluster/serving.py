@@ -11,7 +11,8 @@ from contextlib import AsyncExitStack
 
 import dask
 from distributed import Nanny, Scheduler
-from distributed.comm import unparse_host_port
+from distributed.comm.addressing import unparse_host_port
+from distributed.core import Server
 from distributed.utils import get_ip
 
 from trtmatrix.environments.base import HostOptions
@@ -67,6 +68,7 @@ def serve_workers(
     """Serve until a signal. A worker that dies is started again. With no GPU there is one, which only builds."""
     # Left to itself, a nanny's worker listens on every interface, even where the scheduler is on loopback.
     own_address = unparse_host_port(link.host if link.is_loopback else get_ip(link.host))
+    devices: Sequence[Gpu | None] = gpus or [None]
 
     def nanny_for(gpu: Gpu | None) -> Nanny:
         slots = jobs or _default_slots(gpu, len(gpus))
@@ -86,7 +88,7 @@ def serve_workers(
     async def serve() -> None:
         async with AsyncExitStack() as stack:
             try:
-                nannies = [await stack.enter_async_context(nanny_for(gpu)) for gpu in [*gpus] or [None]]
+                nannies = [await stack.enter_async_context(nanny_for(gpu)) for gpu in devices]
             except (OSError, RuntimeError) as error:
                 raise link.unreachable(error) from None
             summary = ", ".join(gpu.name for gpu in gpus) or "no GPU"
@@ -101,7 +103,7 @@ def _default_slots(gpu: Gpu | None, gpus: int) -> int:
     return max(1, min(default_jobs() // gpus, gpu.memory // GPU_MEMORY_PER_JOB)) if gpu else default_jobs()
 
 
-async def _until_signal(servers: Sequence[Scheduler | Nanny], on_ready: Callable[[], None]) -> bool:
+async def _until_signal(servers: Sequence[Server], on_ready: Callable[[], None]) -> bool:
     """Return True after Ctrl-C or SIGTERM, and False if the servers have all ended by themselves."""
     signalled = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from report.invented import TACTICS_OFF, attempt, result, suite_result, timed, wrong
 from trtmatrix.analysis.operators import operator_support
-from trtmatrix.analysis.ranges import ranges
+from trtmatrix.analysis.ranges import ranges, short_version
 from trtmatrix.analysis.upgrade import shift, slower_columns, workaround_shifts
 from trtmatrix.versions import release
 
@@ -60,7 +60,8 @@ def test_a_span_holds_only_tested_releases_with_its_answer(words):
     found = ranges([on(version, word, exporter=None) for version, word in words.items()], KNOWN)
     spans = [span for each in found for span in each.spans]
     for span in spans:
-        covered = RELEASES[RELEASES.index(span.versions[0]) : RELEASES.index(span.versions[-1]) + 1]
+        first, last = (RELEASES.index(short_version(span.versions[end])) for end in (0, -1))
+        covered = RELEASES[first : last + 1]
         assert [VERDICTS[words[version]] for version in covered] == [span.last.verdict] * len(covered)
     assert sum(len(span.versions) for span in spans) == sum(
         VERDICTS[word].outcome.is_finding for word in words.values()

@@ -167,7 +167,7 @@ def test_does_tensorrt_support_this_operator(visit):
     expect(page.locator(".grid tbody th")).to_have_text(["Add", "Det", "ScatterElements", "Squeeze"])
     expect(row(page, "Scatter").locator("td")).to_have_text(["Wrong in 1 of 1", "Wrong in 1 of 1", "No 0 of 1"])
     expect(row(page, "Squeeze").locator("td")).to_have_text(["Yes 1 of 1 f32", "Yes 1 of 1 f32", "Builds 1 of 1 f32"])
-    expect(row(page, "Add").locator("td").first).to_have_text("Partial 1 of 2 f32")
+    expect(row(page, "Add").locator("td").first).to_have_text("Some types 1 of 2 f32")
 
     page.get_by_role("combobox", name="Type").select_option("int8")
     expect(page.locator(".grid td")).to_have_text(["No 0 of 1"] * 3)

@@ -85,6 +85,13 @@ class Support(NamedTuple):
         found = Counter(name for trial in self.trials if trial.answer.works for name in trial.types)
         return sorted(found.keys() - wrong, key=lambda name: (-found[name], name))
 
+    @property
+    def fails_only_for_types(self) -> bool:
+        """Whether each test that fails has a type that no working test has."""
+        working = set(self.working_types)
+        failing = (trial for trial in self.trials if trial.answer in (Answer.CRASHED, Answer.REJECTED))
+        return not any(working.issuperset(trial.types) for trial in failing)
+
     def by_type(self) -> dict[str, Support]:
         names = sorted({name for trial in self.trials for name in trial.types})
         return {name: Support([trial for trial in self.trials if name in trial.types]) for name in names}

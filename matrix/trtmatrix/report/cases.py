@@ -56,6 +56,7 @@ class VariantView(NamedTuple):
 
 _REMEDIES = {
     "works": Look("pass", "Works"),
+    "exports": Look("pass", "Exports rightly"),
     "unchecked": Look("built", "Gets past the failure, numbers unchecked"),
     "fails": Look("fail", "Fails too"),
     "unknown": Look("none", "Not tested"),
@@ -99,7 +100,7 @@ def _stories(found: list[Range], snapshot: Snapshot) -> list[Story]:
         setting, findings = each.conditions._replace(opset=None), each.findings
         if not any(setting == other and findings <= longer for other, longer, _ in told):
             told.append((setting, findings, each))
-    ordered = sorted((each for *_, each in told), key=lambda each: natural(f"{each.conditions[:1]}{_conditions(each)}"))
+    ordered = sorted((each for *_, each in told), key=_story_order)
     return [
         Story(
             product_name(each.conditions.product),
@@ -109,6 +110,12 @@ def _stories(found: list[Range], snapshot: Snapshot) -> list[Story]:
         )
         for each in ordered
     ]
+
+
+def _story_order(found: Range) -> tuple[object, ...]:
+    """Put the ranges that hold a failure first, since those are what the page is about."""
+    fails = any(span.last.verdict.outcome.is_failure for span in found.spans)
+    return not fails, found.conditions.product, natural(_conditions(found))
 
 
 def _conditions(found: Range) -> str:
@@ -135,7 +142,7 @@ def _remedies(own: list[Cell], workaround: list[Cell], snapshot: Snapshot) -> li
         is_exporters = failed.blame == "torch"
         if moved is Shift.FIXED and other:
             verdict = other.export.verdict if is_exporters and other.export else other.verdict
-            kind = "works" if verdict.outcome is Outcome.PASS else "unchecked"
+            kind = "unchecked" if verdict.outcome is not Outcome.PASS else "exports" if is_exporters else "works"
         else:
             kind = "fails" if moved is Shift.FAILS_ON_BOTH else "unknown"
         place = (failed.exporter if is_exporters else None) or failed.target

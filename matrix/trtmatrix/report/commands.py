@@ -24,7 +24,7 @@ def rerun_command(result: Result, *, is_users: bool = False) -> str:
         ("--target", result.target),
         ("--opset", None if result.suite or result.opset is None else str(result.opset)),
         ("--frontend", None if result.frontend == "python" else result.frontend),
-        *(("--setting", setting) for setting in _settings(result.settings)),
+        *(("--setting", setting) for setting in setting_words(result.settings)),
     ]
     return f"trtmatrix run {' '.join(_option(name, value) for name, value in options if value)} --fresh"
 
@@ -34,9 +34,10 @@ def _option(name: str, value: str) -> str:
     return f"{name} {shlex.quote(printable(value))}"
 
 
-def _settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def setting_words(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Yield the value of each ``--setting`` option that it takes to give these settings."""
     for key, value in sorted(settings.items()):
         if isinstance(value, dict):
-            yield from _settings(value, f"{prefix}{key}.")
+            yield from setting_words(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}={json.dumps(value)}"  # JSON and TOML spell these values alike.

@@ -22,8 +22,8 @@ from trtmatrix.vocabulary import DEFAULT_VARIANT
 Cases = Mapping[str, Mapping[str, list[Cell]]]
 Entries = dict[str, list[Entry]]
 
-_EXPORTER = Facet("exporter", "Exporter", "Newest tested")
-_OPSET = Facet("opset", "Opset", "The case's own")
+_EXPORTER = Facet("exporter", "Exporter", "Newest")
+_OPSET = Facet("opset", "Opset", "Default")
 _GPU = Facet("gpu", "GPU", "Any")
 _PRECISION = Facet("precision", "Precision", "Any")
 _LINK = "cell.html?id="
@@ -41,7 +41,7 @@ def case_href(name: str) -> str:
 
 def target_grid(cases: Cases, files: Mapping[str, CaseFile]) -> Grid:
     columns = target_columns(_cells(cases))
-    rows = list(_rows(cases, files, _target_entries))
+    rows = list(_rows(cases, files, _target_entries, is_torchs=False))
     facets = _EXPORTER, _OPSET, _GPU, _PRECISION
     return Grid("matrix", "row", _LINK, facets, columns, rows, MEANINGS, _sources(rows, columns))
 
@@ -64,7 +64,7 @@ def _sources(rows: Sequence[Row], columns: Sequence[Column]) -> dict[Track, str]
 
 def exporter_grid(cases: Cases, files: Mapping[str, CaseFile]) -> Grid:
     columns = exporter_columns(_cells(cases))
-    rows = list(_rows(cases, files, _exporter_entries))
+    rows = list(_rows(cases, files, _exporter_entries, is_torchs=True))
     return Grid("exporters", "row", _LINK, (_OPSET, _PRECISION), columns, rows, _EXPORT_MEANINGS)
 
 
@@ -105,12 +105,23 @@ def _fitness(result: Result, own_opset: int | None) -> tuple[object, ...]:
     )
 
 
+def _rank(file: CaseFile | None, is_torchs: bool) -> tuple[bool, bool]:
+    """Put the cases that are about a grid's own product first, and the controls last. Results never move a row."""
+    if file is None:
+        return False, False
+    return file.control, ({each.product for each in file.expect} == {"torch"}) != is_torchs
+
+
 def _rows(
-    cases: Cases, files: Mapping[str, CaseFile], entries_of: Callable[[list[Cell], CaseFile | None], Entries]
+    cases: Cases,
+    files: Mapping[str, CaseFile],
+    entries_of: Callable[[list[Cell], CaseFile | None], Entries],
+    *,
+    is_torchs: bool,
 ) -> Iterator[Row]:
-    for name, variants in cases.items():
+    for name in sorted(cases, key=lambda name: _rank(files.get(name), is_torchs)):
         file = files.get(name)
-        for variant, members in variants.items():
+        for variant, members in cases[name].items():
             row = Row(name, file.title if file else name, case_href(name), entries=entries_of(members, file))
             row.keywords = " ".join(file.triggers) if file else ""
             if variant != DEFAULT_VARIANT:

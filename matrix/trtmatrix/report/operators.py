@@ -10,6 +10,7 @@ from trtmatrix.analysis.operators import Answer, Level, Place, Support
 from trtmatrix.report.columns import Column
 from trtmatrix.report.grid import Entry, Facet, Grid, Row
 from trtmatrix.report.looks import MEANINGS, Look, look_of
+from trtmatrix.report.matrices import case_href
 from trtmatrix.report.output import file_name
 from trtmatrix.report.reasons import reasons
 from trtmatrix.report.snapshot import Snapshot
@@ -21,8 +22,8 @@ _FACETS = (Facet("type", "Type", "All", breakdown=True), Facet("gpu", "GPU", "An
 _MEANINGS = {
     "pass": ("Yes", "every test ran and gave the right numbers"),
     "built": ("Builds", "every test was accepted, but the numbers are unchecked"),
-    "partial": ("Partial", "some tests are refused, as a rule for their type or an attribute"),
-    "built-partial": ("Some build", "some tests are refused, and the numbers of the others are unchecked"),
+    "partial": ("Partial", "some tests are refused. “Some types” says that only those with other types are"),
+    "built-partial": ("Partly builds", "likewise, but the numbers of the accepted tests are unchecked"),
     "wrong": ("Wrong", "at least one test gave wrong numbers, and nothing complained"),
     "fail": ("No", "every test was refused"),
     "skipped": ("Untested", "the host could not tell"),
@@ -80,6 +81,9 @@ def operator_page(name: str, places: Places, columns: Sequence[Column], snapshot
     shown = [column for column in columns if column.key in best]
     return {
         "name": name,
+        "cases": [
+            (file.title, case_href(case)) for case, file in sorted(snapshot.files.items()) if name in file.triggers
+        ],
         "columns": shown,
         "overall": {column: _look(found) for column, found in best.items()},
         "types": sorted(types.items(), key=lambda item: natural(item[0])),
@@ -103,7 +107,9 @@ def _look(support: Support, *, with_types: bool = False) -> Look:
     tone = "built-partial" if level is Level.PARTIAL and not counts[Answer.PASS] else _TONES[level]
     word = "Runs" if level is Level.UNCHECKED and not counts[Answer.BUILT] else _MEANINGS[tone][0]
     note = f"in {counts[Answer.WRONG]}" if level is Level.WRONG else f"{support.working}"
-    note += f" of {support.tested}"
+    note += f" of {support.tested}{' build' if tone == 'built-partial' else ''}"
+    if level is Level.PARTIAL:
+        word = "Some types" if with_types and support.fails_only_for_types else "Partial"
     names = [type_name(name) for name in support.working_types] if with_types else []
     extra = " ".join(names[:_TYPES_SHOWN]) + (f" +{len(names) - _TYPES_SHOWN}" if len(names) > _TYPES_SHOWN else "")
     failed = None if level is Level.UNTESTED else level not in (Level.SUPPORTED, Level.UNCHECKED)

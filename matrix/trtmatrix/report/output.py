@@ -50,4 +50,5 @@ def file_name(name: str) -> str:
     """Return a page's file name that is safe in any address, and distinct even where file names ignore case."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,79}", name):
         return f"{name}.html"
-    return f"{re.sub(r'[^a-z0-9]+', '-', name.lower())[:40].strip('-')}~{short_hash(name)}.html"
+    readable = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
+    return f"{readable or 'page'}~{short_hash(name)}.html"

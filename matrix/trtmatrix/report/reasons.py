@@ -9,7 +9,9 @@ from trtmatrix.analysis.causes import cause
 from trtmatrix.report.columns import Column
 from trtmatrix.report.looks import Look, look_of
 from trtmatrix.report.snapshot import Cell
+from trtmatrix.report.wording import natural
 from trtmatrix.store.records import Attempt
+from trtmatrix.vocabulary import DEFAULT_VARIANT
 
 
 @dataclass
@@ -22,20 +24,27 @@ class Reason:
     places: dict[str, str] = field(default_factory=dict)
 
     @property
+    def variants(self) -> list[str]:
+        return list(dict.fromkeys(cell.key.variant for cell in self.cells))
+
+    @property
     def look(self) -> Look:
         return look_of(self.failure)
 
 
 def reasons(cells: Iterable[Cell], columns: Sequence[Column], *, exporters: bool = True) -> list[Reason]:
-    """Return the causes among `cells`: silently wrong output first, then the commonest."""
+    """Return the causes among `cells`: silently wrong output first, then those of a case's own form, then the commonest."""
     order = {column.key: place for place, column in enumerate(columns)}
     found: dict[tuple[str, str, str], Reason] = {}
-    for cell in sorted(cells, key=lambda cell: order.get(cell.key.column, 0)):
+    for cell in sorted(cells, key=lambda cell: (natural(cell.key.exporter or ""), order[cell.key.column])):
         for failure, place, href in failures(cell, exporters=exporters):
             reason = found.setdefault(cause(failure), Reason(failure, href))
             reason.cells.append(cell)
             reason.places.setdefault(place, href)
-    return sorted(found.values(), key=lambda reason: (not reason.failure.silent, -len(reason.cells)))
+    return sorted(
+        found.values(),
+        key=lambda reason: (not reason.failure.silent, DEFAULT_VARIANT not in reason.variants, -len(reason.cells)),
+    )
 
 
 def failures(cell: Cell, *, exporters: bool = True) -> Iterator[tuple[Attempt, str, str]]:

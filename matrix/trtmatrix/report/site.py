@@ -37,7 +37,9 @@ def write_site(store: Store, cases: Mapping[str, CaseFile]) -> Path:
 
 def _claim(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    if any(not path.name.startswith(".") for path in folder.iterdir()) and not (folder / _STAMP).exists():
+    names = {path.name for path in folder.iterdir()}
+    # An archive of a CI job drops hidden files, so the stamp is not the only mark of a site of ours.
+    if any(not name.startswith(".") for name in names) and names.isdisjoint({_STAMP, "compat.schema.json"}):
         raise InputError(f"{folder} holds files that trtmatrix did not write. Move them, or choose another --out.")
     (folder / _STAMP).touch()
 

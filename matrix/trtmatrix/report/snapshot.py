@@ -65,13 +65,12 @@ class Snapshot:
         return self.cells[result.cell]
 
     def by_case(self) -> dict[str, list[Cell]]:
-        """Return the cells of each case that is not part of a suite, with the controls last."""
+        """Return the cells of each case that is not part of a suite."""
         found = defaultdict(list)
         for cell in self.cells.values():
             if cell.result.suite is None:
                 found[cell.key.case].append(cell)
-        order = sorted(found, key=lambda name: (name in self.files and self.files[name].control, name))
-        return {name: found[name] for name in order}
+        return dict(sorted(found.items()))
 
 
 def take_snapshot(runs: Sequence[StoredRun], cases: Mapping[str, CaseFile], logbook: Logbook) -> Snapshot:

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from trtmatrix.catalog.expectation import Expectation
 
 _PRODUCTS = {"tensorrt": "TensorRT", "tensorrt-rtx": "TensorRT-RTX", "torch": "PyTorch"}
-_MODES = {"torchscript": "TorchScript exporter", "dynamo": "dynamo exporter"}
+_MODES = {"torchscript": "TorchScript", "dynamo": "dynamo"}
 _TACTIC_OFF = re.compile(r"-(CUBLAS|CUBLAS_LT|CUDNN|EDGE_MASK_CONVOLUTIONS|JIT_CONVOLUTIONS)")
 
 
@@ -85,9 +85,9 @@ def limits(expectation: Expectation) -> str:
     """Say where a known failure applies, beyond its product's releases."""
     keys = {"variants", "opsets", "torch", "mode", "exporter", "precision", "frontend", "gpu"}
     given = expectation.model_dump(include=keys, exclude_defaults=True)
-    if variants := given.pop("variants", None):
-        given["variants"] = "all" if "*" in variants else ",".join(variants)
-    return " · ".join(f"{key} {range_name(value)}" for key, value in given.items())
+    variants = given.pop("variants", ())
+    words = [f"in {'every variant' if '*' in variants else ', '.join(variants)}"] if variants else []
+    return " · ".join([*words, *(f"{key} {range_name(value)}" for key, value in given.items())])
 
 
 @cache

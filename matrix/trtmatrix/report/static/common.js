@@ -9,11 +9,16 @@ function el(tag, attributes, ...children) {
   for (const name in attributes) {
     if (attributes[name] != null && attributes[name] !== false) node.setAttribute(name, attributes[name]);
   }
-  for (const child of children.flat(3)) {
-    if (child instanceof Node) node.append(child);
-    else if (child || child === 0) node.append(printable(String(child)));
-  }
+  appendAll(node, children);
   return node;
+}
+
+function appendAll(parent, children) {
+  for (const child of children) {
+    if (Array.isArray(child)) appendAll(parent, child);
+    else if (child instanceof Node) parent.append(child);
+    else if (child || child === 0) parent.append(printable(String(child)));
+  }
 }
 
 function printable(text) {
@@ -21,7 +26,8 @@ function printable(text) {
 }
 
 function show(parent, ...children) {
-  parent.replaceChildren(...el("div", {}, ...children).childNodes);
+  parent.replaceChildren();
+  appendAll(parent, children);
 }
 
 const loading = new Map();

@@ -2,7 +2,7 @@
 "use strict";
 
 /** Cells drawn before the browser gets to paint. The rest of a page follows in further frames. */
-const CELLS_A_FRAME = 480;
+const CELLS_A_FRAME = 360;
 
 /** Which rows to keep, from the look and the track of each cell that is shown. */
 const SHOW = {
@@ -62,7 +62,8 @@ function drawHeading(row, above) {
 }
 
 async function startGrid(form) {
-  const [table, tally, more] = [".grid", "#tally", "#more"].map((selector) => document.querySelector(selector));
+  const [table, tally] = [".grid", "#tally"].map((selector) => document.querySelector(selector));
+  const more = table.parentElement.appendChild(el("button", { type: "button", id: "more", hidden: "" }, "Show more"));
   const body = table.tBodies[0];
   let grid, view, frame;
 
@@ -89,7 +90,7 @@ async function startGrid(form) {
 
   function redraw() {
     if (!grid) return;
-    const choices = select();
+    const [choices, scrolled] = [select(), scrollY];
     const filtered = Object.values(choices).some(Boolean);
     for (const field of form.elements) field.classList.toggle("chosen", Boolean(field.value));
     for (const heading of table.querySelectorAll("[data-track]")) {
@@ -97,6 +98,7 @@ async function startGrid(form) {
     }
     table.classList.toggle("narrowed", grid.facets.some((facet) => choices[facet.key]));
     clearTimeout(frame);
+    document.body.style.minHeight = `${scrolled + innerHeight}px`; // Or the page would jump as the table shrinks.
     body.replaceChildren();
     table.style.setProperty("--columns", view.columns.length);
     table.setAttribute("aria-busy", "true");

@@ -1,7 +1,7 @@
 // The page that finds the cases that gave an error.
 "use strict";
 
-const [MOST_ERRORS, MOST_HOMES, MOST_IN_ADDRESS] = [20, 12, 8000];
+const [MOST_ERRORS, MOST_SIMILAR, MOST_HOMES, MOST_IN_ADDRESS] = [20, 5, 6, 8000];
 
 function homeLine({ kind, title, href, places }) {
   return el("p", { class: "row" },
@@ -12,7 +12,7 @@ function homeLine({ kind, title, href, places }) {
 function errorCard({ error, same }) {
   const rest = error.homes.slice(MOST_HOMES);
   return el("li", {},
-    el("p", { class: "row" }, chip(error.look), same !== undefined && el("span", { class: "quiet" }, same ? "The same wording" : "Similar wording")),
+    el("p", { class: "row" }, chip(error.look), el("span", { class: "quiet" }, same ? "The same wording" : "Similar wording")),
     el("p", { class: "message" }, error.message),
     error.homes.slice(0, MOST_HOMES).map(homeLine),
     rest.length > 0 && el("details", { class: "folded" }, el("summary", {}, `Show ${rest.length} more`), rest.map(homeLine)));
@@ -37,8 +37,9 @@ function reportedCard({ title, href, where, evidence }) {
       show(tally, `${countOf(errors.length, "distinct error")} on record.`);
       return found.replaceChildren();
     }
-    const matches = match(text).slice(0, MOST_ERRORS);
-    const listed = new Set(matches.filter(({ same }) => same).flatMap(({ error }) => error.homes.map((home) => home.href)));
+    const { exact = [], similar = [] } = Object.groupBy(match(text), ({ same }) => same ? "exact" : "similar");
+    const matches = [...exact, ...similar.slice(0, exact.length ? MOST_SIMILAR : MOST_ERRORS)].slice(0, MOST_ERRORS);
+    const listed = new Set(exact.flatMap(({ error }) => error.homes.map((home) => home.href)));
     const known = [...Map.groupBy(matchPatterns(reported, text), (each) => each.href + each.where).values()]
       .map(([first]) => first).filter((each) => each.evidence === "reported" || !listed.has(each.href));
     show(tally, matches.length || known.length ? `${countOf(matches.length + known.length, "result")}.` : "No results.");

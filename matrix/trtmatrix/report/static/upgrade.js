@@ -70,16 +70,18 @@ function shiftSection([kind, title, note], pairs, looks) {
     ({ old, now }) => `${now.cause ?? old.cause} ${kind === "fixed" && now.state}`).values()]
     .sort((a, b) => a[0].now.suite - b[0].now.suite || b.length - a.length);
   const list = el("div", { class: "panel" }, el("ul", { class: "news shifts" },
-    groups.map((group) => causeItem(group, looks, kind !== "fails-on-both" && pairs.length <= 6))));
+    groups.map((group) => causeItem(group, looks, ["breaks", "slower"].includes(kind) && pairs.length <= 6))));
   const folded = kind === "fails-on-both";
   return el("section", { id: kind }, el("h2", {}, `${title} (${pairs.length.toLocaleString("en")})`),
     note && el("p", { class: "quiet" }, note),
     folded ? el("details", { class: "folded" }, el("summary", {}, `Show ${countOf(groups.length, "cause")}`), list) : list);
 }
 
-function conclude(answer, byKind, compared, [from, to]) {
+function conclude(answer, pairs, byKind, [from, to]) {
+  const compared = pairs.length;
+  const timed = pairs.some(({ old, now }) => old.latency && now.latency && old.gpu === now.gpu);
   const total = (kind) => byKind.get(kind)?.length ?? 0;
-  const counts = `${total("fixed").toLocaleString("en")} fixed, ${total("slower").toLocaleString("en")} slower.`;
+  const counts = `${total("fixed").toLocaleString("en")} fixed${timed ? `, ${total("slower").toLocaleString("en")} slower.` : ". Speed was not compared."}`;
   let [tone, lead, rest] = ["pass", "Nothing breaks", ` in the ${countOf(compared, "cell")} run on both ${from} and ${to}. ${counts}`];
   if (!compared) [tone, lead, rest] = ["skipped", "Cannot tell.", ` No export was tested on both ${from} and ${to}.`];
   else if (total("breaks")) {
@@ -107,13 +109,13 @@ async function compareTargets(form) {
   const byKind = Map.groupBy(pairs, (pair) => pair.kind);
   const unchecked = byKind.get("unchecked")?.length;
   const sameName = from.dataset.name === to.dataset.name;
-  conclude(answer, byKind, pairs.length, [from, to].map((option) => sameName ? option.value : option.dataset.name));
+  conclude(answer, pairs, byKind, [from, to].map((option) => sameName ? option.value : option.dataset.name));
   show(shifts,
     el("p", { class: "footnote" }, [
       byKind.has("holds") && `Right on both: ${countOf(byKind.get("holds").length, "cell")}.`,
       unchecked && `Accepted by both, with the numbers unchecked on at least one: ${countOf(unchecked, "cell")}.`,
       alone && `Left out, as only one of the two tested them: ${countOf(alone, "cell")}.`,
-      pairs.length && from.parentElement.label !== to.parentElement.label && "The two differ in product or settings as well as in release.",
+      pairs.length > 0 && from.parentElement.label !== to.parentElement.label && "The two differ in product or settings as well as in release.",
       pairs.some(({ old, now }) => old.gpu !== now.gpu) && "Some results come from different GPUs.",
     ].filter(Boolean).join(" ")),
     SECTIONS.map((each) => shiftSection(each, byKind.get(each[0]), table.looks)));

@@ -105,8 +105,9 @@ def test_each_cell_is_held_against_its_own_last_finding(tmp_path):
     assert "Regressed" in (tmp_path / "site/changes.html").read_text()
 
 
-def test_a_log_that_nobody_clipped_keeps_its_head_tail_and_errors(tmp_path):
-    filler = "[I] nothing to see\n" * 300_000
+@pytest.mark.parametrize("megabytes", [5, pytest.param(500, marks=pytest.mark.slow)])
+def test_a_log_that_nobody_clipped_keeps_its_head_tail_and_errors(tmp_path, megabytes):
+    filler = "[I] nothing to note\n" * 25_000 * megabytes
     log = f"the head\n{filler}[E] the cause\n{filler}the tail\n"
     write_site(night(Store(tmp_path), 1, result("a", "rtx-1.7", attempt("fail", "build", "x" * 10**6, log=log))), {})
     published = (tmp_path / "site/data/logs-0.js").read_text()
@@ -147,6 +148,16 @@ def test_the_report_command(project, tmp_path):
     assert "There are no results in reports" in refused.text
     sample_store(tmp_path / "out")
     assert str(tmp_path / "out/site/index.html") in project.command("report", "--out", tmp_path / "out").text
+
+
+def test_the_rerun_command_of_a_real_result_makes_the_same_cell(project):
+    project.graph_case("relu")
+    project.run("--case", "relu", "--target", "rtx-1.7", "--opset", "17", "--setting", "optimization_level=0")
+    store = Store(project.folder / "reports")
+    (first,) = store.results()
+    assert project.command(*shlex.split(rerun_command(first))[1:]).code == 0
+    assert [(each.cell, each.reused) for each in store.results()] == [(first.cell, False)] * 2
+    assert "1 cell held against its own previous result" in (store.root / "site/index.html").read_text()
 
 
 def test_rerun_commands():

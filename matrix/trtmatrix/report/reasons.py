@@ -33,7 +33,7 @@ class Reason:
 
 
 def reasons(cells: Iterable[Cell], columns: Sequence[Column], *, exporters: bool = True) -> list[Reason]:
-    """Return the causes among `cells`: silently wrong output first, then those of a case's own form, then the commonest."""
+    """Return the causes among `cells`: wrong output first, then those of a case's own form, then the commonest."""
     order = {column.key: place for place, column in enumerate(columns)}
     found: dict[tuple[str, str, str], Reason] = {}
     for cell in sorted(cells, key=lambda cell: (natural(cell.key.exporter or ""), order[cell.key.column])):

@@ -11,7 +11,7 @@ from trtmatrix.checking.wishes import describe_shapes
 from trtmatrix.errors import InputError
 from trtmatrix.exporting import graphs
 from trtmatrix.exporting.export import Export
-from trtmatrix.report.commands import setting_words as setting_words
+from trtmatrix.report.commands import setting_words
 
 
 class SmallModel:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
@@ -12,6 +14,12 @@ from trtmatrix.errors import suggest
 from trtmatrix.versions import check_range
 
 _NUMBERS = (int, float, int | None, float | None)
+
+
+def nearest(word: str, choices: Collection[str]) -> str:
+    """Like `suggest`, but it sees through capitals and full-width letters, which share no character with the word."""
+    plain = unicodedata.normalize("NFKC", word).casefold()
+    return suggest(next((each for each in choices if each.casefold() == plain), word), choices)
 
 
 class Entry(BaseModel):
@@ -37,7 +45,7 @@ class Entry(BaseModel):
     def _describe_unknown(cls, key: str, value: object) -> str:
         if isinstance(value, dict) and key[:1].isdecimal():  # [targets.trt-8.6] is the table "6" in "trt-8".
             return f"unknown key '{key}'. A name with a dot in it needs quotes, as in [targets.\"trt-8.6\"]."
-        return f"unknown key '{key}'. {suggest(key, cls.model_fields)}"
+        return f"unknown key '{key}'. {nearest(key, cls.model_fields)}"
 
 
 class WrittenFloat(float):

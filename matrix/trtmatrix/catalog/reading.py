@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from trtmatrix.catalog.fields import WrittenFloat
-from trtmatrix.errors import InputError, suggest
+from trtmatrix.catalog.fields import WrittenFloat, nearest
+from trtmatrix.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -34,6 +34,7 @@ _MARKS = (
 #: What a word processor, a web page or a merge leaves on the line that TOML refuses.
 _HINTS = (
     (r"^(<<<<<<<|=======|>>>>>>>)", "A merge conflict is left in it."),
+    (r"^\s*```", "Remove the lines of backticks that came with it from Markdown."),
     (r"[\u2018\u2019\u201c-\u201e]", "Use straight quotes, not typographic ones."),
     (r"[\xa0\u2000-\u200f\u202f\u3000\ufeff]", "That line has a no-break space or an invisible character."),
     (r'"[^"]*\\', "Put patterns and Windows paths in 'single quotes'."),
@@ -104,7 +105,7 @@ def _describe(error: ErrorDetails, under: tuple[str, ...]) -> str:
     key = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
     if error["type"] in ("literal_error", "enum"):
         choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
-        problem = f"'{error['input']}' is not valid. {suggest(str(error['input']), choices)}"
+        problem = f"'{error['input']}' is not valid. {nearest(str(error['input']), choices)}"
     else:
         problem = _TYPE_WORDS.get(error["type"]) or error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     return f"{key}: {problem}" if key else problem

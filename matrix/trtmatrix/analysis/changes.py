@@ -120,8 +120,8 @@ def baselines(results: Iterable[Result]) -> list[Result]:
         own.append(result)
         known = _Past.of(own).standing()
         # Overruled on both sides is not enough: it may be all that overrules one side of another that stays.
-        for older in own[:-1]:
-            rest = [each for each in own if each is not older]
+        for candidate in own[:]:
+            rest = [each for each in own if each is not candidate]
             if _Past.of(rest).standing() == known:
                 own[:] = rest
     return [result for own in kept.values() for result in own]

@@ -87,7 +87,8 @@ class Cluster:
 @contextmanager
 def connect(link: Link, control: Control, warn: Callable[[str], None]) -> Iterator[Cluster]:
     """On leaving, however that comes about, the workers stop what they were doing for this controller."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Whatever matters becomes a verdict or an error.
+    for name in ("distributed", "distributed.client"):  # Whatever matters becomes a verdict or an error.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     options = {"security": link.security(), "timeout": _CONNECT_SECONDS, "set_as_default": False}
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -53,9 +54,9 @@ def read_trtexec(line: str) -> Pasted:
         if name in _SWITCHES:
             switches.add(name)
         elif name == "onnx":
-            pasted.model = Path(value).expanduser()
+            pasted.model = Path(os.path.expanduser(value))
         elif name in _PLUGINS:
-            pasted.plugins.append(Path(value).expanduser())
+            pasted.plugins.append(Path(os.path.expanduser(value)))
         elif name == "shapes":
             wishes["shapes"] = (parse_shapes(value, "--trtexec: --shapes"),)
         elif name in _RANGES and _RANGES[name] not in wishes:

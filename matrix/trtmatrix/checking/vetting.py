@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -31,9 +32,10 @@ def vet(given: Path) -> Vetted:
     """Raise InputError unless the file is a whole ONNX model within the limits, with all its weights beside it."""
     try:
         model = _read(given)
-        path = _home(given, model)
+        _check_text(model)
         _check_size(model)
         _check_wiring(model)
+        path = _home(given, model)
         return Vetted(path, model, _weight_files(model, path.parent))
     except OSError as error:
         raise InputError(f"{error.filename or given} cannot be read: {error.strerror}.") from None
@@ -82,6 +84,19 @@ def _home(given: Path, model: ModelProto) -> Path:
     return target if all(os.path.exists(target.parent / name) for name in graphs.external_files(model)) else link
 
 
+def _check_text(model: ModelProto) -> None:
+    """Protobuf hands over text that is not UTF-8 as bytes."""
+    values = (*model.graph.input, *model.graph.output)
+    texts = chain(
+        (text for node in graphs.all_nodes(model) for text in (node.op_type, *node.input, *node.output)),
+        (entry.value for tensor in graphs.all_tensors(model) for entry in tensor.external_data),
+        (axis.dim_param for value in values for axis in value.type.tensor_type.shape.dim),
+        (value.name for value in values),
+    )
+    if not all(isinstance(text, str) for text in texts):
+        raise ValueError(sniffing.NOT_ONNX)
+
+
 def _check_size(model: ModelProto) -> None:
     """Count nodes as a parser will, with each call of a local function written out."""
     functions = {(function.domain, function.name): function for function in model.functions}
@@ -109,8 +124,6 @@ def _check_wiring(model: ModelProto) -> None:
     known = {"", *made, *(each.name for each in (*graph.input, *graph.initializer))}
     known |= {each.values.name for each in graph.sparse_initializer}
     used = [*(name for node in graph.node for name in node.input), *(value.name for value in graph.output)]
-    if any(isinstance(name, bytes) for name in (*known, *used, *(node.op_type for node in graph.node))):
-        raise ValueError(sniffing.NOT_ONNX)  # Protobuf hands over text that is not UTF-8 as bytes.
     for name in used:
         if name not in known:
             raise ValueError(f"is not valid ONNX: nothing produces the tensor '{name}'")
@@ -145,7 +158,7 @@ def external_span(tensor: TensorProto) -> tuple[str, int, int]:
     """Return the file, offset and length of an external tensor."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location, offset, length = entries.get("location", ""), entries.get("offset", "0"), entries.get("length", "0")
-    if not (isinstance(location, str) and location and "\0" not in location and (offset + length).isdigit()):
+    if not (location and "\0" not in location and (offset + length).isdigit()):
         raise ValueError(f"does not say rightly where the weights of '{tensor.name}' lie")
     dtype = TensorProto.DataType.Name(tensor.data_type).lower()
     whole = math.prod(tensor.dims) * byte_size(dtype, ()) if dtype in NUMPY_TYPES else byte_size(dtype, (*tensor.dims,))

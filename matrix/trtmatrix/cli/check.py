@@ -56,7 +56,7 @@ def check(
     from trtmatrix.errors import StoppedError
     from trtmatrix.report.site import write_site
     from trtmatrix.running.matrix import Plan, run_matrix
-    from trtmatrix.store.privacy import PRIVATE_PROFILE, admit
+    from trtmatrix.store.privacy import PRIVATE_PROFILE
     from trtmatrix.store.store import Store
 
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
@@ -66,7 +66,6 @@ def check(
     targets = subjects.find_targets(catalog, target, frontend, setting, plugins, asked, console)
     plan = Plan(recipes, targets, require=require or Stage.COMPARE, reuse=not fresh, profile=PRIVATE_PROFILE)
     store = Store(out)
-    admit(store, [PRIVATE_PROFILE])
 
     grids: list[Grid] = []
     with open_session(catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:

@@ -20,7 +20,7 @@ def admit(store: Store, profiles: Iterable[str | None]) -> None:
     incoming = {profile == PRIVATE_PROFILE for profile in profiles}
     if len(incoming | {is_private(run) for run in store.runs()}) > 1:
         raise InputError(
-            f"That would mix the private results of `trtmatrix check` with results meant for publishing in {store.root}."
+            f"{store.root} would mix the private results of `trtmatrix check` with results meant for publishing."
             " Keep them in separate folders, with --out."
         )
     if True in incoming:

@@ -60,11 +60,10 @@ def write_bundle(
 
 def _write_models(folder: Path, job: dict[str, Any]) -> None:
     """Copy the models, and change the job to name the copies."""
-    for key, name in (("model", MODEL), ("fp16_model", FP16_MODEL)):
-        if job[key]:
-            source = Path(job[key])
-            save_model(graphs.load_graph(source), source.parent, folder / name)
-            job[key] = name
+    names = {job["fp16_model"]: FP16_MODEL} | {job["model"]: MODEL}  # They may be one file.
+    for path in filter(None, names):
+        save_model(graphs.load_graph(Path(path)), Path(path).parent, folder / names[path])
+    job |= {key: names[job[key]] for key in ("model", "fp16_model") if job[key]}
 
 
 def _write_job(

@@ -7,7 +7,7 @@ calls to TensorRT: see runner/building.py and runner/execution.py. The exit code
 passes, and 3 if this host cannot tell.
 """
 
-# ruff: noqa: UP (it has to run in the oldest containers)
+# ruff: noqa: UP, B905 (it has to run in the oldest containers)
 import importlib
 import json
 import os

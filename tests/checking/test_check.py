@@ -71,7 +71,7 @@ def test_a_rejection_names_the_node_every_unsupported_operator_and_the_known_cas
     known = """
         triggers = ["Frobnicate"]
         variants.by-hand = { workaround = true, description = "Write it out." }
-        expect = [{ product = "tensorrt-rtx", stage = "parse", message = "not supported", evidence = "reported" }]
+        expect = [{ product = "tensorrt-rtx", stage = "parse", message = "Plugin not found", evidence = "reported" }]
     """
     project.graph_case("frobnicate", toml=known)
     project.graph_case("unrelated", toml=known.replace("Frobnicate", "Other"))

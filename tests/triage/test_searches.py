@@ -77,7 +77,7 @@ def test_built_is_never_good_where_the_fault_is_in_the_numbers():
 
 
 def test_built_clears_a_rejection_and_says_no_more():
-    assert "where it builds (the numbers were not checked)" in bisected("xB").sentences[0]
+    assert "First that builds it: 1, where the numbers were not checked" in bisected("xB").sentences[0]
 
 
 def cells(*rows):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -156,13 +157,13 @@ class _Chooser:
         return profile
 
     def _describe(self, sampled: list[Shapes]) -> list[str]:
-        notes = []
+        alike: defaultdict[str, list[str]] = defaultdict(list)
         for port in self._inputs:
             if port.is_dynamic:
                 sizes = " and ".join(dict.fromkeys(describe_shape(shapes[port.name]) for shapes in sampled))
-                origin = "chosen sizes" if port.name in self._guessed else "sizes"
-                hint = " Set others with --shapes." if [port.name] == self._guessed[-1:] else ""
-                notes.append(f"Input '{port.name}' {port.declared} is dynamic; {origin}: {sizes}.{hint}")
+                origin = "chosen sizes (see --shapes)" if port.name in self._guessed else "sizes"
+                alike[f"{port.declared}, {origin}: {sizes}."].append(port.name)
+        notes = [f"Dynamic: {', '.join(names)} {words}" for words, names in alike.items()]
         seen: dict[str, int] = {}
         for port in self._inputs:
             for axis, size in zip(port.axes or (), sampled[0][port.name], strict=False):

@@ -12,8 +12,6 @@ from trtmatrix.vocabulary import Outcome, Stage
 
 GOOD = "good"
 
-_VERBS = {Outcome.PASS: "passes", Outcome.BUILT: "builds", Outcome.RAN: "runs"}
-
 
 class Step(NamedTuple):
     """One release that was tried."""
@@ -46,10 +44,9 @@ class Turn(NamedTuple):
     def sentence(self) -> str:
         before, after = self.before, self.after
         if self.kind == "broke":
-            text = f"Last good: {_good(before)}. First bad: {after.title}, {_bad(after)}."
+            text = f"Last {_good(before, 'good')}. First bad: {after.title}, {_bad(after)}."
         elif self.kind == "fixed":
-            first = "First without it" if after.result.trigger_absent else "First fixed"
-            text = f"Last bad: {before.title}, {_bad(before)}. {first}: {_good(after)}."
+            text = f"Last bad: {before.title}, {_bad(before)}. First {_good(after, 'fixed')}."
         else:
             text = f"The failure changes: {before.title} is a {_bad(before)}, and {after.title} a {_bad(after)}."
         return text + (
@@ -124,11 +121,14 @@ def state(verdict: Attempt, deepest: Stage | None) -> str | None:
     return GOOD if verdict.outcome.is_success and (deepest is None or verdict.cleared(deepest)) else None
 
 
-def _good(step: Step) -> str:
+def _good(step: Step, praise: str) -> str:
+    """Only a pass is called good or fixed."""
     if step.result.trigger_absent:
-        return f"{step.title}, whose file lacks the operator that triggers the failure, which is no fix"
-    unchecked = "" if step.verdict.outcome is Outcome.PASS else " (the numbers were not checked)"
-    return f"{step.title}, where it {_VERBS[step.verdict.outcome]}{unchecked}"
+        return f"without the failure: {step.title}, whose file lacks the operator that triggers it, which is no fix"
+    if step.verdict.outcome is Outcome.PASS:
+        return f"{praise}: {step.title}"
+    verb = "builds" if step.verdict.outcome is Outcome.BUILT else "runs"
+    return f"that {verb} it: {step.title}, where the numbers were not checked"
 
 
 def _bad(step: Step) -> str:

@@ -7,7 +7,7 @@ calls to TensorRT: see runner/building.py and runner/execution.py. The exit code
 passes, and 3 if this host cannot tell.
 """
 
-# ruff: noqa: UP, B905 (it has to run in the oldest containers)
+# ruff: noqa: UP006, UP035, B905
 import importlib
 import json
 import os
@@ -16,7 +16,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from typing import Any
+from typing import Any, Dict, List, Tuple
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 STAGES = ("parse", "build", "load", "run", "compare")
@@ -57,7 +57,7 @@ def wait(child: Any, seconds: float) -> str:
     return "killed by " + signal.Signals(-status).name if status < 0 else f"exit status {status}"
 
 
-def judge(spec: dict[str, Any], scratch: str, ending: str, log: str) -> tuple[int, str]:
+def judge(spec: Dict[str, Any], scratch: str, ending: str, log: str) -> Tuple[int, str]:
     stages = re.findall(r"^--- (\w+) ---$", log, re.MULTILINE)
     verdict = os.path.join(scratch, "verdict.json")
     if os.path.exists(verdict):
@@ -74,14 +74,14 @@ def judge(spec: dict[str, Any], scratch: str, ending: str, log: str) -> tuple[in
     return code, ("PASSED: " if code == PASSED else "NOT TESTED: ") + words
 
 
-def work(spec: dict[str, Any], scratch: str, plugins: list[str]) -> int:
+def work(spec: Dict[str, Any], scratch: str, plugins: List[str]) -> int:
     verdict = attempt(spec, scratch, plugins)
     with open(os.path.join(scratch, "verdict.json"), "w", encoding="utf-8") as stream:
         json.dump(verdict, stream)
     return 0
 
 
-def attempt(spec: dict[str, Any], scratch: str, plugins: list[str]) -> tuple[int, str]:
+def attempt(spec: Dict[str, Any], scratch: str, plugins: List[str]) -> Tuple[int, str]:
     target, tensors = (importlib.import_module("runner." + name) for name in ("target", "tensors"))
     try:
         found = target.identify(spec["product"], spec["frontend"], plugins)

@@ -149,3 +149,13 @@ def test_operator_levels(tests, level, realistic_only):
     assert list(found) == ["Foo"]
     (support,) = found["Foo"].values()
     assert (support.level, sum(trial.realistic_only for trial in support.trials)) == (level, realistic_only)
+
+
+def test_half_a_run_of_the_suite_leaves_tests_untried():
+    whole = [
+        suite_result("test_a", "Foo", "rtx-1.7", VERDICTS["parse"]),
+        suite_result("test_a", "Foo", "rtx-1.7", VERDICTS["built"], variant="realistic"),
+        suite_result("test_b", "Foo", "rtx-1.7", VERDICTS["built"]),
+    ]
+    _, half = operator_support([*whole, suite_result("test_a", "Foo", "rtx-1.4", VERDICTS["parse"])])["Foo"].values()
+    assert (half.level, half.counts) == ("untested", {"untested": 2})

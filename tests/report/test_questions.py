@@ -144,7 +144,9 @@ def test_since_when_and_what_do_i_do(visit):
 def test_is_it_safe_to_go_from_a_to_b(visit):
     page = visit("index.html")
     page.get_by_role("link", name="Upgrade").click()
-    expect(page.locator("#answer")).to_have_text("2 cells of 14 break from trt-8.5.3 to trt-8.6.0. 2 fixed, 1 slower.")
+    expect(page.locator("#answer")).to_have_text(
+        "2 cells of 14 break from trt-8.5.3 to trt-8.6.0. Fixed: 2. Slower: 1."
+    )
     expect(page.locator("#breaks summary b")).to_have_text(["detector, segmenter"])
     expect(page.locator("#fixed summary b")).to_have_text(["layer-norm", "big-pool"])
     expect(page.locator("#slower")).to_contain_text("1 ms → 1.5 ms (+50%)")

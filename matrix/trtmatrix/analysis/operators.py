@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -25,6 +25,10 @@ class Answer(StrEnum):
     @property
     def works(self) -> bool:
         return self in (Answer.PASS, Answer.RAN, Answer.BUILT)
+
+    @property
+    def is_refusal(self) -> bool:
+        return self in (Answer.CRASHED, Answer.REJECTED)
 
 
 class Level(StrEnum):
@@ -89,7 +93,7 @@ class Support(NamedTuple):
     def fails_only_for_types(self) -> bool:
         """Whether each test that fails has a type that no working test has."""
         working = set(self.working_types)
-        failing = (trial for trial in self.trials if trial.answer in (Answer.CRASHED, Answer.REJECTED))
+        failing = (trial for trial in self.trials if trial.answer.is_refusal)
         return not any(working.issuperset(trial.types) for trial in failing)
 
     def by_type(self) -> dict[str, Support]:
@@ -103,27 +107,38 @@ class Place(NamedTuple):
 
 
 def operator_support(results: Iterable[Result]) -> dict[str, dict[Place, Support]]:
-    """Gather the newest results of suite cells by operator. A test with no operator of its own is left out."""
-    forms: dict[tuple[str, Place, str], list[Result]] = defaultdict(list)
+    """Gather the newest results of suite cells by operator. A test with no operator of its own is left out.
+
+    A test that ran in one place counts as untested in the others, so that half a run cannot pass for a whole one.
+    """
+    tests: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         if result.suite and result.export:
             for operator in result.export.triggers:
-                forms[operator, Place(result.column, result.gpu), result.case].append(result)
-    found: dict[str, dict[Place, Support]] = defaultdict(dict)
-    for (operator, place, _), tried in forms.items():
-        found[operator].setdefault(place, Support([])).trials.append(_trial(tried))
-    return dict(sorted(found.items(), key=lambda item: item[0].lower()))
+                tests[operator][result.case].append(result)
+    return {operator: _support(tests[operator].values()) for operator in sorted(tests, key=str.lower)}
 
 
-def _trial(forms: list[Result]) -> Trial:
-    answers = [_answer(result) for result in forms]
-    as_written = [answer for answer, result in zip(answers, forms, strict=True) if result.variant == DEFAULT_VARIANT]
+def _support(tests: Collection[list[Result]]) -> dict[Place, Support]:
+    found = {Place(result.column, result.gpu): Support([]) for results in tests for result in results}
+    for results in tests:
+        tried: dict[Place, list[Result]] = defaultdict(list)
+        for result in results:
+            tried[Place(result.column, result.gpu)].append(result)
+        forms = len({result.variant for result in results})
+        types = tuple(sorted({name for result in results if result.export for name in result.export.types}))
+        for place, support in found.items():
+            support.trials.append(_trial(tried[place], forms, types))
+    return found
+
+
+def _trial(results: list[Result], forms: int, types: tuple[str, ...]) -> Trial:
+    answers = [_answer(result) for result in results] + [Answer.UNTESTED] * (forms - len(results))
     answer = next(each for each in Answer if each in answers)
-    if answer in (Answer.CRASHED, Answer.REJECTED) and Answer.UNTESTED in answers:
+    if answer.is_refusal and Answer.UNTESTED in answers:
         answer = Answer.UNTESTED  # The other form may well work.
-    realistic_only = answer.works and any(each in (Answer.CRASHED, Answer.REJECTED) for each in as_written)
-    types = sorted({name for result in forms if result.export for name in result.export.types})
-    return Trial(answer, realistic_only, tuple(types), forms)
+    refused_as_written = any(_answer(result).is_refusal for result in results if result.variant == DEFAULT_VARIANT)
+    return Trial(answer, answer.works and refused_as_written, types, results)
 
 
 def _answer(result: Result) -> Answer:

@@ -16,7 +16,7 @@ from trtmatrix.report.matrices import export_look, newest_exports
 from trtmatrix.report.plots import plots
 from trtmatrix.report.reasons import reasons
 from trtmatrix.report.snapshot import HISTORY, Cell, Snapshot
-from trtmatrix.report.wording import day, gpu_name, natural, product_name, route_name
+from trtmatrix.report.wording import day, gpu_name, natural, product_name, route_name, target_name
 from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome
 
 
@@ -96,8 +96,8 @@ def case_page(
 def _stories(found: list[Range], snapshot: Snapshot) -> list[Story]:
     """Tell each range but those that only repeat part of a longer one. The tables below them have every cell."""
     told: list[tuple[tuple[object, ...], frozenset[object], Range]] = []
-    for each in sorted(found, key=lambda each: -len(each.findings)):
-        setting, findings = each.conditions._replace(opset=None), each.findings
+    for each in sorted(found, key=lambda each: (-len(each.findings), each.conditions.frontend != "python")):
+        setting, findings = each.conditions._replace(opset=None, frontend=None), each.findings
         if not any(setting == other and findings <= longer for other, longer, _ in told):
             told.append((setting, findings, each))
     ordered = sorted((each for *_, each in told), key=_story_order)
@@ -145,7 +145,7 @@ def _remedies(own: list[Cell], workaround: list[Cell], snapshot: Snapshot) -> li
             kind = "unchecked" if verdict.outcome is not Outcome.PASS else "exports" if is_exporters else "works"
         else:
             kind = "fails" if moved is Shift.FAILS_ON_BOTH else "unknown"
-        place = (failed.exporter if is_exporters else None) or failed.target
+        place = (failed.exporter if is_exporters else None) or target_name(failed)
         places[kind].setdefault(place, snapshot.cell_of(other).href if other else None)
     tested = {place for kind, members in places.items() if kind != "unknown" for place in members}
     places["unknown"] = {place: href for place, href in places["unknown"].items() if place not in tested}

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from trtmatrix.analysis.ranges import short_version
 from trtmatrix.catalog.settings import describe_settings
 from trtmatrix.report.snapshot import Cell
-from trtmatrix.report.wording import day, gpu_name, natural, product_name, route_name
+from trtmatrix.report.wording import day, gpu_name, natural, product_name, route_name, target_name
 from trtmatrix.store.records import Result
 from trtmatrix.versions import release
 
@@ -43,7 +43,7 @@ class Column(NamedTuple):
 
     @property
     def label(self) -> str:
-        extras = ", ".join(filter(None, (self.name, self.track.route)))
+        extras = ", ".join(filter(None, (self.name.partition(" via ")[0], self.track.route)))
         return f"{self.track.product} {self.heading} ({extras})"
 
 
@@ -51,7 +51,13 @@ def target_columns(cells: Iterable[Cell]) -> list[Column]:
     grouped = defaultdict(list)
     for cell in cells:
         grouped[cell.key.column].append(cell.result)
-    return _in_order(_target_column(key, results) for key, results in grouped.items())
+    columns = _in_order(_target_column(key, results) for key, results in grouped.items())
+    # Each product's fullest track comes first. Other front ends and settings are, as a rule, tried on a few cases only.
+    sizes: Counter[Track] = Counter()
+    for column in columns:
+        sizes[column.track] += len(grouped[column.key])
+    fullest = {track.product: track for track, _ in reversed(sizes.most_common())}
+    return sorted(columns, key=lambda column: column.track != fullest[column.track.product])
 
 
 def _target_column(key: str, results: list[Result]) -> Column:
@@ -61,7 +67,7 @@ def _target_column(key: str, results: list[Result]) -> Column:
     gpus = sorted({gpu_name(result.gpu) for result in results})
     host = ", ".join(gpus) if len(gpus) < 3 else f"{len(gpus)} GPUs"
     date = max((result.target_verdict or result.verdict).date for result in results)
-    return Column(key, newest.target, newest.observed.version, track, host, day(date))
+    return Column(key, target_name(newest), newest.observed.version, track, host, day(date))
 
 
 def exporter_columns(cells: Iterable[Cell]) -> list[Column]:

@@ -12,7 +12,7 @@ from trtmatrix.analysis.changes import Change, Kind, group_by_cause
 from trtmatrix.analysis.expectations import Status
 from trtmatrix.report.looks import Look, look_of
 from trtmatrix.report.snapshot import Cell, Snapshot
-from trtmatrix.report.wording import day, natural
+from trtmatrix.report.wording import day, natural, target_name
 from trtmatrix.store.records import RunHeader
 from trtmatrix.vocabulary import Outcome
 
@@ -127,7 +127,7 @@ def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[Item]:
 
 
 def _side_name(change: Change) -> str:
-    return (change.after.exporter if change.side == "exporter" else None) or change.after.target
+    return (change.after.exporter if change.side == "exporter" else None) or target_name(change.after)
 
 
 def _line(change: Change, cell: Cell) -> Line:
@@ -153,7 +153,7 @@ def _notices(cells: list[Cell], changed: set[object]) -> list[Item]:
             members[0].result.message if kind == "error" else "",
             len(members),
             list(dict.fromkeys(cell.result.title for cell in members)),
-            sorted({cell.result.target for cell in members}, key=natural),
+            sorted({target_name(cell.result) for cell in members}, key=natural),
             [Line(cell, _place(cell), None, cell.look, None, cell.href) for cell in members[:_LISTED]],
         )
         for (kind, _), members in sorted(groups.items(), key=lambda group: (group[0][0] == "error", -len(group[1])))
@@ -161,4 +161,4 @@ def _notices(cells: list[Cell], changed: set[object]) -> list[Item]:
 
 
 def _place(cell: Cell) -> str:
-    return " → ".join(filter(None, (cell.key.exporter, cell.result.target)))
+    return " → ".join(filter(None, (cell.key.exporter, target_name(cell.result))))

@@ -20,13 +20,13 @@ Places = Mapping[Place, Support]
 
 _FACETS = (Facet("type", "Type", "All", breakdown=True), Facet("gpu", "GPU", "Any"))
 _MEANINGS = {
-    "pass": ("Yes", "every test ran and gave the right numbers"),
+    "pass": ("Yes", "every test ran and gave the right numbers. “So far” says that some are untried"),
     "built": ("Builds", "every test was accepted, but the numbers are unchecked"),
     "partial": ("Partial", "some tests are refused. “Some types” says that only those with other types are"),
     "built-partial": ("Partly builds", "likewise, but the numbers of the accepted tests are unchecked"),
     "wrong": ("Wrong", "at least one test gave wrong numbers, and nothing complained"),
     "fail": ("No", "every test was refused"),
-    "skipped": ("Untested", "the host could not tell"),
+    "skipped": ("Untested", "the tests were not run, or the host could not tell"),
     "none": MEANINGS["none"],
 }
 _TONES = {
@@ -107,7 +107,12 @@ def _look(support: Support, *, with_types: bool = False) -> Look:
     tone = "built-partial" if level is Level.PARTIAL and not counts[Answer.PASS] else _TONES[level]
     word = "Runs" if level is Level.UNCHECKED and not counts[Answer.BUILT] else _MEANINGS[tone][0]
     note = f"in {counts[Answer.WRONG]}" if level is Level.WRONG else f"{support.working}"
-    note += f" of {support.tested}{' build' if tone == 'built-partial' else ''}"
+    note += f" of {support.tested}"
+    if counts[Answer.UNTESTED]:
+        note += f", {counts[Answer.UNTESTED]} untried"
+        word = "So far" if level is Level.SUPPORTED else word
+    elif tone == "built-partial":
+        note += " build"
     if level is Level.PARTIAL:
         word = "Some types" if with_types and support.fails_only_for_types else "Partial"
     names = [type_name(name) for name in support.working_types] if with_types else []

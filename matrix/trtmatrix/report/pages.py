@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ _FILTERS: dict[str, Any] = {
     "day": wording.day,
     "count_of": wording.count,
     "product": wording.product_name,
+    "settings_name": partial(wording.route_name, None),
     "prose": wording.prose,
     "link_name": wording.link_name,
     "range_name": wording.range_name,
@@ -74,7 +76,8 @@ def _write_views(output: Output, snapshot: Snapshot, catalogued: Releases) -> No
         kinds=KINDS,
     )
     news = gather_news(snapshot)
-    totals = {"cases": len(cases), "operators": len(support), "targets": len(columns), "cells": len(cells)}
+    targets = {cell.result.target for cell in cells}
+    totals = {"cases": len(cases), "operators": len(support), "targets": len(targets), "cells": len(cells)}
     _write_grid(output, "index.html", matrix, news=news, totals=totals)
     _write_grid(output, "exporters.html", exporters)
     _write_grid(output, "operators.html", operators)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
+from statistics import fmean
 from typing import NamedTuple
 
 from trtmatrix.analysis.latency import latency_of
@@ -89,23 +91,22 @@ def _plot(title: str, unit: str, samples: list[_Sample]) -> Plot:
         return round(_BOTTOM - share(value) * (_BOTTOM - _TOP), 1)
 
     marks, lines = [], []
-    products: dict[str, list[float]] = {}
     for number, (place, column, cell, value) in enumerate(samples):
         x = round(_LEFT + (number + 0.5) * (_RIGHT - _LEFT) / len(samples), 1)
         marks.append(Mark(x, y(value), cell.look.tone, f"{column.label}: {value:.3g}{unit}"))
-        products.setdefault(column.track.product, []).append(x)
         last = samples[number - 1]
         if (last.place + 1, last.column.track, last.cell.key.gpu) != (place, column.track, cell.key.gpu):
             lines.append("")
         lines[-1] += f"{x},{y(value)} "
-    labelled = list(zip(marks, samples, strict=True))[:: math.ceil(len(samples) / _LABELS)]
+    pairs = list(zip(marks, samples, strict=True))
+    products = groupby(pairs, key=lambda pair: pair[1].column.track.product)
     return Plot(
         title,
         marks,
         lines,
         [(y(level), f"{level:g}{unit}" if unit else f"1e{round(math.log10(level))}") for level in levels],
-        [(mark.x, sample.column.heading) for mark, sample in labelled],
-        [(round(sum(places) / len(places), 1), name) for name, places in products.items()],
+        [(mark.x, sample.column.heading) for mark, sample in pairs[:: math.ceil(len(pairs) / _LABELS)]],
+        [(round(fmean(mark.x for mark, _ in members), 1), name) for name, members in products],
         y(tolerance) if tolerance else None,
     )
 

@@ -9,7 +9,7 @@ from trtmatrix.analysis.causes import cause
 from trtmatrix.report.columns import Column
 from trtmatrix.report.looks import Look, look_of
 from trtmatrix.report.snapshot import Cell
-from trtmatrix.report.wording import natural
+from trtmatrix.report.wording import natural, target_name
 from trtmatrix.store.records import Attempt
 from trtmatrix.vocabulary import DEFAULT_VARIANT
 
@@ -53,4 +53,4 @@ def failures(cell: Cell, *, exporters: bool = True) -> Iterator[tuple[Attempt, s
     if exporters and result.export and result.export.verdict.outcome.is_failure:
         yield result.export.verdict, result.exporter or "the reference", f"{cell.href}&side=exporter"
     if (verdict := result.target_verdict) and verdict.outcome.is_failure:
-        yield verdict, result.target, f"{cell.href}&side=target"
+        yield verdict, target_name(result), f"{cell.href}&side=target"

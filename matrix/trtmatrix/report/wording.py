@@ -10,6 +10,7 @@ from typing import Any
 from markupsafe import Markup
 
 from trtmatrix.catalog.expectation import Expectation
+from trtmatrix.store.records import Result
 
 _PRODUCTS = {"tensorrt": "TensorRT", "tensorrt-rtx": "TensorRT-RTX", "torch": "PyTorch"}
 _MODES = {"torchscript": "TorchScript", "dynamo": "dynamo"}
@@ -27,6 +28,10 @@ def route_name(frontend: str | None, settings: str, mode: str | None = None) -> 
     if len(off := [word for word in words if _TACTIC_OFF.fullmatch(word)]) > 1:
         words = [f"{len(off)} tactic sources off", *(word for word in words if word not in off)]
     return ", ".join(filter(None, [_MODES.get(mode or ""), frontend if frontend != "python" else "", *words]))
+
+
+def target_name(result: Result) -> str:
+    return result.target if result.frontend == "python" else f"{result.target} via {result.frontend}"
 
 
 @cache

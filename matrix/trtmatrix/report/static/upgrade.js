@@ -81,7 +81,7 @@ function conclude(answer, pairs, byKind, [from, to]) {
   const compared = pairs.length;
   const timed = pairs.some(({ old, now }) => old.latency && now.latency && old.gpu === now.gpu);
   const total = (kind) => byKind.get(kind)?.length ?? 0;
-  const counts = `${total("fixed").toLocaleString("en")} fixed${timed ? `, ${total("slower").toLocaleString("en")} slower.` : ". Speed was not compared."}`;
+  const counts = `Fixed: ${total("fixed")}. ${timed ? `Slower: ${total("slower")}.` : "Speed was not compared."}`;
   let [tone, lead, rest] = ["pass", "Nothing breaks", ` in the ${countOf(compared, "cell")} run on both ${from} and ${to}. ${counts}`];
   if (!compared) [tone, lead, rest] = ["skipped", "Cannot tell.", ` No export was tested on both ${from} and ${to}.`];
   else if (total("breaks")) {

@@ -97,6 +97,14 @@ def test_a_pasted_trtexec_line(project):
         assert words in done.text
 
 
+def test_a_flag_that_the_release_lacks_is_named_and_the_model_still_checked(project):
+    networks.simple(project.folder / "m.onnx")
+    line = "trtexec --onnx=elsewhere.onnx --buildOnly --preview=-fasterDynamicShapes0805"
+    done = project.with_json("check", "m.onnx", "--trtexec", line, *RTX)
+    assert (done.code, done.cell()["outcome"]) == (0, "built")
+    assert "the release lacks it: -FASTER_DYNAMIC_SHAPES_0805" in done.text
+
+
 def test_bad_input_is_refused_before_any_environment_is_made(project, tmp_path):
     project.variables["TRTMATRIX_CACHE"] = str(tmp_path / "cache")
     project.write("pointer.onnx", "version https://git-lfs.github.com/spec/v1\n")

@@ -2,7 +2,9 @@
 
 import re
 import shlex
+import shutil
 import signal
+import subprocess
 
 import numpy as np
 import onnx
@@ -10,10 +12,13 @@ import pytest
 
 import standin
 from support import networks
+from support.project import lacking
 from support.standins import add_targets, run_script
 from trtmatrix.catalog.catalog import load_catalog
 from trtmatrix.checking.trtexec import read_trtexec
 from trtmatrix.environments.kinds import default_options, environment_for
+from trtmatrix.environments.venv import find_python
+from trtmatrix.triage import script
 
 
 def python_of(name):
@@ -134,6 +139,12 @@ def test_an_interrupted_reduction_keeps_its_best(project):
         assert "Stopped before" in process.stdout.read()
     kept = operators(project.folder / "small.onnx")
     assert process.returncode == 3 and "Erf" in kept and len(kept) < 100
+
+
+def test_the_script_is_valid_in_the_oldest_containers():
+    python = shutil.which(find_python("3.6")) or shutil.which("python3.6") or lacking("Python 3.6")
+    program = f"import runpy; print(runpy.run_path({script.__file__!r})['FAILED'])"
+    assert subprocess.run([python, "-c", program], capture_output=True, text=True).stdout == "1\n"
 
 
 def test_reduce_never_replaces_the_model(project):

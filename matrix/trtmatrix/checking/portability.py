@@ -5,12 +5,12 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from trtmatrix.catalog.entries import Target
-from trtmatrix.checking.probing import Prober
+from trtmatrix.checking.probing import Prober, with_settings
 from trtmatrix.errors import StoppedError
 from trtmatrix.exporting.export import Export
 from trtmatrix.running.bench import Order
@@ -38,7 +38,8 @@ def portability(export: Export, targets: Sequence[Target], prober: Prober) -> li
     grids = [Grid(export.label.case, flag, [target.column for target in targets]) for flag in (False, True)]
     with suppress(StoppedError):
         for grid in grids:
-            _fill(grid, _with_compatibility(export, grid.version_compatible), targets, prober)
+            settings = export.workload.settings.model_copy(update={"version_compatible": grid.version_compatible})
+            _fill(grid, with_settings(export, settings), targets, prober)
     return grids
 
 
@@ -74,9 +75,3 @@ def _load(prober: Prober, export: Export, target: Target, engine: Path) -> Attem
 def _verdict(prober: Prober, export: Export, target: Target, order: Order) -> Attempt:
     result = prober.run(export, target, order)
     return result.target_verdict or result.verdict
-
-
-def _with_compatibility(export: Export, flag: bool) -> Export:
-    settings = export.workload.settings.model_copy(update={"version_compatible": flag})
-    workload = export.workload.model_copy(update={"settings": settings})
-    return replace(export, manifest=export.manifest.model_copy(update={"workload": workload}))

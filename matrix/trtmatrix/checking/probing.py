@@ -6,9 +6,11 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeVar
 
 from trtmatrix.catalog.entries import Target
+from trtmatrix.catalog.settings import Settings
 from trtmatrix.environments.trouble import as_attempt
 from trtmatrix.errors import HostError
 from trtmatrix.exporting.export import Export
@@ -19,6 +21,11 @@ from trtmatrix.store.records import Result
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+
+
+def with_settings(export: Export, settings: Settings) -> Export:
+    workload = export.workload.model_copy(update={"settings": settings})
+    return replace(export, manifest=export.manifest.model_copy(update={"workload": workload}))
 
 
 class Prober:

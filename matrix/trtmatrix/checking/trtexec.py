@@ -106,7 +106,8 @@ def _flags(line: str) -> Iterator[tuple[str, str]]:
 def _precision(switches: set[str], refused: list[str]) -> Precision:
     reduced: list[Precision] = ["fp16"] if switches & {"fp16", "best"} else []
     reduced += [name for name in get_args(Precision) if name in switches - {"fp16"}]
-    refused += [f"--{name} (beside {reduced[0]})" for name in reduced[1:]]
+    refused += ["--bf16 (beside --fp16)"] * (reduced[:2] == ["fp16", "bf16"])
+    refused += ["--int8 (unless the graph has Q/DQ nodes)"] * ("int8" in reduced[1:])
     if "best" in switches:
         refused.append("--best (taken as --fp16)")
     if "stronglyTyped" in switches:

@@ -56,7 +56,7 @@ def bisect(
     targets = subjects.find_targets(catalog, target, frontend, setting, plugins, asked, console)
     with open_session(catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:
         bisection = Bisection(
-            Prober(session.local_benches()[0], session.studio),
+            Prober(model.bench(session), session.studio),
             model.recipes,
             lambda result: session.progress.say(f"{cell_name(result)}: {short_verdict(result.verdict)}"),
             thorough=thorough,

@@ -49,6 +49,7 @@ def check(
     from trtmatrix.catalog.catalog import load_catalog
     from trtmatrix.catalog.corpus import load_corpus
     from trtmatrix.checking.known import known_cases
+    from trtmatrix.checking.leniency import LenientBench
     from trtmatrix.checking.portability import portability as fill_grids
     from trtmatrix.checking.probing import Prober
     from trtmatrix.cli import closing, documents, findings, subjects
@@ -70,7 +71,7 @@ def check(
     grids: list[Grid] = []
     with open_session(catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:
         benches = session.local_benches()
-        summary = run_matrix(plan, benches, session.studio, store, session.progress.advance)
+        summary = run_matrix(plan, list(map(LenientBench, benches)), session.studio, store, session.progress.advance)
         prober = Prober(benches[0], session.studio)
         with suppress(StoppedError):
             for export in map(prober.export, recipes if portability and not summary.undone else ()):

@@ -39,7 +39,7 @@ def print_findings(
     groups: defaultdict[object, list[Result]] = defaultdict(list)
     for result in results:
         if (verdict := result.verdict).outcome.is_finding:
-            groups[cause(verdict), verdict.operator, verdict.unsupported].append(result)
+            groups[cause(verdict), verdict.operator, verdict.unsupported, verdict.notes].append(result)
     several_gpus = len({result.gpu for result in results}) > 1
     for members in sorted(groups.values(), key=lambda each: each[0].outcome.is_failure):
         verdict = members[-1].verdict
@@ -49,6 +49,8 @@ def print_findings(
         if verdict.outcome.is_failure:
             print_failure(console, verdict)
             _print_known_cases(console, members[-1], operators, cases)
+        for note in () if verdict.outcome.is_failure else verdict.notes:
+            say(console, f"      {note}")
 
 
 def print_choices(console: Console, facts: ExportFacts | None) -> None:

@@ -53,7 +53,8 @@ def reduce(
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
     catalog, console = load_catalog(), closing.open_console()
     closing.print_problems(catalog.problems.values())
-    recipe = subjects.find_subject(subject, asked, exporter or (), opset, catalog, console).only
+    model = subjects.find_subject(subject, asked, exporter or (), opset, catalog, console)
+    recipe = model.only
     targets = subjects.find_targets(catalog, [target], frontend, setting, plugins, asked, console)
     if len(targets) != 1:
         raise InputError(f"This takes one target, and '{target}' makes {len(targets)} columns.")
@@ -64,13 +65,14 @@ def reduce(
             small.save(piece)
             session.progress.say(f"It fails with {_nodes(piece)}.")
 
-        prober = Prober(session.local_benches()[0], session.studio)
+        bench = model.bench(session)
+        prober = Prober(bench, session.studio)
         export = prober.export(recipe)
         subjects.require_file(export)
         findings.print_choices(console, export.manifest.facts)
         failure = subjects.newest_failure([prober.run(export, targets[0], Order(confirm=False))]).target_verdict
         assert failure is not None
-        reduction = Reduction(prober, export, targets[0], failure, keep)
+        reduction = Reduction(prober, subjects.as_honoured(export, targets[0], bench), targets[0], failure, keep)
         reduction.run()
 
     best = reduction.best

@@ -43,11 +43,13 @@ def repro(
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
     catalog, console = load_catalog(), closing.open_console()
     closing.print_problems(catalog.problems.values())
-    recipe = subjects.find_subject(subject, asked, exporter or (), opset, catalog, console).only
+    model = subjects.find_subject(subject, asked, exporter or (), opset, catalog, console)
+    recipe = model.only
     targets = subjects.find_targets(catalog, target, frontend, setting, plugins, asked, console)
     check_destination(output)
     with open_session(catalog, jobs=jobs, memory=memory) as session:
-        prober = Prober(session.local_benches()[0], session.studio)
+        bench = model.bench(session)
+        prober = Prober(bench, session.studio)
         export = prober.export(recipe)
         subjects.require_file(export)
         # Each is the first cell of its worker, so there is nothing left for a fresh one to confirm.
@@ -56,6 +58,7 @@ def repro(
     findings.print_findings(console, results, export.workload.operators, {})
     failed = subjects.newest_failure(results)
     closing.print_troubles(console, results)
-    write_bundle(output, export, targets[results.index(failed)], failed, results, catalog)
+    culprit = targets[results.index(failed)]
+    write_bundle(output, subjects.as_honoured(export, culprit, bench), culprit, failed, results, catalog)
     closing.say(console, f"Wrote {output}, for {failed.column}. Its ISSUE.md has the text and the commands.", "bold")
     closing.say(console, "The folder holds the model with its weights and inputs. Nothing was sent anywhere.")

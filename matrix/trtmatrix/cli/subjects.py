@@ -14,16 +14,19 @@ from trtmatrix.catalog.catalog import Catalog
 from trtmatrix.catalog.corpus import load_corpus
 from trtmatrix.catalog.entries import Exporter, Target
 from trtmatrix.catalog.reading import validate
+from trtmatrix.checking.leniency import LenientBench
 from trtmatrix.checking.recipe import FileRecipe, file_recipes
 from trtmatrix.checking.serving import served_targets
 from trtmatrix.checking.trtexec import Pasted, read_trtexec
 from trtmatrix.checking.wishes import Wishes, parse_shapes
 from trtmatrix.cli.closing import say
 from trtmatrix.cli.selection import select_targets
+from trtmatrix.cli.session import Session
 from trtmatrix.errors import HostError, InputError, suggest
 from trtmatrix.exporting.export import Export
 from trtmatrix.exporting.recipes import plan_recipes
 from trtmatrix.exporting.studio import Recipe
+from trtmatrix.running.bench import Bench
 from trtmatrix.store.records import Result
 from trtmatrix.versions import release
 from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome
@@ -83,6 +86,11 @@ class Subject:
     recipes: dict[str | None, Recipe]
     exporters: list[Exporter] = field(default_factory=list)
 
+    def bench(self, session: Session) -> Bench:
+        """Return the first kind of GPU. A case's settings are part of its point, so only a file's may be left out."""
+        bench = session.local_benches()[0]
+        return LenientBench(bench) if isinstance(self.recipes.get(None), FileRecipe) else bench
+
     @property
     def only(self) -> Recipe:
         if len(self.recipes) > 1:
@@ -135,6 +143,10 @@ def find_targets(
         elif not any(library.name == given.name for given in libraries):
             say(console, f"Not honoured: --plugins={library} (there is no such file)", "yellow")
     return select_targets(catalog, names, frontends or (), settings or (), libraries)
+
+
+def as_honoured(export: Export, target: Target, bench: Bench) -> Export:
+    return bench.honoured(export, target) if isinstance(bench, LenientBench) else export
 
 
 def require_file(export: Export) -> None:

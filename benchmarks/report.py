@@ -82,13 +82,13 @@ def invent_store(store: Store, cells: int) -> None:
         run.finish()
 
 
-def write_apart(root: Path, cells: int) -> tuple[float, float]:
-    """Return the seconds and the peak megabytes that a fresh process takes to write the site."""
+def write_apart(root: Path, cells: int) -> tuple[float, float, float]:
+    """Return the seconds, the processor seconds and the peak megabytes that a fresh process takes to write the site."""
     start = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen([sys.executable, __file__, "--write", root, str(cells)]).pid, 0)
     if status:
         raise SystemExit("The site could not be written.")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def time_page(page: Page, index: Path) -> tuple[float, list[float]]:
@@ -120,7 +120,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             store = Store(Path(folder))
             invent_store(store, cells)
-            seconds, megabytes = write_apart(store.root, cells)
+            seconds, processor, megabytes = write_apart(store.root, cells)
             cases, start = invent_cases(cells), time.perf_counter()
             index = write_site(store, cases)
             again = time.perf_counter() - start
@@ -129,7 +129,7 @@ def main() -> None:
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
                 opened, filtered = time_page(browser.new_page(viewport={"width": 1440, "height": 900}), index)
         print(
-            f"| {len(cases) * CELLS_A_CASE:,} | {seconds:.1f} s | {megabytes:.0f} MB | {again:.2f} s "
+            f"| {len(cases) * CELLS_A_CASE:,} | {seconds:.1f} s ({processor:.1f} s) | {megabytes:.0f} MB | {again:.2f} s "
             f"| {len(files):,} | {sum(files) / 1e6:.0f} MB | {opened:.0f} ms "
             f"| {statistics.median(filtered):.0f} ms | {max(filtered):.0f} ms |",
             flush=True,

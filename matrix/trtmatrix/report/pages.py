@@ -58,6 +58,7 @@ def write_pages(folder: Path, runs: Sequence[StoredRun], cases: Mapping[str, Cas
         shards = write_details(output, snapshot, logbook)
         _write_views(output, snapshot, catalogued)
         output.page("cell.html", "cell.html", shards=shards)
+        del snapshot  # Or the collector's first pass would walk all of it.
 
 
 def _write_views(output: Output, snapshot: Snapshot, catalogued: Releases) -> None:
@@ -114,7 +115,7 @@ def _first_pair(columns: Sequence[Column]) -> list[Column]:
 
 @contextmanager
 def _without_collector() -> Iterator[None]:
-    """The results hold no cycles, and walking them again and again would take a third of the time."""
+    """The results hold no cycles, and walking them again and again would only slow the writing down."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -45,7 +45,7 @@ def invent_attempt(draw: random.Random, case: str) -> Attempt:
     """One in five fails, with a log of its own of 2 kB."""
     seconds = {Stage.PARSE: draw.random(), Stage.BUILD: 10 * draw.random()}
     if draw.random() < 0.2:
-        message = f"Could not find any implementation for node /{case}/Conv_{draw.randrange(99)} {'abcdefg'[draw.randrange(7)]}"  # noqa: E501
+        message = f"No {draw.choice('abcdefg')}-tactic for node /{case}/Conv_{draw.randrange(99)}"
         log = "".join(f"[I] Tactic {draw.getrandbits(64):x} took {draw.random():.6f} ms\n" for _ in range(45))
         return Attempt(outcome=Outcome.FAIL, stage=Stage.BUILD, message=message, seconds=seconds, log=log + message)
     median = draw.gauss(1, 0.04)
@@ -112,10 +112,8 @@ def main() -> None:
     if options.write:
         write_site(Store(options.write), invent_cases(options.cells[0]))
         return
-    print(
-        "| Cells | Write | Peak memory | Write again | Files | Size | Front page | Filter, median | Filter, slowest |"
-    )
-    print("|---|---|---|---|---|---|---|---|---|")
+    print("| Cells | Write (processor) | Peak memory | Unchanged | Site | Front page | Filter: median, slowest |")
+    print("|---|---|---|---|---|---|---|")
     for cells in options.cells:
         with tempfile.TemporaryDirectory() as folder:
             store = Store(Path(folder))
@@ -128,12 +126,16 @@ def main() -> None:
             with sync_playwright() as playwright:
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
                 opened, filtered = time_page(browser.new_page(viewport={"width": 1440, "height": 900}), index)
-        print(
-            f"| {len(cases) * CELLS_A_CASE:,} | {seconds:.1f} s ({processor:.1f} s) | {megabytes:.0f} MB | {again:.2f} s "
-            f"| {len(files):,} | {sum(files) / 1e6:.0f} MB | {opened:.0f} ms "
-            f"| {statistics.median(filtered):.0f} ms | {max(filtered):.0f} ms |",
-            flush=True,
-        )
+        columns = [
+            f"{len(cases) * CELLS_A_CASE:,}",
+            f"{seconds:.1f} s ({processor:.1f} s)",
+            f"{megabytes:.0f} MB",
+            f"{again:.2f} s",
+            f"{len(files):,} files, {sum(files) / 1e6:.0f} MB",
+            f"{opened:.0f} ms",
+            f"{statistics.median(filtered):.0f} ms, {max(filtered):.0f} ms",
+        ]
+        print(f"| {' | '.join(columns)} |", flush=True)
 
 
 if __name__ == "__main__":

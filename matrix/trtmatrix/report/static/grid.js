@@ -22,7 +22,7 @@ const SHOW = {
 
 /** Return the rows that the choices leave, each with the entry to show in each of `columns`. */
 function selectRows(grid, choices, columns) {
-  const chosen = grid.facets.map((facet) => choices[facet.key]);
+  const chosen = grid.facets.map((facet) => choices[facet.key] ?? "");
   const allowed = grid.combinations.map((values) => grid.facets.every((facet, place) =>
     values[place] === chosen[place] || (!facet.breakdown && !(values[place] && chosen[place]))));
   const words = choices.q.toLowerCase().split(/\s+/).filter(Boolean);

@@ -6,6 +6,7 @@ import pytest
 
 from support import networks
 from trtmatrix.checking.choosing import choose_samples
+from trtmatrix.checking.recipe import file_recipes
 from trtmatrix.checking.saving import save_samples
 from trtmatrix.checking.wishes import Wishes
 from trtmatrix.errors import InputError
@@ -148,6 +149,13 @@ def test_an_ir_version_from_the_future(tmp_path):
     model.ir_version = 99
     onnx.save(model, tmp_path / "m.onnx")
     assert choose_samples(tmp_path / "m.onnx").runtime == "onnxruntime"
+
+
+def test_quantized_weights_get_the_int8_flag_and_no_looser_limits(tmp_path):
+    weights = {"q": np.ones((4, 16), np.int8), "scale": np.float32(0.1)}
+    path = networks.simple(tmp_path / "m.onnx", "w = DequantizeLinear(q, scale) y = Add(x, w)", **weights)
+    (recipe,) = file_recipes([path], Wishes())
+    assert (recipe.label.precision, choose_samples(path, recipe.wishes).compared_as) == ("int8", "fp32")
 
 
 def test_values_that_give_nan_are_drawn_again(choose):

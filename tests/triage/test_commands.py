@@ -74,7 +74,7 @@ def test_reduce_finds_one_rejected_node_in_200_and_the_script_shows_it(project):
     assert run_script(python_of("rtx-1.4"), folder) == (1, "FAILED at parse: the parser refused the model")
     issue = (folder / "ISSUE.md").read_text()
     assert "1.4.0.76" in issue and "docker run" in issue and "--onnx=model.onnx" in issue
-    assert str(project.folder) not in issue + (folder / "job.json").read_text()
+    assert "small.onnx" not in issue + (folder / "job.json").read_text()
     assert not re.search(r"(import|from) trtmatrix", "".join(path.read_text() for path in folder.rglob("*.py")))
 
     assert project.command("repro", "small.onnx", "--target", "rtx-1.4").code == 2  # It would replace the folder.

@@ -19,6 +19,7 @@ from trtmatrix.comparing.tolerance import loosest
 from trtmatrix.errors import InputError
 from trtmatrix.exporting import graphs
 from trtmatrix.exporting.reference import RUNTIMES, Opinion, Runtime, ask
+from trtmatrix.vocabulary import Precision
 
 #: onnx.reference holds every weight twice, and would take hours.
 _MOST_BYTES_FOR_PYTHON = 256 << 20
@@ -34,6 +35,8 @@ class Choice:
     expected: list[Arrays] | None = None
     runtime: Runtime | None = None
     problem: str = ""
+    #: The precision whose tolerances apply.
+    compared_as: Precision = "fp32"
     #: False if sizes had to be guessed and none worked, so that even a build would prove nothing.
     is_usable: bool = True
     #: What the user should know of the choice, in sentences.
@@ -58,12 +61,13 @@ class _Chooser:
         self._runtimes = affordable(runtimes, files)
         self._inputs = describe_inputs(model)
         self._givens = read_givens(self._inputs, wishes)
-        self._precision = loosest(wishes.precision or "fp32", graphs.own_precision(model))
         self._randomness = steadiness.randomness(model)
         self._first = self._givens.samples[0] if self._givens.samples else Given()
         self._guessed = [port.name for port in self._inputs if port.is_dynamic and port.name not in self._first.shapes]
         self._draws_values = any(port.name not in self._first.values for port in self._inputs)
-        self._choice = Choice()
+        # The int8 flag changes no arithmetic by itself. A graph with only its weights quantized keeps tight limits.
+        wanted = wishes.precision if wishes.precision and wishes.precision != "int8" else "fp32"
+        self._choice = Choice(compared_as=loosest(wanted, graphs.own_precision(model)))
 
     def choose(self) -> Choice:
         choice = self._choice
@@ -139,7 +143,7 @@ class _Chooser:
                 continue
             choice.samples = samples
             choice.problem = self._randomness or steadiness.doubt(
-                self._path, samples, opinion, self._precision, self._rules
+                self._path, samples, opinion, choice.compared_as, self._rules
             )
             if not choice.problem:
                 choice.expected = opinion.outputs

@@ -62,11 +62,12 @@ def _recipe(path: Path, name: str, wishes: Wishes, *, alone: bool) -> FileRecipe
         read_givens(describe_inputs(vetted.model), wishes)
     except InputError as error:
         raise (error if alone else InputError(f"{path}: {error}")) from None
-    precision, remarks = _precision(wishes.precision, graphs.own_precision(vetted.model))
+    operators = tuple(graphs.operators(vetted.model))
+    is_quantized = not {"QuantizeLinear", "DequantizeLinear"}.isdisjoint(operators)
+    precision, remarks = _precision(wishes.precision, "int8" if is_quantized else graphs.own_precision(vetted.model))
     files = (vetted.path, *vetted.weight_files, *map(Path, (*wishes.inputs, *wishes.raw_inputs.values())))
     wishes = wishes.model_copy(update={"precision": precision})
-    label, operators = Label(case=name, precision=precision), tuple(graphs.operators(vetted.model))
-    return FileRecipe(label, vetted.path, wishes, files, operators, remarks)
+    return FileRecipe(Label(case=name, precision=precision), vetted.path, wishes, files, operators, remarks)
 
 
 def _precision(wanted: Precision | None, own: Precision) -> tuple[Precision, tuple[str, ...]]:

@@ -35,5 +35,7 @@ def seal_choice(folder: Path, form: Form, choice: Choice, model: Path | None = N
     sealed = seal(folder, form, choice.samples, [], expected=choice.expected, authority=authority, model=model)
     # A model that cannot be run is still built for its sizes.
     sealed["workload"]["profile"] |= {name: bounds.model_dump() for name, bounds in choice.profile.items()}
-    sealed["facts"]["verdict"] |= {"message": choice.problem, "notes": choice.notes}
+    sealed["workload"]["compared_as"] = choice.compared_as
+    verdict = sealed["facts"]["verdict"]
+    verdict |= {"message": choice.problem, "notes": [*choice.notes, *verdict["notes"]]}
     return sealed

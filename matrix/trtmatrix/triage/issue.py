@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from trtmatrix.exporting.export import Export
+from trtmatrix.exporting.export import MODEL, Export
+from trtmatrix.logs import without_local_paths
 from trtmatrix.outputs.cells import one_line
 from trtmatrix.store.records import Attempt, Result
 from trtmatrix.triage.lines import Commands
@@ -37,7 +38,11 @@ def issue_text(export: Export, failed: Result, results: Sequence[Result], comman
         "## End of the log",
         _block(one_line(line, 500) for line in failure.log.splitlines()[-_LOG_LINES:]),
     ]
-    return "\n\n".join(filter(None, sections)) + "\n"
+    text = "\n\n".join(filter(None, sections)) + "\n"
+    # The log names the model by its path, which may give away a project or a customer.
+    path = without_local_paths(str(export.model))
+    folder = path.rpartition("/")[0]
+    return text.replace(path, MODEL).replace(f"{folder}/", "") if folder.strip(".") else text.replace(path, MODEL)
 
 
 def _symptom(failure: Attempt) -> str:

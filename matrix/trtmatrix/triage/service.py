@@ -35,16 +35,14 @@ def seal_piece(
 ) -> dict[str, Any]:
     """A piece with no steady reference gets none, so that a search for wrong numbers cannot end at a mere tie."""
     case, model = Form(**form), Path(folder, MODEL)
-    choice = Choice([read_arrays(Path(folder, TENSORS), each) for each in slots], case.profile)
+    choice = Choice([read_arrays(Path(folder, TENSORS), each) for each in slots], case.profile, compared_as=compared_as)
     channel.enter(Stage.VERIFY)
     opinion = _first_opinion(model, choice.samples, runtimes) if with_reference and choice.samples else None
     if opinion is not None:
         choice.problem = steadiness.randomness(graphs.load_graph(model))
         choice.problem = choice.problem or steadiness.doubt(model, choice.samples, opinion, compared_as, case.compare)
         choice.expected, choice.runtime = None if choice.problem else opinion.outputs, opinion.runtime
-    sealed = seal_choice(Path(folder), case, choice)
-    sealed["workload"]["compared_as"] = compared_as
-    return sealed
+    return seal_choice(Path(folder), case, choice)
 
 
 def _first_opinion(model: Path, samples: Sequence[Arrays], runtimes: Sequence[Runtime]) -> Opinion | None:

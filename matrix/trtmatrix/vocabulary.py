@@ -53,12 +53,12 @@ class Outcome(StrEnum):
     @property
     def is_failure(self) -> bool:
         """Whether the model met a fault in the software under test."""
-        return self in (Outcome.FAIL, Outcome.CRASH, Outcome.TIMEOUT)
+        return self in _FAILURES
 
     @property
     def is_success(self) -> bool:
         """Whether every stage that was entered went well. Only `pass` says that the numbers are right."""
-        return self in (Outcome.PASS, Outcome.BUILT, Outcome.RAN)
+        return self in _SUCCESSES
 
     @property
     def is_finding(self) -> bool:
@@ -68,6 +68,10 @@ class Outcome(StrEnum):
     @property
     def is_reusable(self) -> bool:
         return self not in (Outcome.ERROR, Outcome.TIMEOUT)
+
+
+_FAILURES = frozenset({Outcome.FAIL, Outcome.CRASH, Outcome.TIMEOUT})
+_SUCCESSES = frozenset({Outcome.PASS, Outcome.BUILT, Outcome.RAN})
 
 
 class ExitCode(IntEnum):

@@ -8,7 +8,7 @@ from functools import lru_cache
 from trtmatrix.store.records import Attempt
 
 _INCIDENTAL = [
-    (r"\{ForeignNode\[.*(\]\}|$)", "{ForeignNode}"),
+    (r"\{ForeignNode\[.*?(\]\}|$)", "{ForeignNode}"),
     (r"\(Unnamed Layer\* \d+\)( \[\w+\])?\w*", "_"),
     (r"\bError(?: Code |\[)\d+\]?:", ""),
     (r"\[[\w/.]+\.(?:cpp|cc|h|cu)::[^\]]*\]", ""),  # where TensorRT raised it

@@ -81,7 +81,7 @@ def _on_the_spot(name: str, needs: tuple[str, ...]) -> dict[str, Any]:
     if scheme not in ("image", "pip", "python") or not value.strip():
         raise InputError(f"'{name}' is neither a catalogue name nor image:REF, pip:REQUIREMENT or python:PATH")
     if scheme == "image":
-        return {"image": value}
+        return {"image": value, "pip": needs}
     if scheme == "python":
         found = shutil.which(os.path.expanduser(value))
         if found is None:

@@ -84,7 +84,7 @@ def _compare_values(actual: Array, reference: Array, tolerance: Tolerance) -> Di
             errors = np.nan_to_num(
                 np.where(alike, 0.0, distance / scales(wanted, tolerance)), nan=np.inf, posinf=np.inf
             )
-            wrong = errors > max(tolerance.rtol, np.finfo(np.float32).tiny)
+            wrong = errors > tolerance.limit
     count = f"{np.count_nonzero(wrong)} of {wrong.size} values"
     if not wrong.any():
         return Difference("", float(errors.max()), float(distance.max()))

@@ -22,6 +22,11 @@ class Tolerance(NamedTuple):
     #: The least scale of a slice with too few values, as a share of the tensor's largest value.
     coarse: float
 
+    @property
+    def limit(self) -> float:
+        """`rtol`, kept above zero so that it can be divided by."""
+        return max(self.rtol, 1e-38)
+
 
 #: From the tightest to the loosest.
 DEFAULTS: dict[Precision, Tolerance] = {
@@ -56,4 +61,4 @@ def scales(reference: Array, tolerance: Tolerance) -> Array:
         few = np.count_nonzero(size, axis=others, keepdims=True) < CHANNEL_MINIMUM
         scale = np.minimum(scale, np.where(few, np.maximum(peaks, tolerance.coarse * peak), peaks))
     floor = tolerance.atol * (min(peak, 1.0) or 1.0)
-    return np.asarray(scale + floor / max(tolerance.rtol, np.finfo(np.float32).tiny))
+    return np.asarray(scale + floor / tolerance.limit)

@@ -73,7 +73,7 @@ class Interpreter(Environment):
         return LocalProcess([self.python, *launch.arguments], variables)
 
     def variables(self) -> dict[str, str]:
-        return dict(os.environ)
+        return {name: value for name, value in os.environ.items() if name != "NGC_API_KEY"}  # Logs get published.
 
     def folders(self) -> tuple[str, ...]:
         prefix = self.python.parent.parent

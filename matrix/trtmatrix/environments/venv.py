@@ -56,7 +56,9 @@ class VirtualEnvironment(Interpreter):
         return digest(installed, made, self.entry.env, os.environ.get("LD_LIBRARY_PATH"))
 
     def variables(self) -> dict[str, str]:
-        variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+        variables = {
+            name: value for name, value in super().variables().items() if name not in ("PYTHONPATH", "PYTHONHOME")
+        }
         # TensorRT 8 does not find the CUDA wheels by itself. They go first, so that no other copy is loaded.
         own = [*self.folder.glob("lib/*/site-packages/tensorrt"), *self.folder.glob("lib/*/site-packages/nvidia/*/lib")]
         search = [*map(str, own), variables.get("LD_LIBRARY_PATH", "")]
@@ -87,7 +89,9 @@ def find_python(wanted: str) -> str:
 
 
 def _uv(arguments: list[str], control: Control, advice: str) -> None:
-    with closing(LocalProcess([sys.executable, "-S", BOOT, "tether", _find_uv(), *arguments], os.environ)) as process:
+    # Early TensorRT 10 packages would otherwise call pip while they are built, and uv's builds have none.
+    variables = {"NVIDIA_TENSORRT_DISABLE_INTERNAL_PIP": "1", **os.environ}
+    with closing(LocalProcess([sys.executable, "-S", BOOT, "tether", _find_uv(), *arguments], variables)) as process:
         while not process.has_ended():
             control.sleep(0.05)
         if process.status != 0:

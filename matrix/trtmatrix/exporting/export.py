@@ -39,7 +39,6 @@ class Workload(Record):
     nodes: int
     operators: tuple[str, ...]
     ports: tuple[dict[str, Any], ...]
-    has_fp16_model: bool = False
     profile: dict[str, ShapeRange] = {}
     samples: tuple[Slots, ...] = ()
     #: For each sample. Empty if there is no reference.
@@ -62,6 +61,8 @@ class Manifest(Record):
     workload: Workload | None = None
     #: Relative to the folder, or absolute for a user's own file, which is not copied.
     model: str = MODEL
+    #: Likewise: the model as an FP16 graph, where FP16 was asked for.
+    fp16_model: str | None = None
     #: The size of each file, by which one that was cut short is noticed.
     sizes: dict[str, int] = {}
     #: A fingerprint of each file that the case imported.
@@ -104,6 +105,10 @@ class Export:
     @property
     def model(self) -> Path:
         return self.folder / self.manifest.model
+
+    @property
+    def fp16_model(self) -> Path | None:
+        return self.folder / self.manifest.fp16_model if self.manifest.fp16_model else None
 
     @property
     def fingerprint(self) -> str:

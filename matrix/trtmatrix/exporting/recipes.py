@@ -40,7 +40,7 @@ class CaseRecipe:
         form = self.variant.form.model_dump(mode="json", exclude={"description", "workaround"}) | {"opset": self.opset}
         # Not case.toml, whose expectations change nothing here. The keys that matter are in `form`.
         files = sorted(path for path in self.variant.case.folder.rglob("*") if _is_source(path))
-        key = [form, [(path.name, file_digest(path)) for path in files]]
+        key: list[object] = [form, [(path.name, file_digest(path)) for path in files]]
         exporter = self.exporter
         if exporter is None:
             function = "trtmatrix.exporting.service:seal_graph_case"
@@ -51,7 +51,7 @@ class CaseRecipe:
             verdict = Attempt(outcome=Outcome.SKIPPED, stage=Stage.EXPORT, message=reason)
             versions = {"torch": exporter.version} if exporter.version else {}
             return Export.without_file(self.label, verdict, mode=exporter.mode, versions=versions)
-        key.append([studio.exporter_fingerprint(exporter)])
+        key.append(studio.exporter_fingerprint(exporter))
         return studio.cached(self.label, key, lambda folder: self._export(exporter, studio, form, folder))
 
     @property

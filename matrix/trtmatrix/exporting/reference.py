@@ -1,4 +1,4 @@
-"""Runs a model in ONNX Runtime or in ONNX's own reference implementation. Either can crash, so this runs in a worker."""
+"""Runs a model in ONNX Runtime or ONNX's reference implementation. Either can crash, so this runs in a worker."""
 
 from __future__ import annotations
 

@@ -57,7 +57,18 @@ def seal(
 
     channel.enter(Stage.VERIFY)
     verification = _verify(path, form, samples, expected, authority, own_precision, runtimes)
-    sealed = {"model": str(model or MODEL), "facts": ExportFacts(verdict=verification.verdict, **facts).model_dump()}
+    verdict, fp16_model = verification.verdict, None
+    if form.precision == "fp16" and own_precision == "fp16":
+        fp16_model = str(model or MODEL)
+    elif form.precision == "fp16" and verification.is_usable:
+        problem = write_fp16_model(path, folder / FP16_MODEL)
+        fp16_model = None if problem else FP16_MODEL
+        verdict = verdict.model_copy(update={"notes": (*verdict.notes, *filter(None, [problem]))})
+    sealed = {
+        "model": str(model or MODEL),
+        "fp16_model": fp16_model,
+        "facts": ExportFacts(verdict=verdict, **facts).model_dump(),
+    }
     if not verification.is_usable:
         return sealed
 
@@ -72,7 +83,6 @@ def seal(
         nodes=nodes,
         operators=tuple(operators),
         ports=tuple(_confirmed(port, outputs_wanted) for port in ports),
-        has_fp16_model=form.precision == "fp16" and write_fp16_model(path, folder / FP16_MODEL),
         profile=_profile(samples, form),
         samples=tuple(slots[0]),
         expected=tuple(slots[1]),

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 #: For reading, verifying and converting a model. It has nothing to do with the time that a case allows TensorRT.
 SERVICE_SECONDS = 900
 
-_RUNTIME_CHOICES = (["onnxruntime", "onnx.reference"], ["onnx.reference"], [])
+_RUNTIME_CHOICES: tuple[list[str], ...] = (["onnxruntime", "onnx.reference"], ["onnx.reference"], [])
 _SERVICE_ADVICE = "Mend the case. The log has the traceback."
 
 

@@ -31,7 +31,14 @@ def write_json(
 
 def cell_as_json(result: Result, judgement: Judgement) -> dict[str, Any]:
     """Return a result without its logs, and with its verdict spelled out."""
-    return result.model_dump(mode="json", exclude=_LOGS) | _verdict(result.verdict) | {"status": judgement.status}
+    spelled_out = _verdict(result.verdict) | {
+        **result.verdict.model_dump(include={"advice", "error", "node", "operator", "precision_built", "signal"}),
+        "blame": result.blame,
+        "column": result.column,
+        "trigger_absent": result.trigger_absent,
+        "status": judgement.status,
+    }
+    return result.model_dump(mode="json", exclude=_LOGS) | spelled_out
 
 
 def change_as_json(change: Change) -> dict[str, Any]:

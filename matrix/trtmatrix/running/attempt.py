@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from trtmatrix.catalog.entries import Target
 from trtmatrix.environments import trouble
 from trtmatrix.environments.connection import Exchange, Worker
-from trtmatrix.exporting.export import FP16_MODEL, TENSORS, Export
+from trtmatrix.exporting.export import TENSORS, Export
 from trtmatrix.running.bench import Order
 from trtmatrix.running.diagnosis import diagnose
 from trtmatrix.store.records import Attempt, Latency
@@ -35,7 +35,7 @@ def attempt_cell(
     if order.load_engine:
         shutil.copyfile(order.load_engine, engine)
     cannot_run = cannot_run or ("" if export.workload.samples else "its inputs cannot be given to an engine")
-    job = _job(target, export) | {
+    job = job_for(target, export) | {
         "engine": str(engine),
         "outputs": str(outputs),
         "build": order.load_engine is None,
@@ -62,7 +62,7 @@ def attempt_cell(
     else:
         from trtmatrix.comparing.arrays import read_arrays  # A run with nothing to do is spared numpy.
 
-        verdict = _compared(exchange, export, [read_arrays(outputs, slots) for slots in reply["outputs"]], referee)
+        verdict = judge_outputs(exchange, export, [read_arrays(outputs, slots) for slots in reply["outputs"]], referee)
     observed = {
         "precision_built": reply.get("precision_built"),
         "latency": _latency(reply.get("timings", ())),
@@ -71,11 +71,11 @@ def attempt_cell(
     return verdict.model_copy(update=observed)
 
 
-def _job(target: Target, export: Export) -> dict[str, Any]:
+def job_for(target: Target, export: Export) -> dict[str, Any]:
     workload = export.workload
     return workload.model_dump(include={"precision", "ports", "operators", "profile", "samples", "feedback"}) | {
         "model": str(export.model),
-        "fp16_model": str(export.folder / FP16_MODEL) if workload.has_fp16_model else None,
+        "fp16_model": str(export.fp16_model) if export.fp16_model else None,
         "tensors": str(export.folder / TENSORS),
         "settings": target.settings.overlaid(workload.settings).changed(),
     }
@@ -104,7 +104,7 @@ def _rejected(exchange: Exchange, worker: Worker) -> Attempt:
     )
 
 
-def _compared(exchange: Exchange, export: Export, outputs: list[Arrays], referee: Referee) -> Attempt:
+def judge_outputs(exchange: Exchange, export: Export, outputs: list[Arrays], referee: Referee) -> Attempt:
     from trtmatrix.comparing.compare import compare
 
     started, workload = time.monotonic(), export.workload

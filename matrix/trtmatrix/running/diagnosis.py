@@ -22,6 +22,8 @@ _FRAMING = re.compile(
 )
 #: Where in TensorRT's source it was raised, which differs between front ends and says nothing to a user.
 _ORIGIN = re.compile(r"^(?:\S+:\d+: )?(?:ERROR: \S+ In function \w+: (?:\[\d+\] )?)?(?:Error\[\d+\]: |\d+: )?")
+#: For an operator that it never imports, the parser's whole message is "false". Only the function's name says more.
+_BARE_REFUSAL = re.compile(r"In function (\w+):\s+\[\d+\] false\b")
 _NODE = re.compile(r'\bname: "([^"\n]*)"\s+op_type: "(\w+)"')
 _NUMBERED_NODE = re.compile(r'While parsing node number \d+ \[(\w+)(?: -> "([^"\n]*)")?')
 _LAYER = re.compile(r"implementation for node (\S.*?)\.?\)?$|(\S+) (?:has no runners|requires foreign node)")
@@ -40,6 +42,8 @@ def diagnose(log: str, stage: Stage | None) -> Diagnosis:
     errors = [line.strip() for line in _ERROR_LINE.findall(section)]
     causes = [_ORIGIN.sub("", line) for line in errors if not _FRAMING.match(line)]
     message = next(filter(None, causes), "")[:MESSAGE_LIMIT]
+    if message == "false" and (checker := _BARE_REFUSAL.search(section)):
+        message = f"{checker[1]} refuses every such node"
     if named := _NODE.search(section):
         return Diagnosis(message, named[1] or None, named[2])
     if numbered := _NUMBERED_NODE.search(section):

@@ -29,6 +29,8 @@ from trtmatrix.store.records import Attempt, Observed
 from trtmatrix.versions import in_range
 from trtmatrix.vocabulary import Outcome
 
+#: Builders take turns on a GPU, so more workers than this only make each of them slower.
+JOBS_PER_GPU = 4
 #: What is set aside for each worker when the number of jobs is chosen.
 GPU_MEMORY_PER_JOB = 6 << 30
 HOST_MEMORY_PER_JOB = 4 << 30
@@ -52,9 +54,11 @@ class LocalBench:
         environment = environment_for(target, self._studio.options)
 
         def prove() -> dict[str, object]:
+            exports = self._studio.cache.root  # With these in sight, a container can go on to serve cells.
+            exports.mkdir(parents=True, exist_ok=True)
             self._control.report(target.column, "building a trivial engine")
             with self._seats.take() as gpu:
-                worker, observed = self._start(environment, target, gpu, [])
+                worker, observed = self._start(environment, target, gpu, [exports])
             self._pool.put(worker)
             return observed.model_dump()
 
@@ -75,16 +79,20 @@ class LocalBench:
     def try_cell(self, target: Target, export: Export, order: Order) -> Trial:
         signs, has_gpu = self._signs(target), self._columns[target.column][1].gpu is not None
 
+        made: list[Attempt] = []
+
+        def was_starved(attempt: Attempt) -> bool:
+            found = trouble.find_sign(attempt, signs, has_gpu=has_gpu)
+            return attempt.message == trouble.OUT_OF_MEMORY or (found is not None and found[0].retry_alone)
+
         def attempt(*, fresh: bool, alone: bool) -> Attempt:
             with self._seats.take(alone=alone) as gpu:
-                return trouble.excused(self._attempt(target, export, order, gpu, fresh, alone), signs, has_gpu=has_gpu)
+                if alone and any(map(was_starved, made)):  # Idle workers hold memory too.
+                    self._pool.close(lambda worker: worker.gpu == gpu)
+                made.append(trouble.excused(self._attempt(target, export, order, gpu, fresh), signs, has_gpu=has_gpu))
+            return made[-1]
 
-        def wants_gpu_alone(made: Attempt) -> bool:
-            found = trouble.find_sign(made, signs, has_gpu=has_gpu)
-            starved = made.message == trouble.OUT_OF_MEMORY or (found is not None and found[0].retry_alone)
-            return made.outcome is Outcome.TIMEOUT or starved
-
-        return run_trial(attempt, order, wants_gpu_alone)
+        return run_trial(attempt, order, lambda each: each.outcome is Outcome.TIMEOUT or was_starved(each))
 
     def release(self, target: Target) -> None:
         if target.column in self._columns:
@@ -97,12 +105,8 @@ class LocalBench:
         while self._columns:
             self._columns.popitem()[1][0].release()
 
-    def _attempt(
-        self, target: Target, export: Export, order: Order, gpu: Gpu | None, fresh: bool, alone: bool
-    ) -> Attempt:
+    def _attempt(self, target: Target, export: Export, order: Order, gpu: Gpu | None, fresh: bool) -> Attempt:
         environment, observed = self._columns[target.column]
-        if alone and fresh:  # Idle workers hold GPU memory too.
-            self._pool.close(lambda worker: worker.gpu == gpu)
 
         def suits(worker: Worker) -> bool:
             is_kin = worker.environment is environment and worker.gpu == gpu and worker.sees(export.folders)
@@ -150,11 +154,15 @@ def local_benches(studio: Studio, jobs: int | None = None) -> list[LocalBench]:
     gpus = find_gpus()[0]
     if not gpus:
         return [LocalBench([], jobs or default_jobs(), studio)]
-    total = jobs or max(len(gpus), min(default_jobs(), sum(gpu.memory // GPU_MEMORY_PER_JOB for gpu in gpus)))
+    total = jobs or max(len(gpus), min(default_jobs(), sum(map(jobs_for, gpus))))
     kinds: defaultdict[str, list[Gpu]] = defaultdict(list)
     for gpu in gpus:
         kinds[gpu.name].append(gpu)
     return [LocalBench(kind, max(1, total * len(kind) // len(gpus)), studio) for kind in kinds.values()]
+
+
+def jobs_for(gpu: Gpu) -> int:
+    return max(1, min(JOBS_PER_GPU, gpu.memory // GPU_MEMORY_PER_JOB))
 
 
 def default_jobs() -> int:

@@ -15,6 +15,7 @@ from trtmatrix.running.bench import Bench, Order
 from trtmatrix.running.column import Column
 from trtmatrix.running.ledger import Ledger
 from trtmatrix.running.scheduler import Scheduler
+from trtmatrix.store.privacy import admit
 from trtmatrix.store.records import Result
 from trtmatrix.store.store import Store
 from trtmatrix.vocabulary import ExitCode, Outcome, Stage
@@ -84,6 +85,7 @@ def run_matrix(
     on_progress: Callable[[Result | None, int], None] = lambda result, total: None,
 ) -> Summary:
     """Run the plan and store each result. `on_progress` gets each of them, and the number of cells in all."""
+    admit(store, [plan.profile])
     columns = [Column(bench, target, plan.share(target)) for target in plan.targets for bench in benches]
     total = sum(len(column.awaited) for column in columns)
     names = [target.column for target in plan.targets]

@@ -5,7 +5,6 @@ import inspect
 import json
 import os
 import platform
-import signal
 import traceback
 import warnings
 from typing import Any, Dict, List
@@ -15,7 +14,7 @@ import torch
 
 from . import channel, tensors
 from .modelfile import OTHER_INPUT_SEED, ModelFile
-from .supervisor import die_with_parent, exit_status
+from .supervisor import die_with_parent, end_likewise, exit_status
 from .weights import seed_weights
 
 
@@ -50,12 +49,8 @@ def export(**request: Any) -> Dict[str, Any]:
         finally:
             os._exit(1)
     status = exit_status(os.waitpid(child, 0)[1])
-    if status < 0:  # Pass the crash on, for the supervisor to report.
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
     if status != 0:
-        os._exit(status)
+        end_likewise(status)
     with open("reply.json") as stream:
         reply = json.load(stream)
     return dict(reply["value"]) if "value" in reply else {"broken_case": reply["message"]}
@@ -125,6 +120,6 @@ def _export(module: Any, sample: Dict[str, Any], form: Dict[str, Any], opset: in
 
 def _root_cause(error: BaseException) -> BaseException:
     """The dynamo exporter wraps the cause in general advice."""
-    while error.__cause__ is not None and type(error).__module__.startswith("torch.onnx"):
+    while error.__cause__ is not None and type(error).__module__.startswith(("torch.onnx", "onnx_ir")):
         error = error.__cause__
     return error

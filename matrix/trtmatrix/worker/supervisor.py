@@ -57,6 +57,15 @@ def die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def end_likewise(status: int) -> None:
+    """End this process the way that a child ended, so that the supervisor reports the crash with its stage."""
+    if status < 0:
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    os._exit(abs(status))
+
+
 def exit_status(raw: int) -> int:
     """Turn the status from `os.wait` into the exit code, or the signal's number made negative."""
     return -os.WTERMSIG(raw) if os.WIFSIGNALED(raw) else os.WEXITSTATUS(raw)

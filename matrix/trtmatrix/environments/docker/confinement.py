@@ -16,6 +16,8 @@ from trtmatrix.errors import HostError
 #: Mounted from the host, any of these or a folder above it would hide the image's own software.
 _IMAGES_OWN = tuple(map(Path, ("/bin", "/etc", "/lib", "/opt/nvidia", "/usr/bin", "/usr/lib", "/usr/local/cuda")))
 _SHARED_MEMORY = "1g"
+#: Without a UTF-8 locale, Python 3.6 cannot open a path with an accent in it.
+_DEFAULT_VARIABLES = {"CUDA_MODULE_LOADING": "LAZY", "LC_ALL": "C.UTF-8"}
 
 
 class GpuRoute(NamedTuple):
@@ -82,7 +84,7 @@ def container_settings(
     return {
         "command": ["python3", *launch.arguments],
         "user": "0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
-        "environment": {"CUDA_MODULE_LOADING": "LAZY", **account, **variables, **own},
+        "environment": {**_DEFAULT_VARIABLES, **account, **variables, **own},
         "host_config": host,
         # As process 1 the supervisor ignores SIGTERM, and an engine that shuts down would wait for it.
         "stop_signal": "SIGKILL",

@@ -13,6 +13,7 @@ from pathlib import Path
 import onnx
 
 from trtmatrix.catalog.case import Form
+from trtmatrix.exporting import graphs
 from trtmatrix.exporting.export import MODEL, Manifest, write_manifest
 from trtmatrix.exporting.reference import RUNTIMES, Runtime
 from trtmatrix.exporting.sealing import seal
@@ -41,10 +42,14 @@ def _write_export(test: NodeTest, recipe: SuiteRecipe) -> None:
     recipe.folder.mkdir()
     onnx.save(test.model, recipe.folder / MODEL, "protobuf")
     triggers = (test.node.op_type,) if test.node else ()
-    form = Form(kind="onnx", triggers=triggers, compare=test.rules, timeout=TIMEOUT_SECONDS)
+    # Weakly typed releases refuse a reduced graph unless the matching flag is set, and that is no finding.
+    precision = graphs.own_precision(test.model)
+    form = Form(kind="onnx", precision=precision, triggers=triggers, compare=test.rules, timeout=TIMEOUT_SECONDS)
     samples = [] if test.inputs is None else [test.inputs]
     expected = None if test.outputs is None or test.is_random else [test.outputs]
     sealed = seal(recipe.folder, form, samples, runtimes=(), expected=expected)
+    if {"QuantizeLinear", "DequantizeLinear"} & set(sealed["workload"]["operators"]):
+        sealed["workload"]["precision"] = "int8"  # The flag alone: one such node is exact, so the tolerance stays.
     sealed["facts"]["versions"] = {"onnx": onnx.__version__}
     if expected is None:
         reason = "its outputs are random" if samples else "it has strings, sequences or optionals, so it is only built"

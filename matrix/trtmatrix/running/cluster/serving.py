@@ -21,7 +21,7 @@ from trtmatrix.errors import HostError
 from trtmatrix.running.cluster.host import GpuHost
 from trtmatrix.running.cluster.link import Link
 from trtmatrix.running.cluster.messages import NAME, Outfit
-from trtmatrix.running.local import GPU_MEMORY_PER_JOB, default_jobs
+from trtmatrix.running.local import default_jobs, jobs_for
 
 #: Dask always serves HTTP, without authentication and by default on every interface.
 _HTTP_ADDRESS = "127.0.0.1:0"
@@ -100,7 +100,7 @@ def serve_workers(
 
 
 def _default_slots(gpu: Gpu | None, gpus: int) -> int:
-    return max(1, min(default_jobs() // gpus, gpu.memory // GPU_MEMORY_PER_JOB)) if gpu else default_jobs()
+    return max(1, min(default_jobs() // gpus, jobs_for(gpu))) if gpu else default_jobs()
 
 
 async def _until_signal(servers: Sequence[Server], on_ready: Callable[[], None]) -> bool:

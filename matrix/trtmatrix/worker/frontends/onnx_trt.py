@@ -9,6 +9,7 @@ from typing import Any, Dict, Iterator, List
 from .. import building, channel
 from ..job import Absent, Job, Port, Rejected
 from ..library import Library
+from ..supervisor import end_likewise
 from ..tensors import NUMPY_TYPES, Tensor, from_array, to_array
 from . import program
 from .python_api import PythonApi
@@ -74,7 +75,7 @@ class Onnx2trt(_FewSettings):
         if transcript.mentions("no optimization profile|missing dimensions in profile"):
             raise Absent("onnx2trt parsed the model, and has no way to give the range of a dynamic input")
         if status < 0 and not transcript.mentions("Failed to create object"):  # It aborts when it gets no engine.
-            program.end_likewise(status)
+            end_likewise(status)
         raise Rejected("onnx2trt gave no engine")
 
     def load(self) -> List[Port]:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 from typing import Any, Callable, Dict, List, Optional, Sequence
 
@@ -98,15 +97,6 @@ def run(command: Sequence[str], folder: str, transcript: Transcript, watch: Call
             watch(line)
     transcript.finish()
     return int(process.returncode)
-
-
-def end_likewise(status: int) -> None:
-    """End this process the way that a child ended, so that the supervisor reports the crash with its stage."""
-    if status < 0:
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    os._exit(abs(status))
 
 
 def _write(text: str) -> None:

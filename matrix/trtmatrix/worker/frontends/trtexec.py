@@ -9,6 +9,7 @@ from typing import Dict, List, Sequence
 from .. import building, channel
 from ..job import Port, Rejected
 from ..library import Library
+from ..supervisor import end_likewise
 from ..tensors import Tensor, to_array
 from . import program, trtexec_outputs
 from .python_api import PythonApi
@@ -115,7 +116,7 @@ class _Call:
         if self._has_built:  # It loads the engine even when told only to build.
             self._move_errors_to("load")
         if status < 0 or not self._gave_verdict:
-            program.end_likewise(status)
+            end_likewise(status)
         if self._stage == "parse" and not self._transcript.mentions(_NOT_PARSED):
             self._move_errors_to("build")
         raise Rejected("trtexec printed FAILED")

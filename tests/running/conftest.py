@@ -1,0 +1,43 @@
+import pytest
+
+import standin
+
+
+class Lab:
+    """A project with a stand-in GPU, and a stand-in TensorRT catalogued as `trt`."""
+
+    def __init__(self, project):
+        self.project = project
+        self.folder = project.folder.parent
+        project.variables |= standin.gpu_variables(self.folder)
+        project.variables |= {"TRTMATRIX_CACHE": str(self.folder / "cache"), "TMPDIR": str(self.folder / "tmp")}
+        (self.folder / "tmp").mkdir()
+        self.python = self.install()
+        self.catalogue()
+
+    def install(self, faults=None, version="10.8.0.43"):
+        return standin.make(self.folder / "trt", version, faults)
+
+    def catalogue(self, extra=""):
+        self.project.write("containers/lab.toml", f'[targets.trt]\ninterpreter = "{self.python}"\n{extra}')
+
+    def cases(self, *operators, toml=""):
+        """Add a case `op-NAME` of one node for each operator."""
+        for operator in operators:
+            self.project.graph_case(f"op-{operator}", f"y = {operator}(x)", toml=toml)
+
+    def arguments(self, *more):
+        return ("--case", "op-*", "--target", "trt", "--jobs", "1", *more)
+
+    def run(self, *more):
+        return self.project.run(*self.arguments(*more))
+
+    def builds(self, operator):
+        return [
+            each for each in standin.events(self.python) if each["stage"] == "parse" and operator in each["operators"]
+        ]
+
+
+@pytest.fixture
+def lab(project):
+    return Lab(project)

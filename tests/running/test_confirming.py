@@ -1,0 +1,54 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trtmatrix.analysis.causes import cause
+from trtmatrix.running.bench import Order
+from trtmatrix.running.confirming import run_trial
+from trtmatrix.store.records import Attempt
+
+ENDINGS = {
+    "pass": Attempt(outcome="pass", stage="compare"),
+    "wrong": Attempt(outcome="fail", stage="compare", silent=True),
+    "rejected": Attempt(outcome="fail", stage="parse", message="no"),
+    "crash": Attempt(outcome="crash", stage="build", signal="SIGSEGV"),
+    "timeout": Attempt(outcome="timeout", stage="build"),
+    "error": Attempt(outcome="error", stage="build"),
+}
+
+
+def trial(*endings, previous=None):
+    """The first attempt is in a worker that has served other cells."""
+    script = iter(endings)
+    return run_trial(
+        lambda fresh, alone: ENDINGS[next(script)].model_copy(update={"fresh_worker": fresh}),
+        Order(previous=cause(ENDINGS[previous]) if previous else None),
+        lambda attempt: attempt.outcome == "timeout",
+    )
+
+
+def test_a_failure_seen_only_in_a_used_worker_is_flaky_and_not_blamed():
+    made = trial("wrong", "pass", "pass")
+    assert (made.verdict.outcome, made.flaky) == ("pass", True)
+
+
+def test_a_failure_that_comes_back_in_a_fresh_worker_stands():
+    made = trial("wrong", "pass", "wrong")
+    assert (made.verdict.outcome, made.flaky) == ("fail", True)
+
+
+def test_a_timeout_on_a_busy_gpu_is_no_finding():
+    made = trial("timeout", "pass")
+    assert (made.verdict.outcome, made.flaky) == ("pass", False)
+
+
+def test_a_changed_verdict_is_confirmed_and_an_unchanged_one_is_not():
+    assert len(trial("rejected", "rejected", previous="pass").attempts) == 2
+    assert len(trial("pass", "pass", previous="rejected").attempts) == 2
+    assert len(trial("rejected", previous="rejected").attempts) == 1
+
+
+@given(st.lists(st.sampled_from(list(ENDINGS)), min_size=4, max_size=4), st.none() | st.sampled_from(list(ENDINGS)))
+def test_nothing_passes_that_failed_in_a_fresh_worker(endings, previous):
+    made = trial(*endings, previous=previous)
+    if any(each.fresh_worker and each.outcome.is_failure for each in made.attempts):
+        assert made.verdict.outcome.is_failure

@@ -1,0 +1,163 @@
+"""Each way in which a target can misbehave gets its own verdict, through real processes."""
+
+import psutil
+import pytest
+
+import standin
+from standin import Fault, Gpu
+
+
+def verdicts(finished):
+    return {cell["case"].removeprefix("op-"): (cell["outcome"], cell["stage"]) for cell in finished.cells}
+
+
+def test_each_fault_gets_its_own_verdict_and_the_run_carries_on(lab):
+    lab.install(
+        {
+            "Abs": "wrong",
+            "Neg": "unwritten",
+            "Sin": Fault("reject", message="No importer for Sin"),
+            "Cos": Fault("segfault", "build"),
+            "Tanh": Fault("abort", "run"),
+            "Sigmoid": Fault("reject", "load"),
+            "Erf": "rename",
+            "Floor": "nan",
+            "Ceil": Fault("hang", "build"),
+        }
+    )
+    lab.cases("Abs", "Neg", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Floor", "Exp")
+    lab.cases("Ceil", toml="timeout = 3")
+    finished = lab.run()
+    assert verdicts(finished) == {
+        "Abs": ("fail", "compare"),
+        "Neg": ("fail", "compare"),
+        "Sin": ("fail", "parse"),
+        "Cos": ("crash", "build"),
+        "Tanh": ("crash", "run"),
+        "Sigmoid": ("fail", "load"),
+        "Erf": ("fail", "load"),
+        "Floor": ("fail", "compare"),
+        "Ceil": ("timeout", "build"),
+        "Exp": ("pass", "compare"),
+    }
+    assert finished.code == 1
+    assert "never written" in finished.cell(case="op-Neg")["message"]
+    assert "No importer for Sin" in finished.cell(case="op-Sin")["message"]
+    assert "SIGSEGV" in finished.cell(case="op-Cos")["message"]
+    assert "crash at run (SIGABRT)" in finished.text
+    # Crashes, hangs and wrong numbers are confirmed in a fresh worker. A plain rejection need not be.
+    counts = {name: len(finished.cell(case=f"op-{name}")["attempts"]) for name in ("Abs", "Cos", "Ceil", "Sin", "Exp")}
+    assert counts == {"Abs": 2, "Cos": 2, "Ceil": 2, "Sin": 1, "Exp": 1}
+    assert finished.cell(case="op-Abs")["attempts"][1]["fresh_worker"]
+    assert not any(psutil.pid_exists(event["pid"]) for event in standin.events(lab.python))
+
+
+def test_an_output_wrong_only_in_its_small_channels_fails(lab):
+    graph = "g (float[2,64] x) => (float[2,64] y) <float[2,1] scale = {640, 0.5}> { y = Mul(x, scale) }"
+    lab.project.graph_case("op-Mul", graph=graph, shapes=[(2, 64)], toml='precision = "fp16"')
+    assert verdicts(lab.run()) == {"Mul": ("pass", "compare")}
+    lab.install({"Mul": "wrong-small"})
+    assert verdicts(lab.run("--fresh")) == {"Mul": ("fail", "compare")}
+
+
+def test_a_known_failure_passes_the_run_and_its_fix_is_reported(lab):
+    expectation = '[[expect]]\nproduct = "tensorrt"\nstage = "parse"\nmessage = "no Sin"\nevidence = "measured"'
+    lab.cases("Sin", toml=expectation)
+    lab.install({"Sin": Fault("reject", message="no Sin here")})
+    assert lab.run().code == 0
+    lab.install(version="10.9.0.34")
+    fixed = lab.run()
+    assert (fixed.code, fixed.cells[0]["status"]) == (1, "unexpected-pass")
+
+
+@pytest.mark.parametrize("fault", [Fault("segfault", "import"), Fault("reject", "build"), Fault("wrong")])
+def test_a_broken_environment_is_an_error_told_once_and_blames_no_model(lab, fault):
+    lab.cases("Abs", "Neg")
+    lab.install({"*": fault})
+    finished = lab.run()
+    assert [cell["outcome"] for cell in finished.cells] == ["error", "error"]
+    assert finished.code == 3
+    assert finished.text.count("trtmatrix doctor") == 1
+    assert lab.builds("Abs") == []
+    lab.install()
+    assert [(cell["outcome"], cell["reused"]) for cell in lab.run().cells] == [("pass", False)] * 2
+
+
+def test_a_python_without_tensorrt_says_what_is_missing(project):
+    project.graph_case("relu")
+    finished = project.run("--case", "relu", "--target", "python:python3")
+    assert (finished.code, finished.cells[0]["outcome"]) == (3, "error")
+    assert "No module named" in finished.cells[0]["message"]
+
+
+def test_a_gpu_outside_a_releases_range_is_skipped_before_anything_is_installed(lab):
+    lab.cases("Abs")
+    lab.project.variables |= standin.gpu_variables(lab.folder, [Gpu("Future GPU", "12.0")])
+    finished = lab.project.run("--case", "op-*", "--target", "trt-8.5.3")
+    assert (finished.code, finished.cells[0]["outcome"]) == (3, "skipped")
+    assert "compute capability 12.0" in finished.cells[0]["message"]
+    assert not (lab.folder / "cache" / "venvs").exists()
+
+
+def test_a_cell_is_not_blamed_for_what_its_neighbours_did(lab):
+    lab.install({"Abs": "poison", "Sin": Fault("gpu-out-of-memory", when="once")})
+    lab.cases("Abs", "Exp", "Sin", "Tanh")
+    finished = lab.run()
+    passed = ("pass", "compare")
+    assert verdicts(finished) == {"Abs": ("fail", "run"), "Exp": passed, "Sin": passed, "Tanh": passed}
+    starved = finished.cell(case="op-Sin")
+    assert ([each["outcome"] for each in starved["attempts"]], starved["flaky"]) == (["error", "pass"], False)
+
+
+def test_attempts_that_disagree_are_flaky_and_all_kept(lab):
+    lab.install({"Abs": Fault("wrong", when="once")})
+    lab.cases("Abs")
+    cell = lab.run().cells[0]
+    assert (cell["outcome"], cell["flaky"]) == ("fail", True)
+    assert [each["outcome"] for each in cell["attempts"]] == ["fail", "pass", "pass"]
+
+
+def test_a_worker_that_floods_leaves_children_or_eats_memory_is_contained(lab):
+    lab.install({"Abs": Fault("flood", amount=50), "Neg": "child", "Sin": Fault("eat-memory", amount=1500)})
+    lab.cases("Abs", "Neg", "Sin")
+    finished = lab.run("--memory", "600M")
+    assert verdicts(finished) == {"Abs": ("pass", "compare"), "Neg": ("pass", "compare"), "Sin": ("error", "build")}
+    assert finished.code == 3
+    assert "Raise --memory" in finished.text
+    children = [event["child"] for event in standin.events(lab.python) if "child" in event]
+    assert children
+    assert not any(map(psutil.pid_exists, children))
+
+
+def test_an_engine_with_no_reference_ran_and_did_not_pass(lab):
+    plugin = standin.make_plugin(lab.folder, "Custom")
+    header = '<ir_version: 8, opset_import: ["" : 13, "mine" : 1]>'
+    graph = header + " g (float[4,16] x) => (float[4,16] y) { y = mine.Custom(x) }"
+    lab.project.graph_case("op-Custom", graph=graph)
+    assert verdicts(lab.run("--plugins", plugin)) == {"Custom": ("ran", "run")}
+
+
+def test_every_gpu_is_used_and_each_kind_has_its_own_cells(lab):
+    lab.project.variables |= standin.gpu_variables(lab.folder, [Gpu("Small"), Gpu("Small"), Gpu("Large", "8.9")])
+    lab.install({"*": Fault("slow", amount=0.5)})
+    lab.cases("Abs", "Neg", "Sin", "Cos")
+    finished = lab.run("--jobs", "3")
+    assert sorted(cell["gpu"] for cell in finished.cells) == ["Large"] * 4 + ["Small"] * 4
+    assert len({event["gpu"] for event in standin.events(lab.python) if event["stage"] == "run"}) == 3
+
+
+def test_latency_is_measured_with_the_gpu_to_itself(lab):
+    lab.cases("Abs", "Neg")
+    finished = lab.run("--latency", "--jobs", "2")
+    assert all(cell["attempts"][0]["latency"]["samples"] >= 20 for cell in finished.cells)
+    order = [event["operators"] for event in standin.events(lab.python) if event["operators"] != ["Relu"]]
+    assert order in (sorted(order), sorted(order, reverse=True))
+
+
+def test_settings_make_a_column_of_their_own_and_reach_the_builder(lab):
+    lab.cases("Abs", toml="settings = { workspace_mib = 64 }")
+    finished = lab.run("--setting", "optimization_level=0")
+    cell = finished.cells[0]
+    assert (cell["settings"], cell["case_settings"]) == ({"optimization_level": 0}, {"workspace_mib": 64})
+    assert "trt [optimization_level=0]" in finished.text
+    assert not lab.run().cells[0]["reused"]

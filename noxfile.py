@@ -62,7 +62,7 @@ def ngc(session: nox.Session, tag: str) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests."""
     install(session, ".[test]")
-    session.run("pytest", *session.posargs)
+    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *session.posargs)
 
 
 @nox.session

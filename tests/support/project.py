@@ -6,6 +6,7 @@ one of their own.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -52,6 +53,10 @@ class Project:
         self.variables = {}
         folder.mkdir(parents=True, exist_ok=True)
 
+    @property
+    def environment(self):
+        return os.environ | self.variables
+
     def write(self, name, text):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,7 +73,7 @@ class Project:
         return subprocess.Popen(
             [sys.executable, "-m", "trtmatrix", *map(str, arguments)],
             cwd=self.folder,
-            env=os.environ | self.variables,
+            env=self.environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -93,6 +98,11 @@ class Project:
 
     def run(self, *arguments):
         return self.with_json("run", *arguments)
+
+
+def program(name):
+    """Return the path of a program that a test cannot do without."""
+    return shutil.which(name) or lacking(name)
 
 
 def lacking(what):

@@ -89,6 +89,20 @@ def test_what_can_be_run_and_compared(exports, name, has_inputs, has_reference):
     assert (bool(workload.samples), bool(workload.expected)) == (has_inputs, has_reference)
 
 
+@pytest.mark.parametrize(
+    ("name", "flag", "compared_as"),
+    [
+        ("abs", "fp32", "fp32"),
+        ("cast_FLOAT_to_FLOAT16", "fp16", "fp16"),
+        ("dequantizelinear/realistic", "int8", "fp32"),
+    ],
+)
+def test_the_builder_gets_the_flag_that_the_graph_needs_and_the_graph_as_it_is(exports, name, flag, compared_as):
+    export = exports[name]
+    assert (export.workload.precision, export.workload.compared_as) == (flag, compared_as)
+    assert export.fp16_model == (export.model if flag == "fp16" else None)
+
+
 def test_a_damaged_export_is_host_trouble_and_has_the_suite_written_again(recipes, tmp_path):
     copy = SuiteRecipe(tmp_path, "test_abs", "default")
     shutil.copytree(recipes["abs"].folder, copy.folder)

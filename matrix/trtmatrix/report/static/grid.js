@@ -2,7 +2,7 @@
 "use strict";
 
 /** Cells drawn before the browser gets to paint. The rest of a page follows in further frames. */
-const CELLS_A_FRAME = 360;
+const CELLS_A_FRAME = 320;
 
 /** Which rows to keep, from the look and the track of each cell that is shown. */
 const SHOW = {
@@ -41,16 +41,22 @@ function selectRows(grid, choices, columns) {
   return { found, allowed };
 }
 
+function drawFace(look, tag) {
+  return el("td", {}, el("a", { class: `state ${look.tone}${look.tag === "new" ? " new" : ""}` },
+    el("b", {}, look.word),
+    tag ? [" ", el("small", {}, look.failed && look.note, " ", el("em", {}, tag))] : look.note && [" ", el("small", {}, look.note)],
+    look.extra && [" ", el("small", { class: "extra" }, look.extra)]));
+}
+
 function drawCell(grid, entry, others) {
   if (!entry) return el("td", { class: "blank" }, "not run");
   const look = grid.looks[entry[0]];
   const sides = others.map((other) => grid.looks[other[0]].failed);
   const tag = look.tag || (grid.can_vary && sides.includes(true) && sides.includes(false) && "varies");
-  const title = [...grid.combinations[entry[1]], grid.dates[entry[2]]].filter(Boolean).join(" · ");
-  return el("td", {}, el("a", { href: grid.link + entry[3], title, class: `state ${look.tone}${look.tag === "new" ? " new" : ""}` },
-    el("b", {}, look.word),
-    tag ? [" ", el("small", {}, look.failed && look.note, " ", el("em", {}, tag))] : look.note && [" ", el("small", {}, look.note)],
-    look.extra && [" ", el("small", { class: "extra" }, look.extra)]));
+  const cell = ((look.faces ??= {})[tag] ??= drawFace(look, tag)).cloneNode(true); // A copy is quicker than a new one.
+  cell.firstChild.href = grid.link + entry[3];
+  cell.firstChild.title = printable([...grid.combinations[entry[1]], grid.dates[entry[2]]].filter(Boolean).join(" · "));
+  return cell;
 }
 
 function drawHeading(row, above) {

@@ -96,6 +96,8 @@ def case_page(
 def _stories(found: list[Range], snapshot: Snapshot) -> list[Story]:
     """Tell each range but those that only repeat part of a longer one. The tables below them have every cell."""
     told: list[tuple[tuple[object, ...], frozenset[object], Range]] = []
+    # A file without the trigger says nothing about a target, and PyTorch's range already tells that it lacks it.
+    found = [each for each in found if not (each.exporters and all(span.last.trigger_absent for span in each.spans))]
     for each in sorted(found, key=lambda each: (-len(each.findings), each.conditions.frontend != "python")):
         setting, findings = each.conditions._replace(opset=None, frontend=None), each.findings
         if not any(setting == other and findings <= longer for other, longer, _ in told):

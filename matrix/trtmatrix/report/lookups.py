@@ -101,10 +101,11 @@ def _by_name(item: tuple[str, str]) -> Any:
 
 
 def _words(failure: Attempt) -> str:
-    """Return what a pasted text is matched against. A shell reports a signal by its description, not its name."""
+    """Return the wordings to match a pasted text against, one a line. A shell reports a signal in its own words."""
+    words = signature(failure.message, failure.node if failure.node != failure.operator else None)
     if failure.signal and failure.signal in signal.Signals.__members__:
-        return f"{failure.signal}\n{signal.strsignal(signal.Signals[failure.signal])}"
-    return signature(failure.message, failure.node if failure.node != failure.operator else None)
+        return f"{words}\n{failure.signal}\n{signal.strsignal(signal.Signals[failure.signal])}"
+    return words
 
 
 def _home(cell: Cell, snapshot: Snapshot) -> tuple[str, str, str]:

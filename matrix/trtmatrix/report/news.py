@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from trtmatrix.analysis.causes import signature
-from trtmatrix.analysis.changes import Change, Kind, group_by_cause
+from trtmatrix.analysis.changes import Change, Group, Kind, group_by_cause
 from trtmatrix.analysis.expectations import Status
 from trtmatrix.report.looks import Look, look_of
 from trtmatrix.report.snapshot import Cell, Snapshot
@@ -115,7 +115,7 @@ def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[Item]:
     items = [
         Item(
             group.kind,
-            group.failure.message if group.failure else "",
+            _message(group),
             len(group.changes),
             list(dict.fromkeys(change.after.title for change in group.changes)),
             sorted({_side_name(change) for change in group.changes}, key=natural),
@@ -124,6 +124,12 @@ def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[Item]:
         for group in group_by_cause(distinct.values())
     ]
     return sorted(items, key=lambda item: list(KINDS).index(item.kind))
+
+
+def _message(group: Group) -> str:
+    if group.failure and group.failure.silent and len({change.after.case for change in group.changes}) > 1:
+        return "wrong output, with no complaint"  # One case's figures would not speak for the others.
+    return group.failure.message if group.failure else ""
 
 
 def _side_name(change: Change) -> str:

@@ -26,7 +26,7 @@ def route_name(frontend: str | None, settings: str, mode: str | None = None) -> 
     """Say briefly what sets a series of releases apart from the stock ones. Empty if nothing does."""
     words = settings.split()
     if len(off := [word for word in words if _TACTIC_OFF.fullmatch(word)]) > 1:
-        words = [f"{len(off)} tactic sources off", *(word for word in words if word not in off)]
+        words = [*(word for word in words if word not in off), f"{len(off)} tactic sources off"]
     return ", ".join(filter(None, [_MODES.get(mode or ""), frontend if frontend != "python" else "", *words]))
 
 

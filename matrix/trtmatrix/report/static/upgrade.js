@@ -49,12 +49,13 @@ function causeItem(pairs, looks, open) {
   const { kind, old, now } = pairs[0];
   const failed = now.cause == null ? old : now;
   const names = [...new Set(pairs.map((pair) => pair.now.name))];
+  const message = looks[failed.state].tone === "wrong" && names.length > 1 ? "wrong output, with no complaint" : failed.message;
   const lines = el("ul", { class: "lines" });
   const item = el("details", { open },
     el("summary", {},
       chip(kind === "slower" ? { tone: "timeout", word: "Slower" } : kind === "fixed" ? looks[now.state] : looks[failed.state]),
       el("span", { class: "what" }, el("b", {}, names.slice(0, 2).join(", "), names.length > 2 && ` and ${names.length - 2} more`),
-        " ", failed.message && el("code", {}, kind === "fixed" && "was: ", failed.message)),
+        " ", message && el("code", {}, kind === "fixed" && "was: ", message)),
       el("span", { class: "quiet" }, countOf(pairs.length, "cell"))),
     lines);
   const fill = () => lines.hasChildNodes() || pairs.forEach((pair) => lines.append(pairLine(pair, looks)));

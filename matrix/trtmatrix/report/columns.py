@@ -30,6 +30,8 @@ class Track(NamedTuple):
 class Column(NamedTuple):
     #: `Result.column`, or an exporter's name.
     key: str
+    #: The target or exporter, alone and with its front end.
+    entry: str
     name: str
     version: str
     track: Track
@@ -43,7 +45,7 @@ class Column(NamedTuple):
 
     @property
     def label(self) -> str:
-        extras = ", ".join(filter(None, (self.name.partition(" via ")[0], self.track.route)))
+        extras = ", ".join(filter(None, (self.entry, self.track.route)))
         return f"{self.track.product} {self.heading} ({extras})"
 
 
@@ -67,7 +69,7 @@ def _target_column(key: str, results: list[Result]) -> Column:
     gpus = sorted({gpu_name(result.gpu) for result in results})
     host = ", ".join(gpus) if len(gpus) < 3 else f"{len(gpus)} GPUs"
     date = max((result.target_verdict or result.verdict).date for result in results)
-    return Column(key, target_name(newest), newest.observed.version, track, host, day(date))
+    return Column(key, newest.target, target_name(newest), newest.observed.version, track, host, day(date))
 
 
 def exporter_columns(cells: Iterable[Cell]) -> list[Column]:
@@ -80,7 +82,8 @@ def exporter_columns(cells: Iterable[Cell]) -> list[Column]:
         newest = max(exports, key=lambda export: ("torch" in export.versions, export.verdict.date))
         track = Track(product_name("torch"), route_name(None, "", newest.mode), "")
         onnx = f"onnx {newest.versions['onnx']}" if "onnx" in newest.versions else ""
-        columns.append(Column(name, name, newest.versions.get("torch", ""), track, onnx, day(newest.verdict.date)))
+        version = newest.versions.get("torch", "")
+        columns.append(Column(name, name, name, version, track, onnx, day(newest.verdict.date)))
     return _in_order(columns)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 import standin
-from support.project import Finished, Project
+from support.project import Finished, Project, program
 
 OPERATORS = ("Relu", "Sigmoid", "Tanh", "Abs", "Neg", "Floor")
 FAULTS = {"Sigmoid": "wrong", "Tanh": "segfault", "Abs": "reject"}
@@ -47,8 +47,8 @@ def make_certificates(folder):
         "/CN=trtmatrix-ca -addext keyUsage=keyCertSign -keyout ca.key -out ca.pem",
         "/CN=trtmatrix -addext basicConstraints=CA:FALSE -CA ca.pem -CAkey ca.key -keyout key.pem -out cert.pem",
     ):
-        command = f"openssl req -x509 -newkey ed25519 -nodes -days 730 -subj {subject}"
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+        command = f"req -x509 -newkey ed25519 -nodes -days 730 -subj {subject}"
+        subprocess.run([program("openssl"), *command.split()], cwd=folder, check=True, capture_output=True)
     return folder
 
 

@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 
 from nightly.made_up import add_run, cell
+from support.project import program
 from trtmatrix.store.store import Store
 
 SCRIPT = Path(__file__).parents[2] / ".github" / "history.sh"
 
 
 def git(folder, *words):
-    return subprocess.run(["git", "-C", folder, *words], check=True, capture_output=True, text=True).stdout
+    return subprocess.run([program("git"), "-C", folder, *words], check=True, capture_output=True, text=True).stdout
 
 
 def history(checkout, action, store):

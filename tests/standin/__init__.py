@@ -16,6 +16,8 @@ import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from support.project import program
+
 HERE = Path(__file__).parent
 
 #: One release of each generation of the API.
@@ -110,7 +112,9 @@ def make_plugin(folder, operator, *, registers_itself=True) -> Path:
     """Return a plugin library whose `operator` copies its input. The newer kind waits to be asked for its creators."""
     library = Path(folder) / f"lib{operator}.so"
     source = f'const char *{"standinRegistered" if registers_itself else "getCreators"}() {{ return "{operator}"; }}'
-    subprocess.run(["gcc", "-shared", "-fPIC", "-x", "c", "-o", library, "-"], input=source.encode(), check=True)
+    subprocess.run(
+        [program("gcc"), "-shared", "-fPIC", "-x", "c", "-o", library, "-"], input=source.encode(), check=True
+    )
     return library
 
 
@@ -144,7 +148,15 @@ def _driver(folder):
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)
         if not _compiled:
-            command = ["gcc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, HERE / "libcuda.c"]
+            command = [
+                program("gcc"),
+                "-shared",
+                "-fPIC",
+                "-Wl,-soname,libcuda.so.1",
+                "-o",
+                library,
+                HERE / "libcuda.c",
+            ]
             subprocess.run(command, check=True)
             _compiled.append(library.read_bytes())
         library.write_bytes(_compiled[0])

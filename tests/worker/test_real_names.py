@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 
 import standin
+from support.project import program
 from trtmatrix import worker
 from worker.driving import installed, site_packages
 
@@ -77,8 +78,8 @@ def test_the_stand_in_has_a_name_exactly_where_the_real_bindings_do(tmp_path, of
 
 
 def write_empty_libraries(bindings, folder):
-    symbols = subprocess.check_output(["nm", "-D", "--undefined-only", bindings], text=True)
+    symbols = subprocess.check_output([program("nm"), "-D", "--undefined-only", bindings], text=True)
     source = "".join(f"void {name}() {{}}" for name in re.findall(r" U ((?:create|get|init)[A-Z]\w+)", symbols))
     for library in set(re.findall(rb"libnv\w+\.so\.\d+", bindings.read_bytes())):
-        command = ["gcc", "-shared", "-fPIC", "-x", "c", "-o", folder / library.decode(), "-"]
+        command = [program("gcc"), "-shared", "-fPIC", "-x", "c", "-o", folder / library.decode(), "-"]
         subprocess.run(command, input=source, text=True, check=True)

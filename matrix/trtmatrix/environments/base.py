@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -68,8 +69,9 @@ class Environment(ABC):
     def image_digest(self) -> str | None:
         return None
 
+    @cached_property
     def folders(self) -> tuple[str, ...]:
-        """Return the folders of this host that its logs may name."""
+        """The folders of this host that its logs may name."""
         return ()
 
     def release(self) -> None:  # noqa: B027 (most kinds hold nothing)

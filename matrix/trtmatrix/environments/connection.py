@@ -83,7 +83,7 @@ class Worker:
 
     def scrub(self, text: str) -> str:
         text = text.replace(str(self.scratch), "<scratch>")
-        return logs.without_local_paths(logs.printable(text), *self.environment.folders())
+        return logs.without_local_paths(logs.printable(text), *self.environment.folders)
 
     def close(self) -> None:
         self.is_alive = False

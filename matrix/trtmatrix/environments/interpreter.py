@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from trtmatrix import logs
@@ -75,6 +76,10 @@ class Interpreter(Environment):
     def variables(self) -> dict[str, str]:
         return {name: value for name, value in os.environ.items() if name != "NGC_API_KEY"}  # Logs get published.
 
+    @cached_property
     def folders(self) -> tuple[str, ...]:
         prefix = self.python.parent.parent
-        return (str(prefix),) if self.python.parent.name == "bin" and len(prefix.parts) > 2 else ()
+        variables = self.variables() | self.entry.env
+        folders = [Path(variables[name]).parent for name in ("TRTEXEC", "ONNX2TRT") if name in variables]
+        folders += [prefix] if self.python.parent.name == "bin" else []
+        return tuple(str(folder) for folder in folders if len(folder.parts) > 2)

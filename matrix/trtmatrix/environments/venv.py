@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import filelock
@@ -64,8 +65,9 @@ class VirtualEnvironment(Interpreter):
         search = [*map(str, own), variables.get("LD_LIBRARY_PATH", "")]
         return variables | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, search))}
 
+    @cached_property
     def folders(self) -> tuple[str, ...]:
-        return (str(self.folder), str(self.python.resolve().parents[1]))
+        return (*super().folders, str(self.python.resolve().parents[1]))
 
     def _create(self, control: Control) -> None:
         wanted = self.entry.python

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from report.invented import CASES, TACTICS_OFF, add_run, attempt, result, sample_store, suite_result
-from trtmatrix.api import load_results
+from trtmatrix import load_results
 from trtmatrix.errors import InputError
 from trtmatrix.logs import PART_LIMIT, printable
 from trtmatrix.report.commands import rerun_command

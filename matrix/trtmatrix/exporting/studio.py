@@ -121,7 +121,7 @@ class Studio:
 
     def exporter_fingerprint(self, exporter: Exporter) -> object:
         environment, versions = self._prepared(exporter)
-        return versions, environment.image_digest(), exporter.mode, exporter.env
+        return versions, environment.image_digest(), exporter.pip, exporter.mode, exporter.env
 
     @contextmanager
     def exporter(self, exporter: Exporter, folder: Path) -> Iterator[Worker]:

@@ -34,7 +34,7 @@ def _clauses(text: str) -> tuple[tuple[str, Release], ...]:
     for clause in text.split(",") if text.strip() else ():
         match = _CLAUSE.fullmatch(clause)
         if match is None:
-            raise ValueError(f"'{text}' is not a version range; write it like \">=8.5,<10\" or \"8.5\"")
+            raise ValueError(f'\'{text}\' is not a version range; write it like ">=8.5,<10" or "8.5"')
         found.append((match[1], release(match[2])))
     return tuple(found)
 

@@ -82,3 +82,12 @@ def test_an_install_that_fails_is_an_error_with_its_cure(project, tmp_path):
     assert (finished.code, [cell["outcome"] for cell in finished.cells]) == (3, ["error", "error"])
     assert "uv python install '3.99'" in finished.text
     assert "0.0.0.1" in finished.cells[1]["message"]
+
+
+def test_an_invalid_graph_is_skipped_in_an_opset_sweep_and_an_error_as_written(project):
+    project.graph_case("mish", "y = Mish(x)", toml="opset = 18\n[variants.mistaken]\nopset = 13")
+    swept = project.run("--case", "mish/default", "--target", "rtx-1.7", "--opset=13", "--opset=18", "--opset=99")
+    assert (swept.code, [cell["outcome"] for cell in swept.cells]) == (0, ["skipped", "built", "skipped"])
+    mistaken = project.run("--case", "mish/mistaken", "--target", "rtx-1.7")
+    assert (mistaken.code, mistaken.cells[0]["outcome"]) == (3, "error")
+    assert "not valid ONNX" in mistaken.cells[0]["message"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,10 +44,7 @@ class CaseRecipe:
         key: list[object] = [form, [(path.name, file_digest(path)) for path in files]]
         exporter = self.exporter
         if exporter is None:
-            function = "trtmatrix.exporting.service:seal_graph_case"
-            return studio.cached(
-                self.label, key, lambda folder: studio.seal(self.label, folder, function, path=self._path, form=form)
-            )
+            return studio.cached(self.label, key, lambda folder: self._build_graph(studio, form, folder))
         if reason := self._impossibility(exporter, studio):
             verdict = Attempt(outcome=Outcome.SKIPPED, stage=Stage.EXPORT, message=reason)
             versions = {"torch": exporter.version} if exporter.version else {}
@@ -57,6 +55,16 @@ class CaseRecipe:
     @property
     def _path(self) -> str:
         return str(self.variant.case.folder / self.variant.form.model)
+
+    def _build_graph(self, studio: Studio, form: dict[str, Any], folder: Path) -> Manifest:
+        function = "trtmatrix.exporting.service:seal_graph_case"
+        manifest = studio.seal(self.label, folder, function, path=self._path, form=form)
+        verdict = manifest.facts.verdict
+        if self.opset == self.variant.form.opset or not re.search("not valid ONNX|opset-version", verdict.message):
+            return manifest
+        message = f"the graph does not exist at opset {self.opset}"
+        skipped = Attempt(outcome=Outcome.SKIPPED, stage=Stage.EXPORT, message=message, log=verdict.log)
+        return Export.without_file(self.label, skipped).manifest
 
     def _impossibility(self, exporter: Exporter, studio: Studio) -> str:
         if not in_range(str(self.opset), exporter.opsets):

@@ -63,6 +63,7 @@ def seal(
     elif form.precision == "fp16" and verification.is_usable:
         problem = write_fp16_model(path, folder / FP16_MODEL)
         fp16_model = None if problem else FP16_MODEL
+        fingerprint += "" if problem else file_digest(folder / FP16_MODEL)
         verdict = verdict.model_copy(update={"notes": (*verdict.notes, *filter(None, [problem]))})
     sealed = {
         "model": str(model or MODEL),

@@ -34,7 +34,8 @@ def seal_graph_case(folder: str, runtimes: list[Runtime], path: str, form: dict[
         sources = source.sources()
     expected = [{name: np.asarray(value) for name, value in outputs.items()} for outputs in given]
     sealed = seal(Path(folder), case, samples, runtimes, expected=expected or None)
-    if not sealed["workload"]["expected"] and (problem := invalidity(model)):
+    # Only ONNX Runtime checks what it is given. A target that refused an invalid graph would be blamed for it.
+    if sealed["workload"]["authority"] != "onnxruntime" and (problem := invalidity(model)):
         raise ValueError(problem)
     return sealed | {"sources": sources}
 

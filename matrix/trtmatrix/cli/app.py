@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -37,14 +38,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (run.run, check.check, bisect.bisect, reduce.reduce, repro.repro):
-    app.command()(command)
-for command in (export.export, report.report, diff.diff, merge.merge, clean.clean):
-    app.command()(command)
-app.command("list")(listing.list_entries)
-app.command()(doctor.doctor)
-for command in (new.new, record.record, schema.schema):
-    app.command()(command)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run.run,
+    "check": check.check,
+    "bisect": bisect.bisect,
+    "reduce": reduce.reduce,
+    "repro": repro.repro,
+    "export": export.export,
+    "report": report.report,
+    "diff": diff.diff,
+    "merge": merge.merge,
+    "clean": clean.clean,
+    "list": listing.list_entries,
+    "doctor": doctor.doctor,
+    "new": new.new,
+    "record": record.record,
+    "schema": schema.schema,
+}
+for name, command in _COMMANDS.items():
+    app.command(name)(command)
 app.add_typer(cluster.app, name="cluster")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Dict, List, NamedTuple, Optional
 
-from . import tensors
+from .tensors import Slot, Tensor, read
 
 #: An input or output: its ``name``, ``dtype``, ``shape`` and whether it ``is_input``. A size that is not fixed is -1,
 #: and a shape of unknown rank is None. The model's inputs also say whether any node has ``used`` them.
@@ -22,7 +22,7 @@ class Job(NamedTuple):
     profile: Dict[str, Dict[str, List[int]]]
     #: The file that holds `samples`.
     tensors: str
-    samples: List[Dict[str, tensors.Slot]]
+    samples: List[Dict[str, Slot]]
     feedback: Dict[str, str]
     #: Where the engine is saved, and loaded from.
     engine: str
@@ -34,8 +34,8 @@ class Job(NamedTuple):
     run: bool
     latency: bool
 
-    def feeds(self, sample: int) -> Dict[str, "tensors.Tensor"]:
-        return tensors.read(self.tensors, self.samples[sample])
+    def feeds(self, sample: int) -> Dict[str, Tensor]:
+        return read(self.tensors, self.samples[sample])
 
 
 class Rejected(Exception):

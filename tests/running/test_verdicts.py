@@ -161,3 +161,13 @@ def test_settings_make_a_column_of_their_own_and_reach_the_builder(lab):
     assert (cell["settings"], cell["case_settings"]) == ({"optimization_level": 0}, {"workspace_mib": 64})
     assert "trt [optimization_level=0]" in finished.text
     assert not lab.run().cells[0]["reused"]
+
+
+def test_a_release_that_builds_here_and_cannot_run_on_this_gpu_gives_built(lab):
+    refusal = "The engine cannot run on this GPU, which has compute capability 9.0"
+    lab.install({"*": Fault("reject", "load", message=refusal)})
+    lab.cases("Abs")
+    finished = lab.run()
+    assert (finished.code, verdicts(finished)) == (0, {"Abs": ("built", "build")})
+    assert refusal in finished.cells[0]["message"]
+    assert lab.run("--require", "compare").code == 3

@@ -35,10 +35,10 @@ def test_a_founding_case_runs_from_an_empty_folder(tmp_path, source):
     call(find_uv_bin(), "pip", "install", "--python", tmp_path / "venv", source(tmp_path / "dist"))
     empty = tmp_path / "empty"
     empty.mkdir()
-    arguments = ("run", "--case", "shufflenet-v2/default", "--target", "rtx-1.7", "--json", "cells.json")
+    arguments = ("run", "--case", "shufflenet-v2", "--target", "rtx-1.7", "--json", "cells.json")
     printed = call(
         tmp_path / "venv/bin/trtmatrix", *arguments, cwd=empty, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     )
-    (cell,) = json.loads((empty / "cells.json").read_text())["cells"]
-    assert (cell["case"], cell["exporter"], cell["outcome"]) == ("shufflenet-v2", "torch-2.14", "built")
+    cells = json.loads((empty / "cells.json").read_text())["cells"]
+    assert [(cell["variant"], cell["outcome"]) for cell in cells] == [("default", "built"), ("dynamic-batch", "built")]
     assert printed.splitlines()[-1] == f"Report: {empty / 'reports/site/index.html'}"

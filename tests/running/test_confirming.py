@@ -19,8 +19,12 @@ ENDINGS = {
 def trial(*endings, previous=None):
     """The first attempt is in a worker that has served other cells."""
     script = iter(endings)
+
+    def attempt(fresh, alone):
+        return ENDINGS[next(script)].model_copy(update={"fresh_worker": fresh, "notes": ("alone",) * alone})
+
     return run_trial(
-        lambda fresh, alone: ENDINGS[next(script)].model_copy(update={"fresh_worker": fresh}),
+        attempt,
         Order(previous=cause(ENDINGS[previous]) if previous else None),
         lambda attempt: attempt.outcome == "timeout",
     )
@@ -41,14 +45,24 @@ def test_a_timeout_on_a_busy_gpu_is_no_finding():
     assert (made.verdict.outcome, made.flaky) == ("pass", False)
 
 
+def test_a_timeout_on_a_busy_gpu_does_not_spoil_a_confirmation():
+    made = trial("pass", "timeout", "pass", previous="rejected")
+    assert (made.verdict.outcome, made.flaky) == ("pass", False)
+
+
+def test_a_failure_that_could_not_be_confirmed_is_an_error():
+    assert trial("wrong", "error", "error").verdict.outcome == "error"
+
+
 def test_a_changed_verdict_is_confirmed_and_an_unchanged_one_is_not():
     assert len(trial("rejected", "rejected", previous="pass").attempts) == 2
     assert len(trial("pass", "pass", previous="rejected").attempts) == 2
     assert len(trial("rejected", previous="rejected").attempts) == 1
 
 
-@given(st.lists(st.sampled_from(list(ENDINGS)), min_size=4, max_size=4), st.none() | st.sampled_from(list(ENDINGS)))
+@given(st.lists(st.sampled_from(list(ENDINGS)), min_size=6, max_size=6), st.none() | st.sampled_from(list(ENDINGS)))
 def test_nothing_passes_that_failed_in_a_fresh_worker(endings, previous):
     made = trial(*endings, previous=previous)
-    if any(each.fresh_worker and each.outcome.is_failure for each in made.attempts):
+    fair = [each for each in made.attempts if each.fresh_worker and (each.outcome != "timeout" or each.notes)]
+    if any(each.outcome.is_failure for each in fair):
         assert made.verdict.outcome.is_failure

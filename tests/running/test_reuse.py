@@ -2,6 +2,7 @@
 
 import standin
 from standin import Fault, Gpu
+from trtmatrix.exporting import graphs
 
 
 def rerun(finished):
@@ -91,3 +92,21 @@ def test_a_timeout_is_never_reused(lab):
     assert lab.run().cells[0]["outcome"] == "timeout"
     lab.install()
     assert rerun(lab.run()) == {"Abs"}
+
+
+def test_a_model_file_outside_the_case_is_read_again_when_it_changes(lab):
+    lab.cases("file")
+    model = lab.project.folder / "cases/op-file/model.py"
+    model.write_text(model.read_text() + '\nfrom pathlib import Path\nbuild = lambda: Path("../../m.onnx")\n')
+    for operator in ("Abs", "Neg"):
+        graph = graphs.from_text(f"g (float[4,16] x) => (float[4,16] y) {{ y = {operator}(x) }}", 13)
+        (lab.project.folder / "m.onnx").write_bytes(graph.SerializeToString())
+        assert rerun(lab.run()) == {"file"}
+        assert lab.builds(operator)
+
+
+def test_exporting_again_leaves_no_cell_of_the_case_as_it_was(lab):
+    for opset in (13, 17):
+        lab.cases("Abs", toml=f"opset = {opset}")
+        assert lab.project.command("export", "--case", "op-Abs", "--output", "carried").code == 0
+    assert [cell["opset"] for cell in lab.run("--from", "carried").cells] == [17]

@@ -171,3 +171,18 @@ def test_a_release_that_builds_here_and_cannot_run_on_this_gpu_gives_built(lab):
     assert (finished.code, verdicts(finished)) == (0, {"Abs": ("built", "build")})
     assert refusal in finished.cells[0]["message"]
     assert lab.run("--require", "compare").code == 3
+
+
+def test_trouble_that_the_build_got_over_excuses_no_later_failure(lab):
+    survived = Fault("log", message="Skipping tactic 0x0 due to exception cuBLASLt error 1 querying major version.")
+    lab.install(
+        {
+            "Abs": [survived, "wrong"],
+            "Neg": [survived, Fault("segfault", "run")],
+            "Sin": [survived, Fault("reject", "build")],
+        }
+    )
+    lab.cases("Abs", "Neg", "Sin")
+    assert verdicts(lab.run()) == {"Abs": ("fail", "compare"), "Neg": ("crash", "run"), "Sin": ("skipped", "build")}
+    lab.install()
+    assert verdicts(lab.run("--case", "op-Sin"))["Sin"] == ("pass", "compare")

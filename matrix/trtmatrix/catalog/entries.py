@@ -19,7 +19,7 @@ class Sign(Entry):
     advice: str
     """The cure, as a sentence."""
     anywhere: bool = False
-    """Look in the whole log. Otherwise only the line that names the cause counts."""
+    """Look in all that the failing stage logged. Otherwise only the line that names the cause counts."""
     without_gpu: bool = False
     """Applies only on a host with no GPU."""
     retry_alone: bool = False

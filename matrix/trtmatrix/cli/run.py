@@ -63,7 +63,7 @@ def run(
     chosen = (
         selection.select_recipes(catalog, corpus, defaults, *wanted, suite)
         if source is None
-        else selection.select_portable(source, corpus, *wanted)
+        else selection.select_portable(source, *wanted)
     )
     plan = Plan(
         recipes=chosen.recipes,
@@ -96,6 +96,6 @@ def run(
             summary.results, summary.judgements, summary.changes, json=json, junit=junit, markdown=markdown, csv=csv
         )
     finally:
-        index = write_site(store, {name: each.file for name, each in corpus.cases.items()})
+        index = write_site(store, {name: each.file for name, each in corpus.cases.items()} | chosen.cases)
         closing.say(console, f"Report: {index.resolve()}")
     raise typer.Exit(ExitCode.USAGE if chosen.problems or catalog.problems else summary.exit_code)

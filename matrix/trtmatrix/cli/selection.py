@@ -59,10 +59,12 @@ def _select_suite(suite: str, cases: Sequence[str], unusable: Sequence[object]) 
     return Selection(_matching(suite_recipes(), cases))
 
 
-def select_portable(
-    folder: Path, corpus: Corpus, cases: Sequence[str], exporters: Sequence[str], opsets: Sequence[int]
-) -> Selection:
+def select_portable(folder: Path, cases: Sequence[str], exporters: Sequence[str], opsets: Sequence[int]) -> Selection:
     exports, carried = read_portable(folder)
+    present = {export.label.exporter for export in exports if export.label.exporter}
+    for glob in exporters if present else ():
+        if not any(fnmatchcase(name, glob) for name in present):
+            raise InputError(f"No export in {folder} is by '{glob}'. {suggest(glob, present)}")
     chosen = [
         export
         for export in _matching(exports, cases)
@@ -73,7 +75,7 @@ def select_portable(
     ]
     if not chosen:
         raise InputError(f"None of the exports in {folder} has that exporter and opset.")
-    return Selection(chosen, {**carried, **{name: corpus.cases[name].file for name in carried if name in corpus.cases}})
+    return Selection(chosen, dict(carried))
 
 
 def _matching(recipes: Sequence[Recipe], globs: Sequence[str]) -> Sequence[Recipe]:

@@ -11,7 +11,8 @@ from trtmatrix.environments.connection import Exchange
 from trtmatrix.errors import HostError, UnavailableError
 from trtmatrix.logs import printable, without_local_paths
 from trtmatrix.store.records import Attempt
-from trtmatrix.vocabulary import Outcome
+from trtmatrix.vocabulary import Outcome, Stage
+from trtmatrix.worker.channel import STAGE_MARK
 
 OUT_OF_MEMORY = "killed for lack of memory (SIGKILL)"
 
@@ -36,15 +37,19 @@ def unanswered(exchange: Exchange) -> Attempt:
     return attempt_from(exchange, outcome, message=exchange.message, signal=exchange.signal)
 
 
+def stage_log(log: str, stage: Stage | None) -> str:
+    """Return the log from the start of a stage on. What an earlier stage got over is no cause."""
+    return log.rpartition(STAGE_MARK.format(stage) + "\n")[2]
+
+
 def find_sign(attempt: Attempt, signs: Iterable[Sign], *, has_gpu: bool) -> tuple[Sign, str] | None:
     """Return the first sign that a failed attempt shows, and the line that shows it."""
-    if attempt.outcome.is_success:
+    if attempt.outcome.is_success or attempt.silent:  # No trouble with the host excuses wrong numbers.
         return None
     for sign in signs:
         if sign.without_gpu and has_gpu:
             continue
-        # Wrong numbers come with no complaint, and their message holds only the model's own names.
-        for text in (*(() if attempt.silent else (attempt.message,)), *((attempt.log,) if sign.anywhere else ())):
+        for text in (attempt.message, stage_log(attempt.log, attempt.stage) if sign.anywhere else ""):
             if match := re.search(sign.pattern, text):
                 start = text.rfind("\n", 0, match.start()) + 1
                 return sign, text[start:].partition("\n")[0][:1000]
@@ -57,7 +62,7 @@ def excused(attempt: Attempt, signs: Iterable[Sign], *, has_gpu: bool) -> Attemp
     if found is None:
         return attempt
     sign, line = found
-    changed = {"outcome": Outcome(sign.outcome), "message": line, "advice": sign.advice, "silent": False}
+    changed = {"outcome": Outcome(sign.outcome), "message": line, "advice": sign.advice}
     return attempt.model_copy(update=changed)
 
 

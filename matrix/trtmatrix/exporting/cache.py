@@ -22,7 +22,8 @@ class ExportCache:
         """Return the export, if it is whole and the files that its case imported are unchanged."""
         try:
             export = Export.load(self.root / key)
-            if any(file_digest(Path(path)) != known for path, known in export.manifest.sources.items()):
+            sources = export.manifest.sources.items()
+            if not export.manifest.is_final or any(file_digest(Path(path)) != known for path, known in sources):
                 return None
             os.utime(export.folder)  # `trtmatrix clean` goes by this.
         except (InputError, OSError):

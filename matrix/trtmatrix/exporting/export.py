@@ -67,6 +67,8 @@ class Manifest(Record):
     sizes: dict[str, int] = {}
     #: A fingerprint of each file that the case imported.
     sources: dict[str, str] = {}
+    #: False if the next run should make it again, since that may go better.
+    is_final: bool = True
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from trtmatrix.catalog.case import CaseFile
@@ -38,8 +39,19 @@ def export_all(recipes: Sequence[Recipe], cases: Mapping[str, CaseFile], studio:
         write_portable(export, cases.get(export.label.case), root)
         return export
 
+    _remove_outdated(cases, root)
     with ThreadPoolExecutor(studio.jobs) as threads:
         return list(filter(None, threads.map(make, recipes)))
+
+
+def _remove_outdated(cases: Mapping[str, CaseFile], root: Path) -> None:
+    """Remove the exports of these cases that were made from another case file, such as one with another opset."""
+    current = {name: file.model_dump_json(exclude_unset=True).encode() for name, file in cases.items()}
+    for carried in root.glob(f"*/{_CASE}"):
+        with suppress(InputError):
+            name = Export.load(carried.parent).label.case
+            if name in current and carried.read_bytes() != current[name]:
+                shutil.rmtree(carried.parent)
 
 
 def write_portable(export: Export, case: CaseFile | None, root: Path) -> Path:

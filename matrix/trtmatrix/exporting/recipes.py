@@ -39,9 +39,10 @@ class CaseRecipe:
 
     def make(self, studio: Studio) -> Export:
         form = self.variant.form.model_dump(mode="json", exclude={"description", "workaround"}) | {"opset": self.opset}
-        # Not case.toml, whose expectations change nothing here. The keys that matter are in `form`.
+        # Not case.toml, whose expectations change nothing here. The keys that matter are in `form`. The paths count,
+        # since the same case in another checkout may import other files.
         files = sorted(path for path in self.variant.case.folder.rglob("*") if _is_source(path))
-        key: list[object] = [form, [(path.name, file_digest(path)) for path in files]]
+        key: list[object] = [form, [(path, file_digest(path)) for path in files]]
         exporter = self.exporter
         if exporter is None:
             return studio.cached(self.label, key, lambda folder: self._build_graph(studio, form, folder))
@@ -90,8 +91,9 @@ class CaseRecipe:
             manifest = Export.without_file(self.label, attempt, triggers=self.variant.form.triggers).manifest
         eager_file.unlink(missing_ok=True)
         observed = {"verdict": attempt, "mode": exporter.mode, "versions": studio.exporter_versions(exporter)}
-        sources = fingerprints(reply.get("sources", ()))
-        return manifest.model_copy(update={"facts": manifest.facts.model_copy(update=observed), "sources": sources})
+        # A crash leaves no list of the files that the case imported, so there is no telling when it is mended.
+        kept = {"sources": fingerprints(reply.get("sources", ())), "is_final": manifest.is_final and bool(reply)}
+        return manifest.model_copy(update={"facts": manifest.facts.model_copy(update=observed), **kept})
 
     def _run_exporter(
         self, exporter: Exporter, studio: Studio, form: dict[str, Any], folder: Path

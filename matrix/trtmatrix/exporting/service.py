@@ -25,13 +25,14 @@ def seal_graph_case(folder: str, runtimes: list[Runtime], path: str, form: dict[
     case, model = VariantEntry(**form), Path(folder) / MODEL
     with ModelFile(path, case.params | {"opset": case.opset}) as source:
         built = source.call("build")
-        if isinstance(built, Path):  # A file in the case's folder, perhaps with external weights.
-            _copy_model(Path(path).parent / built, model)
+        copied = []
+        if isinstance(built, Path):  # A file, perhaps with external weights.
+            copied = _copy_model(Path(path).parent / built, model)
         else:
             onnx.save(graphs.from_text(built, case.opset) if isinstance(built, str) else built, model, "protobuf")
         samples = source.samples()
         given = [source.call("reference", inputs=each) for each in samples] if source.defines("reference") else []
-        sources = source.sources()
+        sources = [*source.sources(), *copied]
     expected = [{name: np.asarray(value) for name, value in outputs.items()} for outputs in given]
     sealed = seal(Path(folder), case, samples, runtimes, expected=expected or None)
     # Only ONNX Runtime checks what it is given. A target that refused an invalid graph would be blamed for it.
@@ -63,10 +64,13 @@ def second_opinion(folder: str, destination: str) -> list[Slots] | None:
         return None if outputs is None else [write_arrays(stream, each) for each in outputs]
 
 
-def _copy_model(source: Path, destination: Path) -> None:
+def _copy_model(source: Path, destination: Path) -> list[str]:
+    """Return the files that were copied."""
     shutil.copyfile(source, destination)
-    for name in graphs.external_files(graphs.load_graph(source)):
+    weights = graphs.external_files(graphs.load_graph(source))
+    for name in weights:
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise ValueError(f"the external data '{name}' lies outside the model's folder")
         (destination.parent / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source.parent / name, destination.parent / name)
+    return [str(source), *(str(source.parent / name) for name in weights)]

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 #: For reading, verifying and converting a model. It has nothing to do with the time that a case allows TensorRT.
 SERVICE_SECONDS = 900
 
-_RUNTIME_CHOICES: tuple[list[str], ...] = (["onnxruntime", "onnx.reference"], ["onnx.reference"], [])
+_RUNTIME_CHOICES: tuple[list[str], ...] = (["onnxruntime", "onnx.reference"], ["onnxruntime"], ["onnx.reference"], [])
 _SERVICE_ADVICE = "Mend the case. The log has the traceback."
 
 
@@ -80,12 +80,14 @@ class Studio:
 
         A reference runtime that crashes or hangs is nobody's fault here, so the call is made again without it.
         """
+        is_final = True
         for runtimes in _RUNTIME_CHOICES:
             with self.service() as worker:
                 exchange = worker.call(function, SERVICE_SECONDS, folder=str(folder), runtimes=runtimes, **arguments)
                 scrub = worker.scrub
             if exchange.ending not in ("exit", "timeout") or exchange.stage is not Stage.VERIFY:
                 break
+            is_final = is_final and exchange.ending == "exit" and not exchange.out_of_memory
         if exchange.ending != "reply":
             attempt = trouble.unanswered(exchange)
             mistake = {"message": f"error in the case: {attempt.message}", "advice": _SERVICE_ADVICE}
@@ -96,9 +98,10 @@ class Studio:
         verdict = sealed["facts"]["verdict"]
         verdict |= {"message": scrub(verdict["message"]), "seconds": exchange.seconds}
         verdict["log"] = exchange.log if verdict["outcome"] != Outcome.PASS else ""
-        if "onnxruntime" not in runtimes:
-            verdict["notes"] = [*verdict["notes"], "onnxruntime crashed or hung on it."]
-        return Manifest(**sealed | {"label": label, "sources": fingerprints(sealed.get("sources", ()))})
+        lost = [name for name in _RUNTIME_CHOICES[0] if name not in runtimes]
+        verdict["notes"] = [*verdict["notes"], *(f"{name} crashed or hung on it." for name in lost)]
+        sources = fingerprints(sealed.get("sources", ()))
+        return Manifest(**sealed | {"label": label, "sources": sources, "is_final": is_final})
 
     def second_opinion(self, export: Export) -> list[Arrays] | None:
         """Return the outputs of ONNX's reference implementation, or None if it cannot run the model."""

@@ -60,7 +60,7 @@ class Column:
         target = self.target
         self._context = digest(
             observed.model_dump(),
-            target.model_dump(include={"frontend", "settings", "env", "signs"}),
+            target.model_dump(include={"pip", "python", "interpreter", "frontend", "settings", "env", "signs"}),
             [file_digest(Path(path)) if Path(path).is_file() else path for path in target.plugins],
             [sign.model_dump() for sign in signs],
             latency,

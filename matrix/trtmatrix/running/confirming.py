@@ -17,26 +17,32 @@ class Try(Protocol):
 
 
 def run_trial(attempt: Try, order: Order, wants_gpu_alone: Callable[[Attempt], bool]) -> Trial:
-    attempts = [attempt(fresh=order.isolated, alone=order.latency)]
+    attempts: list[Attempt] = []
+    counted: list[int] = []
     alone = order.latency
-    if wants_gpu_alone(attempts[0]) and (order.confirm or attempts[0].outcome is Outcome.ERROR):
-        # A neighbour may have been the cause. If so the first attempt is no finding, and nothing is flaky.
-        alone = True
-        attempts.append(attempt(fresh=True, alone=True))
-        if attempts[1].outcome in (Outcome.TIMEOUT, Outcome.ERROR):
-            return Trial(tuple(attempts), 1)
-    elif attempts[0].outcome is Outcome.ERROR:
-        attempts.append(attempt(fresh=True, alone=alone))
-    first = len(attempts) - 1
-    if order.confirm and _needs_confirming(attempts[first], order):
-        attempts.append(attempt(fresh=True, alone=alone))
-        if cause(attempts[-1]) != cause(attempts[first]):
-            attempts.append(attempt(fresh=True, alone=alone or wants_gpu_alone(attempts[-1])))
-    return _decide(attempts, first)
+
+    def make(*, fresh: bool) -> Attempt:
+        """Make an attempt that counts. One that a neighbour or the host may have spoilt is kept, and made again."""
+        nonlocal alone
+        made = attempt(fresh=fresh, alone=alone)
+        is_error = made.outcome is Outcome.ERROR
+        crowded = wants_gpu_alone(made) and not (alone and fresh) and (order.confirm or is_error)
+        if crowded or (is_error and not counted):
+            alone = alone or crowded
+            attempts.append(made)
+            made = attempt(fresh=True, alone=alone)
+        counted.append(len(attempts))
+        attempts.append(made)
+        return made
+
+    first = make(fresh=order.isolated)
+    if order.confirm and _needs_confirming(first, order) and cause(make(fresh=True)) != cause(first):
+        make(fresh=True)
+    return _decide(attempts, counted)
 
 
 def _needs_confirming(attempt: Attempt, order: Order) -> bool:
-    if not attempt.outcome.is_finding:
+    if not attempt.outcome.is_finding or attempt.outcome is Outcome.TIMEOUT:  # That has had the GPU to itself.
         return False
     if order.previous is not None and order.previous != cause(attempt):
         return True
@@ -48,12 +54,12 @@ def _needs_confirming(attempt: Attempt, order: Order) -> bool:
     return attempt.outcome.is_failure and not is_plain_rejection
 
 
-def _decide(attempts: list[Attempt], first: int) -> Trial:
+def _decide(attempts: list[Attempt], counted: list[int]) -> Trial:
     """A failure in a fresh worker is real, even if it comes only now and then. One in a used worker may be ours."""
-    findings = [index for index in range(first, len(attempts)) if attempts[index].outcome.is_finding]
-    if not findings:
+    findings = [index for index in counted if attempts[index].outcome.is_finding]
+    trusted = [index for index in findings if attempts[index].fresh_worker or len(counted) == 1]
+    if not trusted:
         return Trial(tuple(attempts), len(attempts) - 1)
-    trusted = [index for index in findings if attempts[index].fresh_worker] or findings
     failures = [index for index in trusted if attempts[index].outcome.is_failure]
     flaky = len({cause(attempts[index]) for index in findings}) > 1
     return Trial(tuple(attempts), (failures or trusted)[0], flaky)

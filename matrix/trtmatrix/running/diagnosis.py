@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from trtmatrix.environments.trouble import stage_log
 from trtmatrix.vocabulary import Stage
-from trtmatrix.worker.channel import STAGE_MARK
 
 MESSAGE_LIMIT = 1000
 
@@ -38,7 +38,7 @@ class Diagnosis(NamedTuple):
 
 def diagnose(log: str, stage: Stage | None) -> Diagnosis:
     """Read the part of the log that belongs to the stage that failed."""
-    section = log.rpartition(STAGE_MARK.format(stage) + "\n")[2]
+    section = stage_log(log, stage)
     errors = [line.strip() for line in _ERROR_LINE.findall(section)]
     causes = [_ORIGIN.sub("", line) for line in errors if not _FRAMING.match(line)]
     message = next(filter(None, causes), "")[:MESSAGE_LIMIT]

@@ -19,6 +19,7 @@ from trtmatrix.running.bench import Order, Trial
 from trtmatrix.running.column import Column
 from trtmatrix.running.ledger import Ledger
 from trtmatrix.store.records import Attempt, Observed, Result
+from trtmatrix.vocabulary import Outcome
 
 #: Columns that are in progress at once. It bounds the images and workers that are held together.
 OPEN_COLUMNS = 4
@@ -142,7 +143,10 @@ class Scheduler:
             self._settle(column.result(export.label, export, None))
             return
         key = column.key(export)
-        if trial := column.trials.get(key) or self._ledger.reusable(key):
+        stored = self._ledger.reusable(key)
+        if stored and stored.verdict.outcome is Outcome.SKIPPED and column.target.kind == "interpreter":
+            stored = None  # What it lacked may have been installed since, and nothing would show that.
+        if trial := column.trials.get(key) or stored:
             self._settle(column.result(export.label, export, trial, key, reused=key not in column.trials))
             return
         last = self._ledger.last_finding(column.cell(export.label))

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from trtmatrix.analysis.causes import cause
 from trtmatrix.analysis.expectations import Judgement, Status
-from trtmatrix.cli.words import STYLES, short_verdict
+from trtmatrix.cli.words import STYLES, count, short_verdict
 from trtmatrix.logs import printable
 from trtmatrix.outputs.cells import cell_name, one_line
 from trtmatrix.running.matrix import Summary
@@ -58,7 +58,7 @@ def print_troubles(console: Console, results: Sequence[Result]) -> None:
     for (outcome, message, advice), members in sorted(groups.items())[:_CAUSES_SHOWN]:
         places = dict.fromkeys(each.column if each.export is None else each.title for each in members)
         named = ", ".join(list(places)[:_CELLS_SHOWN]) + (", ..." if len(places) > _CELLS_SHOWN else "")
-        say(console, f"{outcome} ({_count(len(members), 'cell')}: {named}): {message}", STYLES[outcome])
+        say(console, f"{outcome} ({count(len(members), 'cell')}: {named}): {message}", STYLES[outcome])
         if advice:
             say(console, f"    {advice}")
 
@@ -69,7 +69,7 @@ def print_limits(console: Console, summary: Summary) -> None:
     for limit in sorted(built):
         say(console, f"'built' is not a pass. Those engines were not run, so their numbers were not checked: {limit}")
     if summary.undone:
-        say(console, f"Stopped with {_count(summary.undone, 'cell')} to go. The same command carries on.", "yellow")
+        say(console, f"Stopped with {count(summary.undone, 'cell')} to go. The same command carries on.", "yellow")
     elif summary.results and not summary.reaches_required_stage:
         say(console, f"No target reaches the required stage, {summary.plan.require}, on this host.", "yellow")
 
@@ -135,13 +135,9 @@ def _totals(cells: list[tuple[Result, Judgement]]) -> str:
     statuses = Counter(judgement.status for _, judgement in cells)
     remarks = {
         "known to fail": 0 if any(result.suite for result, _ in cells) else statuses[Status.KNOWN_FAILURE],
-        "unexpected": sum(count for status, count in statuses.items() if status.fails_run),
+        "unexpected": sum(number for status, number in statuses.items() if status.fails_run),
         "reused": sum(result.reused for result, _ in cells),
     }
     counted = ", ".join(f"{outcomes[each]} {each}" for each in Outcome if outcomes[each])
-    remarked = ", ".join(f"{count} {remark}" for remark, count in remarks.items() if count)
-    return _count(len(cells), "cell") + (f": {counted}" if counted else "") + (f" ({remarked})" if remarked else "")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    remarked = ", ".join(f"{number} {remark}" for remark, number in remarks.items() if number)
+    return count(len(cells), "cell") + (f": {counted}" if counted else "") + (f" ({remarked})" if remarked else "")

@@ -93,4 +93,6 @@ def reduce(
 
 
 def _nodes(export: Export) -> str:
-    return f"{export.workload.nodes} node{'s' * (export.workload.nodes != 1)}"
+    from trtmatrix.cli.words import count
+
+    return count(export.workload.nodes, "node")

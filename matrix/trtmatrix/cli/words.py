@@ -1,7 +1,8 @@
-"""A verdict in a few characters, for the terminal."""
+"""Verdicts and counts in a few characters, for the terminal."""
 
 from __future__ import annotations
 
+from trtmatrix.analysis.changes import describe
 from trtmatrix.store.records import Attempt
 from trtmatrix.vocabulary import Outcome
 
@@ -21,6 +22,10 @@ def short_verdict(attempt: Attempt) -> str:
     """Such as ``pass 2e-06``, ``fail at parse`` or ``crash at build (SIGSEGV)``."""
     if attempt.outcome is Outcome.PASS and attempt.error is not None:
         return f"pass {attempt.error:.1e}" if attempt.error else "pass exactly"
-    if attempt.outcome.is_failure:
-        return f"{attempt.outcome} at {attempt.stage}{f' ({attempt.signal})' if attempt.signal else ''}"
-    return str(attempt.outcome)
+    if attempt.outcome.is_failure and attempt.signal:
+        return f"{describe(attempt)} ({attempt.signal})"
+    return describe(attempt)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""Nox sessions over trtmatrix. Whatever follows ``--`` goes to ``trtmatrix run``, or to pytest."""
+"""Nox sessions over trtmatrix. Whatever follows ``--`` goes to ``trtmatrix run``, pytest or the benchmark."""
 
 from __future__ import annotations
 
@@ -70,6 +70,14 @@ def slow(session: nox.Session) -> None:
     """Run the tests that need several exporters or whole networks."""
     install(session, ".[test]")
     session.run("pytest", "-m", "slow", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time trtmatrix beside a Polygraphy loop and a bare one. `-- --help` lists the parts."""
+    install(session, ".[bench]")
+    with session.chdir(session.invoked_from):
+        session.run("python", "-m", "benchmarks", *session.posargs, env={"PYTHONPATH": str(ROOT)})
 
 
 @nox.session

@@ -1,0 +1,75 @@
+"""Measures trtmatrix on this host, and prints Markdown tables. With no part named: throughput, then rerun."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import memory, rerun, throughput
+from trtmatrix.environments.kinds import host_memory
+from trtmatrix.errors import HostError, InputError
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("nox -s bench --", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="Work here, and keep the stores for the next time.")
+    parts = parser.add_subparsers(dest="part")
+    speed = parts.add_parser("throughput", help=throughput.__doc__)
+    speed.add_argument("--target", default="rtx-1.7")
+    speed.add_argument("--cells", type=_positive, default=100)
+    speed.add_argument("--sample", type=_positive, default=10, help="How many Polygraphy commands are timed.")
+    speed.add_argument("--jobs", nargs="+", default=["1", "default"], metavar="N|default")
+    again = parts.add_parser("rerun", help=rerun.__doc__)
+    again.add_argument("--cells", type=_positive, default=10_000)
+    again.add_argument("--only", choices=("help", "local", "many"))
+    long_run = parts.add_parser("memory", help=f"{memory.__doc__} Other options go to `trtmatrix run`.")
+    long_run.add_argument("--out", type=Path, metavar="DIR")
+    options, options.rest = parser.parse_known_args(words)
+    if options.rest and options.part != "memory":
+        parser.error(f"unrecognized arguments: {' '.join(options.rest)}")
+    return options
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def measure(options: argparse.Namespace, folder: Path) -> None:
+    if options.part == "throughput":
+        throughput.measure(folder / "throughput", options.target, options.cells, options.sample, options.jobs)
+    elif options.part == "memory":
+        memory.measure(options.out or folder / "memory", options.rest)
+    elif options.part == "rerun":
+        rerun.print_header()
+        if options.only in (None, "help"):
+            rerun.measure_help(folder)
+        if options.only in (None, "local"):
+            rerun.measure_local(folder / "local")
+        if options.only in (None, "many"):
+            rerun.measure_many(folder / "many", options.cells)
+    else:
+        for part in ("throughput", "rerun"):
+            measure(parse([part]), folder)
+
+
+def main() -> None:
+    options = parse(sys.argv[1:])
+    cores, gibibytes = len(os.sched_getaffinity(0)), host_memory() / 2**30
+    print(f"{cores} cores, {gibibytes:.0f} GiB, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = (options.keep or Path(temporary)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            measure(options, folder)
+        except (InputError, HostError) as error:
+            sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""Follows the memory of a long run: the controller's, its workers', and the GPUs'."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.timing import TRTMATRIX, print_heading, print_row, timed
+
+PARTS = 5
+
+
+class Sample(NamedTuple):
+    """Sizes are resident MiB."""
+
+    cells: int
+    controller: int
+    largest_worker: int
+    all_workers: int
+    gpu: int
+
+
+def measure(out: Path, arguments: Sequence[str]) -> None:
+    """Run ``trtmatrix run ARGUMENTS --out OUT``, and print the peaks in each fifth of the cells that it stores."""
+    samples: list[Sample] = []
+    earlier = set(out.glob("runs/*"))
+
+    def watch(pid: int) -> None:
+        controller, cells, offset = psutil.Process(pid), 0, 0
+        while controller.status() != psutil.STATUS_ZOMBIE:
+            for path in set(out.glob("runs/*.jsonl")) - earlier:
+                with suppress(OSError, psutil.Error), path.open("rb") as stream:
+                    stream.seek(offset)
+                    lines = [line for line in stream if line.endswith(b"\n")]
+                    offset += sum(map(len, lines))
+                    cells += sum(line.startswith(b'{"cell"') for line in lines)
+                    workers = [_resident(each) for each in controller.children(recursive=True)]
+                    samples.append(Sample(cells, _resident(controller), max(workers, default=0), sum(workers), _gpu()))
+            time.sleep(1)
+
+    done = timed([*TRTMATRIX, "run", *arguments, "--out", out], allowed=(0, 1, 3), watch=watch)
+    total = samples[-1].cells if samples else 0
+    print(f"\n{total:,} cells in {done.seconds:.0f} s. Peaks, in MiB:")
+    print_heading("Cells", "Controller", "Largest worker", "All workers", "GPU")
+    for part in range(PARTS):
+        low, high = total * part // PARTS, total * (part + 1) // PARTS
+        if within := [sample[1:] for sample in samples if low < sample.cells <= high]:
+            print_row(f"{low + 1:,} to {high:,}", *(f"{max(sizes):,}" for sizes in zip(*within, strict=True)))
+
+
+def _resident(process: psutil.Process) -> int:
+    try:
+        return int(process.memory_info().rss) >> 20
+    except psutil.Error:
+        return 0
+
+
+def _gpu() -> int:
+    if not shutil.which("nvidia-smi"):
+        return 0
+    command = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    words = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
+    return sum(int(word) for word in words if word.isdigit())

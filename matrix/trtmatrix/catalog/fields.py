@@ -31,11 +31,12 @@ class Entry(BaseModel):
     @classmethod
     def _name_the_nearest_key(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            if unknown := [cls._describe_unknown(key, data[key]) for key in data if key not in cls.model_fields]:
+            fields = cls.model_fields
+            if unknown := [cls._describe_unknown(key, data[key]) for key in data if key not in fields]:
                 raise ValueError(" Also, ".join(unknown))
             for key, value in data.items():
                 # pydantic would read true as 1, and nan passes no check of a range.
-                if isinstance(value, bool) and cls.model_fields[key].annotation in _NUMBERS:
+                if isinstance(value, bool) and fields[key].annotation in _NUMBERS:
                     raise ValueError(f"'{key}' should be a number")
                 if isinstance(value, WrittenFloat) and not math.isfinite(value):
                     raise ValueError(f"'{key}' should be a finite number")

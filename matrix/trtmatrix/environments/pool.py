@@ -11,11 +11,12 @@ from trtmatrix.environments.connection import Worker
 
 
 class WorkerPool:
-    """Idle workers of any environments. Beyond `limit`, the one that has waited longest is closed."""
+    """Workers of any environments. Beyond `limit`, busy ones counted, the one that has idled longest is closed."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._idle: list[Worker] = []
+        self._lent = 0
         self._lock = threading.Lock()
 
     @contextmanager
@@ -25,21 +26,31 @@ class WorkerPool:
             worker = next((each for each in reversed(self._idle) if suits(each)), None)
             if worker is not None:
                 self._idle.remove(worker)
-        worker = worker or start()
+            self._lent += 1
         try:
+            self._make_room()
+            worker = worker or start()
             yield worker
         except BaseException:
-            worker.close()
+            if worker is not None:
+                worker.close()
             raise
+        finally:
+            with self._lock:
+                self._lent -= 1
         self.put(worker)
 
     def put(self, worker: Worker) -> None:
+        if not worker.is_alive:
+            worker.close()
+            return
         with self._lock:
-            if worker.is_alive:
-                self._idle.append(worker)
-                surplus = self._idle.pop(0) if len(self._idle) > self._limit else None
-            else:
-                surplus = worker
+            self._idle.append(worker)
+        self._make_room()
+
+    def _make_room(self) -> None:
+        with self._lock:
+            surplus = self._idle.pop(0) if self._idle and len(self._idle) + self._lent > self._limit else None
         if surplus is not None:
             surplus.close()
 

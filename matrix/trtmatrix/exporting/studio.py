@@ -55,7 +55,7 @@ class Studio:
         self.jobs = jobs
         self.cache = ExportCache()
         self.options = options
-        self._pool = WorkerPool(jobs + 2)
+        self._pool = WorkerPool(2 * jobs + 2)
         self._service = environment_for(EnvironmentEntry(name="onnx", interpreter=sys.executable), options)
         self._exporters: dict[str, tuple[Environment, dict[str, str]] | HostError] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)

@@ -45,7 +45,7 @@ def attempt_cell(
     exchange = worker.call(".target:run_cell", export.workload.timeout, frontend=target.frontend, job=job)
     reply = exchange.value or {}
     if not reply.get("sound", True):
-        worker.is_alive = False  # Its CUDA context would fail the next cell too.
+        worker.is_alive = False  # It has grown too large, or its CUDA context would fail the next cell too.
     if order.save_engine and engine.exists():
         shutil.copyfile(engine, order.save_engine)
 

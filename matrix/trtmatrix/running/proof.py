@@ -29,6 +29,12 @@ NEEDS_GPU = UnavailableError(
 _ADVICE = "Run `trtmatrix doctor`, and read the log."
 _SHAPE = (1, 1, 2, 2)
 _VALUES = {"x": (-1.0, 2.0, -3.0, 4.0), "y": (0.0, 2.0, 0.0, 4.0)}
+_TYPE = b"\x12\x16\n\x14\x08\x01\x12\x10" + b"".join(b"\n\x02\x08%c" % size for size in _SHAPE)
+#: One Relu at opset 9, which every release can parse. It is spelt out, since importing onnx takes up to a second.
+TRIVIAL_MODEL = (
+    b'\x08\x04:V\n\x13\n\x01x\x12\x01y\x1a\x05proof"\x04Relu\x12\x05proof'
+    b"Z\x1b\n\x01x%bb\x1b\n\x01y%bB\x04\n\x00\x10\t" % (_TYPE, _TYPE)
+)
 
 
 def start_proven(
@@ -99,14 +105,8 @@ def _prove(worker: Worker, target: Target, observed: Observed, signs: Sequence[S
 
 
 def _trivial_export(folder: Path) -> Export:
-    """One Relu at opset 9, which every release can parse."""
-    from onnx import TensorProto, helper
-
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, _SHAPE) for name in _VALUES)
-    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"], name="proof")], "proof", [x], [y])
-    model = helper.make_model(graph, ir_version=4, opset_imports=[helper.make_opsetid("", 9)])
     folder.mkdir()
-    (folder / MODEL).write_bytes(model.SerializeToString())
+    (folder / MODEL).write_bytes(TRIVIAL_MODEL)
     (folder / TENSORS).write_bytes(struct.pack("8f", *_VALUES["x"], *_VALUES["y"]))
     kind = {"dtype": "float", "shape": _SHAPE}
     workload = Workload(

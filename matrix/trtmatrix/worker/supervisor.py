@@ -79,7 +79,7 @@ def _watch(child: int, lifeline: int, memory_limit: int) -> Optional[int]:
             return exit_status(raw)
         if select.select([lifeline], [], [], 0.05)[0] and _is_cut(lifeline):
             return None
-        if memory_limit and max(map(_resident_bytes, _family(child))) > memory_limit:
+        if memory_limit and max(map(resident_bytes, _family(child))) > memory_limit:
             return -signal.SIGKILL
 
 
@@ -102,7 +102,7 @@ def _family(pid: int) -> List[int]:
     return [pid] + [member for child in _children(pid) for member in _family(child)]
 
 
-def _resident_bytes(pid: int) -> int:
+def resident_bytes(pid: int) -> int:
     try:
         with open("/proc/{}/statm".format(pid)) as figures:
             resident, shared = figures.read().split()[1:3]

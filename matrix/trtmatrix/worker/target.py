@@ -1,6 +1,7 @@
 """The requests that a target's worker answers."""
 
 import gc
+import os
 import platform
 from typing import Any, Dict, List, Optional
 
@@ -13,7 +14,12 @@ from .frontends.base import Frontend
 from .interface import check_ports, fit_feeds
 from .job import Absent, Job, Rejected
 from .library import Library
+from .supervisor import resident_bytes
 
+#: A worker that has grown by this many bytes since its first cell is replaced, so that no leak adds up over a night.
+GROWTH_LIMIT = 2 << 30
+
+_settled_size = 0
 #: Set by `identify`, which is always the first request.
 _library: Library
 
@@ -46,7 +52,18 @@ def run_cell(frontend: str, job: Dict[str, Any]) -> Dict[str, Any]:
     finally:
         route.close()
     gc.collect()  # Output allocators lie in cycles, and hold on to GPU memory until they go.
-    return dict(reply, precision_built=route.precision_built or None, sound=_library.settle())
+    if not _settled_size:
+        _settle_in()
+    is_sound = _library.settle() and resident_bytes(os.getpid()) < _settled_size + GROWTH_LIMIT
+    return dict(reply, precision_built=route.precision_built or None, sound=is_sound)
+
+
+def _settle_in() -> None:
+    """Called after the first cell, when all that stays has been loaded."""
+    global _settled_size
+    _settled_size = resident_bytes(os.getpid())
+    if hasattr(gc, "freeze"):  # From Python 3.7. Going over the modules' objects takes as long as a small build.
+        gc.freeze()
 
 
 def _go_through_stages(route: Frontend, job: Job) -> Dict[str, Any]:

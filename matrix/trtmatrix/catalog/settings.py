@@ -22,6 +22,8 @@ class Settings(Entry):
     workspace_mib: int | None = Field(default=None, gt=0)
     version_compatible: bool = False
     """Build an engine that later releases can load."""
+    timing_cache: bool = False
+    """Take the timings of tactics from the cell's earlier builds, which makes them faster and tests less."""
 
     def changed(self) -> dict[str, Any]:
         """Return the settings that differ from the defaults."""

@@ -25,6 +25,7 @@ from trtmatrix.running.bench import Order, Trial
 from trtmatrix.running.confirming import run_trial
 from trtmatrix.running.proof import NEEDS_GPU, start_proven
 from trtmatrix.running.seats import Seats
+from trtmatrix.running.timings import lent_timings, timings_file
 from trtmatrix.store.records import Attempt, Observed
 from trtmatrix.versions import in_range
 from trtmatrix.vocabulary import Outcome
@@ -34,6 +35,8 @@ JOBS_PER_GPU = 4
 #: What is set aside for each worker when the number of jobs is chosen.
 GPU_MEMORY_PER_JOB = 6 << 30
 HOST_MEMORY_PER_JOB = 4 << 30
+#: Workers that are kept beyond one for each job, so that each open column can have its own.
+SPARE_WORKERS = 3
 
 
 class LocalBench:
@@ -46,7 +49,7 @@ class LocalBench:
         self._studio = studio
         self._control = studio.control
         self._seats = Seats(gpus, studio.control)
-        self._pool = WorkerPool(slots + 2)
+        self._pool = WorkerPool(slots + SPARE_WORKERS)
         self._columns: dict[str, tuple[Environment, Observed]] = {}
 
     def observe(self, target: Target) -> Observed:
@@ -123,9 +126,10 @@ class LocalBench:
             return worker
 
         with self._pool.lease(suits, start) as worker:
-            made = attempt_cell(
-                worker, target, export, order, cannot_run=observed.limit, referee=self._studio.second_opinion
-            )
+            with lent_timings(timings_file(self._studio.cache.root, target, observed, export), worker):
+                made = attempt_cell(
+                    worker, target, export, order, cannot_run=observed.limit, referee=self._studio.second_opinion
+                )
             worker.served += 1
             worker.is_alive = worker.is_alive and not order.isolated and made.outcome is not Outcome.ERROR
         return made

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any, Dict, Iterator, Tuple
 
-from .. import building, channel
+from .. import building, channel, timing_cache
 from ..job import Absent, Rejected
 from ..library import Library
 from ..tensors import NUMPY_TYPES, Tensor, from_array, to_array
@@ -32,7 +32,9 @@ class Polygraphy(PythonApi):
         channel.enter("build")
         with _refusals():
             config = self._configure(backend, builder, network)
+            timings = timing_cache.attach(self.library, config, self.job)
             building.save(backend.EngineBytesFromNetwork((builder, network, parser), config)(), self.job)
+        timing_cache.save(self.library, timings, self.job)
 
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
         for port in self._execution.ports():

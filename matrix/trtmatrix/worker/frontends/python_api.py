@@ -2,7 +2,7 @@
 
 from typing import Any, Dict, List, Tuple
 
-from .. import building, channel
+from .. import building, channel, timing_cache
 from ..execution import Execution, IndexedExecution, NamedExecution, deserialize
 from ..job import Absent, Port
 from ..library import Library
@@ -21,8 +21,11 @@ class PythonApi(Frontend):
         network = building.create_network(self.library)
         parser = building.parse(self.library, network, self.job)
         channel.enter("build")
-        plan = building.build(self.library, network, building.configure(self.library, network, self.job))
+        config = building.configure(self.library, network, self.job)
+        timings = timing_cache.attach(self.library, config, self.job)
+        plan = building.build(self.library, network, config)
         del parser
+        timing_cache.save(self.library, timings, self.job)
         building.save(plan, self.job)
 
     def load(self) -> List[Port]:

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Dict, List, Optional, Sequence
 
-from .. import building
+from .. import building, timing_cache
 from ..job import Absent, Job
 from ..library import Library, waits_to_be_asked
 from . import program
@@ -32,6 +32,9 @@ class Options:
             words += self._listing(option, {name: _sizes(each.bounds[index]) for name, each in ranges.items()})
         if self.release < (8,):
             words.append("--verbose")  # Nothing else there tells where parsing ends.
+        timings = timing_cache.path_for(self._library, job)
+        if timings:
+            words.append(self._needed("--timingCacheFile=" + timings))
         return self._shared(job) + words + self._precision(job) + self._settings(job.settings)
 
     def to_run(self, job: Job, shapes: Dict[str, Sequence[int]], files: Dict[str, str]) -> List[str]:

@@ -1,0 +1,48 @@
+"""Keeps each cell's timing cache from one build to the next. Cells share none, so their order changes no engine."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from trtmatrix.catalog.entries import Target
+from trtmatrix.environments.connection import Worker
+from trtmatrix.exporting.export import Export
+from trtmatrix.files import digest, replacing
+from trtmatrix.store.records import Observed
+from trtmatrix.worker.timing_cache import FILE
+
+_SEAL_BYTES = hashlib.sha256().digest_size
+
+
+def timings_file(exports: Path, target: Target, observed: Observed, export: Export) -> Path | None:
+    """Return where the cell's cache is kept, if it has one. Among the exports, `trtmatrix clean` finds it."""
+    settings = target.settings.overlaid(export.workload.settings)
+    if not settings.timing_cache:
+        return None
+    key = digest(export.label.model_dump(), target.column, observed.model_dump(), settings.changed())
+    return exports / f"timings-{key}" / FILE
+
+
+@contextmanager
+def lent_timings(kept: Path | None, worker: Worker) -> Iterator[None]:
+    """Put the cache where the worker looks for it, and keep what the worker leaves there."""
+    if kept is None:
+        yield
+        return
+    lent = worker.scratch / FILE
+    lent.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        sealed = kept.read_bytes()
+        if sealed == _sealed(sealed[_SEAL_BYTES:]):  # A damaged one could crash the builder, and blame the model.
+            lent.write_bytes(sealed[_SEAL_BYTES:])
+    yield
+    if worker.is_alive and lent.exists():  # One that died may have been writing it.
+        with replacing(kept) as draft:
+            draft.write_bytes(_sealed(lent.read_bytes()))
+
+
+def _sealed(timings: bytes) -> bytes:
+    return hashlib.sha256(timings).digest() + timings

@@ -1,4 +1,4 @@
-# The whole matrix on a self-hosted GPU runner. docs/nightly.md says how to set it up.
+# The whole matrix on a self-hosted GPU runner. docs/maintaining.md says how to set it up.
 name: Nightly
 
 on:

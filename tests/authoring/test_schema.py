@@ -46,6 +46,9 @@ def test_it_tells_right_from_wrong(text, valid):
 
 
 def test_the_reference_names_every_key():
-    schema, page = json.loads(schema_text("case")), (ROOT / "docs" / "cases.md").read_text()
+    schema, page = (
+        json.loads(schema_text("case")),
+        "".join((ROOT / "docs" / "reference" / name).read_text() for name in ("cases.md", "frontends.md")),
+    )
     keys = {key for table in (schema, *schema["definitions"].values()) for key in table.get("properties", ())}
     assert keys - set(re.findall(r"`\[*(\w+)", page)) == set()

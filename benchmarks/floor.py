@@ -33,6 +33,9 @@ class Gpu:
 
     def __init__(self) -> None:
         self._driver = ctypes.CDLL("libcuda.so.1")
+        context = ctypes.c_void_p()
+        self._driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        self._driver.cuCtxSetCurrent(context)
         self._buffers = [ctypes.c_uint64(), ctypes.c_uint64()]
         for buffer in self._buffers:
             assert self._driver.cuMemAlloc_v2(ctypes.byref(buffer), ctypes.c_size_t(BUFFER_BYTES)) == 0
@@ -40,7 +43,10 @@ class Gpu:
     def run(self, engine: Any) -> None:
         given, made = (np.ones(tuple(engine.get_tensor_shape(name)), np.float32) for name in "xy")
         self._driver.cuMemcpyHtoD_v2(self._buffers[0], given.ctypes, ctypes.c_size_t(given.nbytes))
-        assert engine.create_execution_context().execute_v2([buffer.value for buffer in self._buffers])
+        context = engine.create_execution_context()
+        for name, buffer in zip("xy", self._buffers, strict=True):
+            context.set_tensor_address(name, buffer.value)
+        assert context.execute_async_v3(0)  # The default stream, for which the copy waits.
         self._driver.cuMemcpyDtoH_v2(made.ctypes, self._buffers[1], ctypes.c_size_t(made.nbytes))
 
 

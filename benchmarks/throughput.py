@@ -31,7 +31,9 @@ def measure(folder: Path, name: str, cells: int, sample: int, jobs: Sequence[str
     export = timed([*TRTMATRIX, "export", "--case", "small-*", "--output", "exports"], folder=folder)
     models = [each.model for each in read_portable(folder / "exports")[0]]
 
-    [first] = _run(folder, name, "--case", "small-00000/default")[1]
+    first, *others = _run(folder, name, "--case", "small-00000", "--jobs", "1")[1]
+    if failed := [each for each in (first, *others) if not each.outcome.is_success]:
+        raise SystemExit(f"{failed[0].title} on {name}: {failed[0].outcome}: {failed[0].message}")
     observed, runs = first.observed, first.outcome is Outcome.PASS
     module = "tensorrt" if observed.product == "tensorrt" else "tensorrt_rtx"
     arguments = (module, json.dumps(target.settings.changed()), "run" if runs else "build")

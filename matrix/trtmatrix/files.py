@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import platformdirs
+
+from trtmatrix.leftovers import temporary_path
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -34,7 +35,7 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.exists() and not path.is_file():  # /dev/stdout or a pipe must be written to, not replaced
         yield path
         return
-    draft = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+    draft = temporary_path(path.parent, f".{path.name[:40]}-", ".tmp")
     try:
         yield draft
         draft.replace(path)

@@ -61,8 +61,11 @@ def _clean_cache(name: str, age: timedelta, dry_run: bool) -> None:
     from rich.filesize import decimal
 
     from trtmatrix.files import cache_dir
+    from trtmatrix.leftovers import sweep
     from trtmatrix.store.cache import remove_folder, size_of, unused_folders
 
+    if not dry_run:
+        sweep(cache_dir() / name)
     sizes = {folder: size_of(folder) for folder in unused_folders(cache_dir() / name, age)}
     gone = [size for folder, size in sizes.items() if dry_run or remove_folder(folder)]
     busy = f" In use, and left: {len(sizes) - len(gone)}." if len(gone) < len(sizes) else ""

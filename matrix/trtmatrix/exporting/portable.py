@@ -16,6 +16,7 @@ from trtmatrix.exporting.cache import ExportCache
 from trtmatrix.exporting.export import MANIFEST, Export, write_manifest
 from trtmatrix.exporting.studio import Recipe, Studio
 from trtmatrix.files import digest
+from trtmatrix.leftovers import discard
 
 #: The case file, so that expectations hold on a host that lacks the case.
 _CASE = "case.json"
@@ -47,11 +48,11 @@ def export_all(recipes: Sequence[Recipe], cases: Mapping[str, CaseFile], studio:
 def _remove_outdated(cases: Mapping[str, CaseFile], root: Path) -> None:
     """Remove the exports of these cases that were made from another case file, such as one with another opset."""
     current = {name: file.model_dump_json(exclude_unset=True).encode() for name, file in cases.items()}
-    for carried in root.glob(f"*/{_CASE}"):
+    for carried in root.glob(f"[!.]*/{_CASE}"):
         with suppress(InputError):
             name = Export.load(carried.parent).label.case
             if name in current and carried.read_bytes() != current[name]:
-                shutil.rmtree(carried.parent)
+                discard(carried.parent)
 
 
 def write_portable(export: Export, case: CaseFile | None, root: Path) -> Path:
@@ -66,7 +67,8 @@ def write_portable(export: Export, case: CaseFile | None, root: Path) -> Path:
         if case is not None:
             (draft / _CASE).write_text(case.model_dump_json(exclude_unset=True), encoding="utf-8")
         write_manifest(draft, export.manifest.model_copy(update={"sources": {}}))
-        shutil.rmtree(destination, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            discard(destination)
         draft.rename(destination)
     return destination
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import shutil
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import timedelta
@@ -14,12 +12,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from trtmatrix.errors import HostError
+from trtmatrix.leftovers import discard, is_temporary
 
 
 def unused_folders(parent: Path, age: timedelta) -> list[Path]:
-    """Return the folders in `parent` that were neither made nor reused within `age`."""
+    """Return the folders in `parent` that were neither made nor reused within `age`, drafts aside."""
     found = []
-    for path in sorted(parent.glob("*")):
+    for path in sorted(each for each in parent.glob("*") if not is_temporary(each)):
         with suppress(FileNotFoundError):  # A run or another `clean` took it away.
             if path.is_dir() and not path.is_symlink() and time.time() - path.stat().st_mtime >= age.total_seconds():
                 found.append(path)
@@ -33,14 +32,11 @@ def size_of(folder: Path) -> int:
 def remove_folder(folder: Path) -> bool:
     """Remove a folder of the cache. Return False if a run holds its lock, and so is making it."""
     lock = folder.with_name(f"{folder.name}.lock")
-    # It is renamed first, so that no run takes a half-removed folder for a whole one.
-    doomed = folder.with_name(f".removing-{uuid.uuid4().hex[:8]}")
     try:
         with ExitStack() as stack:
             if lock.exists():
                 stack.enter_context(FileLock(lock, timeout=0))
-            folder.rename(doomed)
-        shutil.rmtree(doomed)
+            discard(folder)
     except (Timeout, FileNotFoundError):
         return False
     except OSError as error:

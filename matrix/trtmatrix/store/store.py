@@ -2,11 +2,13 @@
 
 A run appends each result to ``ID.jsonl`` as soon as it is known, and compresses the file to ``ID.jsonl.xz`` when it
 ends. No two runs write one file, so they can share a store, and merging stores is copying files. Each line is an
-object with one key: ``run`` (first, beside ``format``), ``case``, ``cell`` or ``end``.
+object with one key: ``run`` (first, beside ``format`` and ``owner``), ``case``, ``cell`` or ``end``.
+The file of a run that was killed is compressed by the next one.
 """
 
 from __future__ import annotations
 
+import errno
 import json
 import lzma
 import os
@@ -14,6 +16,7 @@ import shutil
 import threading
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,13 +24,14 @@ from typing import IO, Any
 
 from pydantic import ValidationError
 
-from trtmatrix import __version__
+from trtmatrix import __version__, leftovers
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.files import replacing
 from trtmatrix.store.records import FORMAT, CellId, Result, RunHeader, now
 
 _CELL = b'{"cell":'
+_FULL_ADVICE = "Free some space. Finished results are kept, and the same command carries on."
 
 
 @dataclass(frozen=True)
@@ -87,8 +91,21 @@ class Store:
 
     def begin(self, **header: Any) -> RunWriter:
         """Start a run. `header` holds any of `RunHeader`'s optional fields."""
+        self._pack_abandoned()
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:4]}"
         return RunWriter(self.folder, RunHeader(id=name, started=now(), trtmatrix=__version__, **header))
+
+    def _pack_abandoned(self) -> None:
+        for path in self.folder.glob("[!.]*.jsonl"):
+            packed = path.with_suffix(".jsonl.xz")
+            with suppress(InputError, OSError, ValueError, AttributeError):  # Reading it is what reports damage.
+                if not leftovers.is_abandoned(path, str(json.loads(next(read_lines(path), b"")).get("owner"))):
+                    continue
+                # Where both forms exist, either may be the fuller one: stores get copied in the middle of a run.
+                if not packed.exists():
+                    _pack(path)
+                elif set(read_lines(path)) <= set(read_lines(packed)):
+                    path.unlink()
 
 
 class RunWriter:
@@ -98,12 +115,15 @@ class RunWriter:
         self.header = header
         self._path = folder / f"{header.id}.jsonl"
         self._lock = threading.Lock()
+        run = header.model_dump_json(exclude_defaults=True)
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._file = self._path.open("xb", buffering=0)
+            with replacing(self._path) as draft:  # So that no file is ever without its owner.
+                draft.write_bytes(f'{{"format":{FORMAT},"run":{run},"owner":"{leftovers.owner()}"}}\n'.encode())
+            self._file = self._path.open("ab", buffering=0)
         except OSError as error:
-            raise InputError(f"Cannot keep results in {folder.parent}: {error.strerror}") from None
-        self._append(f'{{"format":{FORMAT},"run":{header.model_dump_json(exclude_defaults=True)}}}')
+            message = f"Cannot keep results in {folder.parent}: {error.strerror}"
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            raise (HostError(message, advice=_FULL_ADVICE) if is_full else InputError(message)) from None
 
     def add_case(self, name: str, file: CaseFile) -> None:
         self._append(f'{{"case":{{"name":{json.dumps(name)},"file":{file.model_dump_json(exclude_unset=True)}}}}}')
@@ -115,9 +135,7 @@ class RunWriter:
         """Close the run. `undone` is the number of cells that it did not get to."""
         try:
             self._append(json.dumps({"end": {"finished": now(), "undone": undone}}))
-            with self._path.open("rb") as plain, replacing(self._path.with_suffix(".jsonl.xz")) as draft:
-                _compress(plain, draft)
-            self._path.unlink()
+            _pack(self._path)
         except (OSError, HostError):
             pass  # The plain file is whole and is read just as well.
         finally:
@@ -132,8 +150,7 @@ class RunWriter:
                     data = data[self._file.write(data) :]
             except OSError as error:
                 self._file.truncate(self._file.seek(start))  # Leave no torn line for a later one to join.
-                advice = "Free some space. Finished results are kept, and the same command carries on."
-                raise HostError(f"Cannot write to {self._path}: {error.strerror}", advice=advice) from None
+                raise HostError(f"Cannot write to {self._path}: {error.strerror}", advice=_FULL_ADVICE) from None
 
 
 def write_lines(path: Path, lines: Iterable[bytes]) -> None:
@@ -144,10 +161,8 @@ def write_lines(path: Path, lines: Iterable[bytes]) -> None:
 
 def read_lines(path: Path) -> Iterator[bytes]:
     """Yield the whole lines of a run's file. A last line torn by a kill is left out."""
-    if not path.exists():  # Its run ended since the folder was listed.
-        path = path.with_name(path.name + ".xz")
     try:
-        with lzma.open(path) if path.suffix == ".xz" else path.open("rb") as stream:
+        with _open(path) as stream:
             yield from (line for line in stream if line.endswith(b"\n"))
     except (EOFError, lzma.LZMAError):
         raise InputError(f"{path} is cut short or damaged. Restore it, or move it out of the store.") from None
@@ -155,12 +170,23 @@ def read_lines(path: Path) -> Iterator[bytes]:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _compress(plain: IO[bytes], path: Path) -> None:
-    with path.open("wb") as raw:
+def _open(path: Path) -> IO[bytes] | lzma.LZMAFile:
+    if path.suffix == ".xz":
+        return lzma.open(path)
+    try:
+        return path.open("rb")
+    except FileNotFoundError:  # Its run ended since the folder was listed.
+        return lzma.open(f"{path}.xz")
+
+
+def _pack(path: Path) -> None:
+    """Put the compressed form of a run's file in the place of the plain one."""
+    with path.open("rb") as plain, replacing(path.with_suffix(".jsonl.xz")) as draft, draft.open("wb") as raw:
         with lzma.open(raw, "wb", preset=2) as packed:
             shutil.copyfileobj(plain, packed)
         raw.flush()
         os.fsync(raw.fileno())  # The plain file is deleted next.
+    path.unlink(missing_ok=True)
 
 
 def _open_run(path: Path) -> StoredRun | None:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import json
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from trtmatrix import logs
+from trtmatrix import leftovers, logs
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.docker import troubles
 from trtmatrix.environments.docker.daemon import Daemon, error_in, follow
@@ -81,14 +79,14 @@ def build(daemon: Daemon, base: str, context: Mapping[str, str], control: Contro
     action = f"add {', '.join(context['requirements.txt'].splitlines())} to the image"
     arguments = {name: os.environ[name] for name in _PIP_SETTINGS if os.environ.get(name)} | {"BASE": base}
     output = logs.LogClipper()
-    with tempfile.TemporaryDirectory(prefix="trtmatrix-") as folder, daemon.trying(action, _ADVICE):
+    with leftovers.scratch() as folder, daemon.trying(action, _ADVICE):
         for name, text in context.items():
-            Path(folder, name).write_text(text, encoding="utf-8")
+            (folder / name).write_text(text, encoding="utf-8")
 
         def start() -> Any:
             # On the host's network, pip reaches whichever index the host's own pip does.
             return daemon.api.build(
-                folder,
+                str(folder),
                 tag=derived_tag(base, context),
                 buildargs=arguments,
                 network_mode="host",

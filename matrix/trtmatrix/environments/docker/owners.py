@@ -9,6 +9,7 @@ from pathlib import Path
 from docker.errors import APIError
 
 from trtmatrix.environments.docker.daemon import Daemon
+from trtmatrix.leftovers import start_time
 
 OWNER_LABEL = "trtmatrix.owner"
 ENTRY_LABEL = "trtmatrix.environment"
@@ -16,7 +17,7 @@ ENTRY_LABEL = "trtmatrix.environment"
 
 def owner_mark(pid: int) -> str:
     """Name a process for good. Its id alone is used again, and means something else in each namespace."""
-    return f"{_boot()} {_namespace()} {pid} {_start_time(pid)}"
+    return f"{_boot()} {_namespace()} {pid} {start_time(pid)}"
 
 
 def is_dead(mark: str) -> bool:
@@ -28,7 +29,7 @@ def is_dead(mark: str) -> bool:
         if namespace != _namespace():
             return False
         os.kill(int(pid), 0)
-        return _start_time(int(pid)) != started
+        return start_time(int(pid)) != started
     except ProcessLookupError:
         return True
     except (OSError, ValueError, OverflowError):
@@ -54,7 +55,3 @@ def _boot() -> str:
 
 def _namespace() -> str:
     return str(os.stat("/proc/self/ns/pid").st_ino)
-
-
-def _start_time(pid: int) -> str:
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()

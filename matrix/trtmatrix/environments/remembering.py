@@ -17,8 +17,9 @@ def remembered(environment: Environment, context: object, ask: Callable[[], dict
     if fingerprint is None:
         return ask()
     path = cache_dir() / "observed" / f"{digest(fingerprint, context, code_digest('worker/**/*.py'))}.json"
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(path.read_bytes()))
     answer = ask()
-    write_atomically(path, json.dumps(answer))
+    with suppress(OSError):  # With the cache full, it is merely asked again next time.
+        write_atomically(path, json.dumps(answer))
     return answer

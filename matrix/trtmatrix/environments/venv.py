@@ -7,20 +7,23 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 import filelock
 
 from trtmatrix.environments.control import Control
-from trtmatrix.environments.gpus import BOOT
-from trtmatrix.environments.interpreter import Interpreter, LocalProcess
+from trtmatrix.environments.interpreter import Interpreter
+from trtmatrix.environments.inventory import short_files
+from trtmatrix.environments.tethering import run_tethered
 from trtmatrix.errors import HostError
-from trtmatrix.files import cache_dir, digest
+from trtmatrix.files import cache_dir, digest, write_atomically
+from trtmatrix.leftovers import scratch
 from trtmatrix.versions import in_range
 
-#: Written last, so that an install that was cut short is done again.
+#: Written last, so that an install that was cut short is done again. It lists the files that are shorter
+#: than recorded even when newly downloaded, as where two packages write one file.
 _READY = "trtmatrix-ready"
 
 
@@ -40,16 +43,14 @@ class VirtualEnvironment(Interpreter):
         return (self.folder / _READY).exists() and self.python.exists()
 
     def prepare(self, control: Control) -> None:
-        if self.is_ready:
+        if self.is_ready and not self._damage():
             return
         with _locked(self.folder.with_name(self.folder.name + ".lock"), control):
-            if not self.is_ready:
-                control.report(self.entry.name, f"installing {' '.join(self.entry.pip)}")
-                shutil.rmtree(self.folder, ignore_errors=True)
-                self._create(control)
-                advice = "Check the requirement, the free disk space, and that this host reaches the package index."
-                _uv(["pip", "install", "--python", str(self.python), "--", *self.entry.pip], control, advice)
-                (self.folder / _READY).touch()
+            damage = self._damage() if self.is_ready else None
+            if damage is None or damage:
+                reason = f" again, since {min(damage)} is cut short" if damage else ""
+                control.report(self.entry.name, f"installing {' '.join(self.entry.pip)}{reason}")
+                self._install(control, afresh=bool(damage))
 
     def fingerprint(self) -> str:
         installed = sorted(path.name for path in self.folder.glob("lib/*/site-packages/*.dist-info"))
@@ -68,6 +69,31 @@ class VirtualEnvironment(Interpreter):
     @cached_property
     def folders(self) -> tuple[str, ...]:
         return (*super().folders, str(self.python.resolve().parents[1]))
+
+    def _damage(self) -> set[str]:
+        try:
+            return short_files(self.folder) - set((self.folder / _READY).read_text(encoding="utf-8").splitlines())
+        except FileNotFoundError:  # Another run is installing it again.
+            return {_READY}
+
+    def _install(self, control: Control, *, afresh: bool) -> None:
+        """uv links files to its own cache, so one that is cut short here is cut short there. `afresh` avoids that."""
+        (self.folder / _READY).unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        advice = "Check the requirement, the free disk space, and that this host reaches the package index."
+        try:
+            self._create(control)
+            with scratch(self.folder.parent) as empty:
+                options = ["--python", str(self.python), *(["--cache-dir", str(empty)] if afresh else [])]
+                _uv(["pip", "install", *options, "--", *self.entry.pip], control, advice)
+        except BaseException:
+            shutil.rmtree(self.folder, ignore_errors=True)  # It may be what filled the disk.
+            raise
+        short = short_files(self.folder)
+        if short and not afresh:
+            self._install(control, afresh=True)
+        else:
+            write_atomically(self.folder / _READY, "\n".join(sorted(short)))
 
     def _create(self, control: Control) -> None:
         wanted = self.entry.python
@@ -93,14 +119,13 @@ def find_python(wanted: str) -> str:
 def _uv(arguments: list[str], control: Control, advice: str) -> None:
     # Early TensorRT 10 packages would otherwise call pip while they are built, and uv's builds have none.
     variables = {"NVIDIA_TENSORRT_DISABLE_INTERNAL_PIP": "1", **os.environ}
-    with closing(LocalProcess([sys.executable, "-S", BOOT, "tether", _find_uv(), *arguments], variables)) as process:
-        while not process.has_ended():
-            control.sleep(0.05)
-        if process.status != 0:
-            log = process.output()
-            cause = re.search(r"^\W*(error|\N{MULTIPLICATION SIGN})\W*(.*)", log, re.MULTILINE | re.DOTALL)
-            summary = " ".join(re.sub(r"[\u2500-\u25ff]", "", cause[2] if cause else log).split())[:400]
-            raise HostError(f"uv {arguments[0]} failed: {summary}", advice=advice, log=log)
+    status, log = run_tethered([_find_uv(), *arguments], variables, control)
+    if status != 0:
+        cause = re.search(r"^\W*(error|\N{MULTIPLICATION SIGN})\W*(.*)", log, re.MULTILINE | re.DOTALL)
+        summary = " ".join(re.sub(r"[\u2500-\u25ff]", "", cause[2] if cause else log).split())
+        if len(summary) > 400:  # The deepest cause, such as a full disk, comes last.
+            summary = f"{summary[:250]} ... {summary[-150:]}"
+        raise HostError(f"uv {arguments[0]} failed: {summary}", advice=advice, log=log)
 
 
 def _find_uv() -> str:

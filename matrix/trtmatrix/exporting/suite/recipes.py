@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from trtmatrix.errors import HostError, InputError
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.tethering import run_tethered
+from trtmatrix.errors import HostError, InputError, StoppedError
 from trtmatrix.exporting.cache import ExportCache
 from trtmatrix.exporting.export import Export
 from trtmatrix.files import code_digest, digest
@@ -85,15 +86,15 @@ def _write(folder: Path) -> None:
     for runtimes in (["onnxruntime", "onnx.reference"], ["onnx.reference"]):
         command = [sys.executable, "-P", "-m", f"{__package__}.writing", str(folder), *runtimes]
         try:
-            done = subprocess.run(command, capture_output=True, timeout=_WRITING_SECONDS, check=False)
-        except subprocess.TimeoutExpired:
+            status, log = run_tethered(command, os.environ, Control.within(_WRITING_SECONDS))
+        except StoppedError:
             cause = f"no end within {_WRITING_SECONDS} s"
         else:
-            if done.returncode == 0:
+            if status == 0:
                 return
-            cause = f"killed by signal {-done.returncode}"
-            if done.returncode > 0:
-                cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            cause = f"killed by signal {-status}"
+            if status > 0:
+                cause = log.strip().rpartition("\n")[2]
                 break
         shutil.rmtree(folder)
         folder.mkdir()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
-from pathlib import Path
+from typing import TypeVar
 
 from trtmatrix.catalog.entries import EnvironmentEntry
 from trtmatrix.environments.base import Environment, HostOptions, Launch, Process
@@ -18,10 +18,13 @@ from trtmatrix.environments.control import Control
 from trtmatrix.environments.docker import confinement, deriving, owners, pulling
 from trtmatrix.environments.docker.daemon import DISCONNECTS, Daemon
 from trtmatrix.environments.docker.process import ContainerProcess
-from trtmatrix.environments.docker.troubles import PYTHON_ADVICE, NoGpuRuntimeError
+from trtmatrix.environments.docker.troubles import PYTHON_ADVICE, EngineLostError, NoGpuRuntimeError
 from trtmatrix.environments.remembering import remembered
 from trtmatrix.errors import HostError
 from trtmatrix.files import digest
+from trtmatrix.leftovers import scratch
+
+T = TypeVar("T")
 
 
 class _Images:
@@ -56,6 +59,7 @@ class ContainerEnvironment(Environment):
     def __init__(self, entry: EnvironmentEntry, options: HostOptions) -> None:
         super().__init__(entry, options)
         self._daemon: Daemon | None = None
+        self._control = Control()
         #: The id of the image that workers run in. A tag could move in the middle of a run.
         self._image = ""
         self._digest: str | None = None
@@ -63,9 +67,24 @@ class ContainerEnvironment(Environment):
         self._held: list[str] = []
 
     def prepare(self, control: Control) -> None:
+        self._daemon, self._control = Daemon(), control
+        self._despite_restart(partial(self._prepare, control))
+
+    def launch(self, launch: Launch) -> Process:
+        return self._despite_restart(partial(self._launch, launch))
+
+    def _despite_restart(self, action: Callable[[Daemon], T]) -> T:
+        assert self._daemon is not None, "prepare comes first"
+        try:
+            return action(self._daemon)
+        except EngineLostError:
+            if not self._daemon.comes_back(self._control):
+                raise
+        return action(self._daemon)
+
+    def _prepare(self, control: Control, daemon: Daemon) -> None:
         assert self.entry.image is not None
         reference, say = self.entry.image, partial(control.report, self.entry.name)
-        daemon = self._daemon = Daemon()
         owners.sweep(daemon)
         if not self._hold(daemon, reference) and pulling.pull(daemon, reference, self.entry.disk_gb, control, say):
             _images.note_brought(reference)
@@ -81,16 +100,14 @@ class ContainerEnvironment(Environment):
                 _images.note_brought(tag)
             self._run_in(daemon, tag)
 
-    def launch(self, launch: Launch) -> Process:
-        daemon = self._daemon
-        assert daemon is not None, "prepare comes first"
+    def _launch(self, launch: Launch, daemon: Daemon) -> Process:
         labels = {owners.OWNER_LABEL: owners.owner_mark(os.getpid()), owners.ENTRY_LABEL: self.entry.name}
         routes = confinement.gpu_routes(daemon.info, daemon.is_podman, launch.gpu.uuid if launch.gpu else None)
         refusals = []
         for route in routes:
             settings = confinement.container_settings(daemon, launch, route, self.options.memory, self.entry.env)
             try:
-                return ContainerProcess(daemon, settings | {"image": self._image, "labels": labels})
+                return ContainerProcess(daemon, settings | {"image": self._image, "labels": labels}, self._control)
             except NoGpuRuntimeError as refusal:
                 refusals.append(refusal)
         refusals[0].log = "\n".join(refusal.log for refusal in refusals)
@@ -122,8 +139,8 @@ class ContainerEnvironment(Environment):
 
     def _list_packages(self, control: Control) -> dict[str, str]:
         deadline = time.monotonic() + START_SECONDS
-        with tempfile.TemporaryDirectory(prefix="trtmatrix-") as scratch:
-            launch = Launch(("-c", deriving.LIST_PACKAGES), Path(scratch).resolve(), (), None)
+        with scratch() as folder:
+            launch = Launch(("-c", deriving.LIST_PACKAGES), folder, (), None)
             with closing(self.launch(launch)) as process:
                 while not process.has_ended() and time.monotonic() < deadline:
                     control.sleep(0.05)

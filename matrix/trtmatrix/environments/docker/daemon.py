@@ -24,6 +24,10 @@ from trtmatrix.errors import HostError
 #: What the SDK raises when the engine is gone or breaks off.
 DISCONNECTS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError)
 
+#: Sets how many seconds a run waits for an engine that has gone away.
+PATIENCE_VARIABLE = "TRTMATRIX_ENGINE_WAIT"
+
+_PATIENCE_SECONDS = 30
 _REQUEST_SECONDS = 120
 #: Each running container holds two connections.
 _CONNECTIONS = 64
@@ -42,6 +46,7 @@ class Daemon:
         except (DockerException, *DISCONNECTS) as error:
             raise _unreachable(str(error)) from None
         self.is_podman = any("podman" in part["Name"].lower() for part in parts)
+        self._silent_since: float | None = None
 
     def uses(self, feature: str) -> bool:
         """Say whether a security option is on, such as ``rootless``, ``userns`` or ``selinux``."""
@@ -72,6 +77,18 @@ class Daemon:
             return bool(self.api.ping())
         except DISCONNECTS:
             return False
+
+    def comes_back(self, control: Control) -> bool:
+        """Wait for an engine that has gone away. One outage is waited for once, however many cells meet it."""
+        given = os.environ.get(PATIENCE_VARIABLE, "")
+        patience = int(given) if given.isdecimal() else _PATIENCE_SECONDS
+        while not self.answers():
+            since = self._silent_since = self._silent_since or time.monotonic()
+            if time.monotonic() - since >= patience:
+                return False
+            control.sleep(0.2)
+        self._silent_since = None
+        return True
 
     @contextmanager
     def trying(self, action: str, advice: str = "Run `trtmatrix doctor`.") -> Iterator[None]:

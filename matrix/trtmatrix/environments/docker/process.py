@@ -12,6 +12,7 @@ from typing import Any
 from docker.errors import DockerException
 
 from trtmatrix import logs
+from trtmatrix.environments.control import Control
 from trtmatrix.environments.docker import troubles
 from trtmatrix.environments.docker.daemon import DISCONNECTS, Daemon
 from trtmatrix.errors import HostError
@@ -29,7 +30,8 @@ class ContainerProcess:
     That takes its output and exit status along, so both are subscribed to before it starts.
     """
 
-    def __init__(self, daemon: Daemon, settings: Mapping[str, Any]) -> None:
+    def __init__(self, daemon: Daemon, settings: Mapping[str, Any], control: Control | None = None) -> None:
+        self._control = control or Control()
         self._daemon = daemon
         self._memory = settings["host_config"]["Memory"]
         #: Standard output and error. They arrive in no fixed order, and errors belong after the banner.
@@ -54,12 +56,13 @@ class ContainerProcess:
             raise
 
     def has_ended(self) -> bool:
-        if self._status is None:
-            if self._engine_lost.is_set():
-                raise troubles.engine_lost()
+        if self._status is None and not self._engine_lost.is_set():
             return False
-        if self._status == _KILLED:
-            raise self._why_killed()
+        if self._status in (None, _KILLED):
+            error = self._why_killed() if self._status else troubles.engine_lost()
+            # After a restart it is a worker that vanished like any other, and its cell is tried again.
+            if not isinstance(error, troubles.EngineLostError) or not self._daemon.comes_back(self._control):
+                raise error
         return True
 
     def output(self) -> str:

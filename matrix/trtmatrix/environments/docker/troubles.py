@@ -31,6 +31,10 @@ class LastingError(HostError):
     """Trouble that another try would meet again."""
 
 
+class EngineLostError(LastingError):
+    """The engine went away, perhaps only to restart."""
+
+
 class NoGpuRuntimeError(HostError):
     """The engine cannot hand a GPU to a container in the way that was tried."""
 
@@ -110,7 +114,7 @@ def diagnose(action: str, said: str, advice: str) -> HostError:
 
 
 def engine_lost() -> HostError:
-    return LastingError("the Docker engine stopped or was restarted during the run", advice=RESTART_ADVICE)
+    return EngineLostError("the Docker engine stopped or was restarted during the run", advice=RESTART_ADVICE)
 
 
 def ngc_key() -> str:

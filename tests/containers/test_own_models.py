@@ -4,12 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
-from containers.test_runs import rtx  # noqa: F401 (a fixture)
 from support import networks
 
 
 @pytest.mark.slow
-def test_check_and_reduce_in_an_image(project, engine, rtx, tmp_path):  # noqa: F811
+def test_check_and_reduce_in_an_image(project, engine, rtx, tmp_path):
     project.variables = {"CUDA_VISIBLE_DEVICES": ""}
     weights = {"external": True, "w": np.ones((4, 16), np.float32)}
     good = networks.simple(tmp_path / "mes modèles" / "good.onnx", "y = Add(x, w)", **weights)

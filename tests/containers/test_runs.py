@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,43 +9,8 @@ from pathlib import Path
 import pytest
 
 import standin
-from containers import layers
-from containers.engine import wait_until
+from containers.targets import add_target, advice
 from support.project import ROOT
-from trtmatrix.catalog.catalog import load_catalog
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.kinds import default_options, environment_for
-
-#: The image's own `sitecustomize`. On request it goes wrong in each build that follows the trivial engine's.
-MISBEHAVING = """
-import os, time
-
-def write(descriptor, data, write=os.write, builds=[]):
-    if data.startswith(b"--- build ---"):
-        builds.append(data)
-        if builds[1:] and os.environ["MISBEHAVE"] == "eat":
-            hoard = b"x" * 2**31
-        elif builds[1:]:
-            open("hanging", "w").close()
-            time.sleep(600)
-    return write(descriptor, data)
-
-if "MISBEHAVE" in os.environ:
-    os.write = write
-"""
-
-
-@pytest.fixture(scope="module")
-def rtx(registry, python_layer):
-    (target,) = load_catalog().select_targets(["rtx-1.7"])
-    environment = environment_for(target, default_options())
-    environment.prepare(Control())
-    content = [
-        python_layer,
-        layers.packages_layer(environment.folder),
-        layers.archive({"opt/site/sitecustomize.py": MISBEHAVING}),
-    ]
-    return registry.publish("nvidia/tensorrt:99.01-py3", content, layers.ngc_config())
 
 
 @pytest.fixture
@@ -54,14 +18,6 @@ def project(project, engine, tmp_path):
     project.variables = {"CUDA_VISIBLE_DEVICES": "", "TMPDIR": str(tmp_path)}
     project.graph_case("own-relu")
     return project
-
-
-def add_target(project, name, image, extra=""):
-    project.write(f"containers/{name}.toml", f'[targets."{name}"]\nimage = "{image}"\npip = ["numpy"]\n{extra}')
-
-
-def advice(cell):
-    return cell["attempts"][cell["chosen"]]["advice"]
 
 
 def nox(project, *arguments):
@@ -174,30 +130,3 @@ def test_a_gpu_that_is_granted_but_does_not_arrive(project, rtx, engine, tmp_pat
 def test_a_founding_case_runs_in_an_image(project, rtx):
     done = project.run("--case", "shufflenet-v2", "--target", f"image:{rtx.reference}")
     assert (done.code, {cell["outcome"] for cell in done.cells}) == (0, {"built"}), done.text
-
-
-@pytest.fixture
-def hanging_run(project, rtx, tmp_path):
-    add_target(project, "own-hanging", rtx.reference, 'env = { MISBEHAVE = "hang" }')
-    with project.start("run", "--case", "own-relu", "--target", "own-hanging", "--json", "cells.json") as run:
-        try:
-            wait_until(lambda: run.poll() is not None or list(tmp_path.glob("trtmatrix-*/hanging")), "the hang", 300)
-            assert run.poll() is None, run.stdout.read()
-            yield run
-        finally:
-            run.kill()
-
-
-def test_ctrl_c_removes_the_container_before_the_command_ends(hanging_run, engine, tmp_path):
-    assert engine.containers()
-    hanging_run.send_signal(signal.SIGINT)
-    assert hanging_run.wait(60) == 3
-    assert engine.containers() == [] and not list(tmp_path.glob("trtmatrix-*"))
-
-
-def test_an_engine_that_dies_in_a_cell_is_no_finding(hanging_run, engine, project):
-    engine.stop()
-    text = hanging_run.communicate(timeout=120)[0]
-    (cell,) = json.loads((project.folder / "cells.json").read_text())["cells"]
-    assert (hanging_run.returncode, cell["outcome"]) == (3, "error"), text
-    assert "engine stopped" in cell["message"] and "same command again" in advice(cell)

@@ -1,55 +1,10 @@
 """Each way in which a target can misbehave gets its own verdict, through real processes."""
 
-import psutil
 import pytest
 
 import standin
+from running.lab import verdicts
 from standin import Fault, Gpu
-
-
-def verdicts(finished):
-    return {cell["case"].removeprefix("op-"): (cell["outcome"], cell["stage"]) for cell in finished.cells}
-
-
-def test_each_fault_gets_its_own_verdict_and_the_run_carries_on(lab):
-    lab.install(
-        {
-            "Abs": "wrong",
-            "Neg": "unwritten",
-            "Sin": Fault("reject", message="No importer for Sin"),
-            "Cos": Fault("segfault", "build"),
-            "Tanh": Fault("abort", "run"),
-            "Sigmoid": Fault("reject", "load"),
-            "Erf": "rename",
-            "Floor": "nan",
-            "Ceil": Fault("hang", "build"),
-        }
-    )
-    lab.cases("Abs", "Neg", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Floor", "Exp")
-    lab.cases("Ceil", toml="timeout = 3")
-    finished = lab.run()
-    assert verdicts(finished) == {
-        "Abs": ("fail", "compare"),
-        "Neg": ("fail", "compare"),
-        "Sin": ("fail", "parse"),
-        "Cos": ("crash", "build"),
-        "Tanh": ("crash", "run"),
-        "Sigmoid": ("fail", "load"),
-        "Erf": ("fail", "load"),
-        "Floor": ("fail", "compare"),
-        "Ceil": ("timeout", "build"),
-        "Exp": ("pass", "compare"),
-    }
-    assert finished.code == 1
-    assert "never written" in finished.cell(case="op-Neg")["message"]
-    assert "No importer for Sin" in finished.cell(case="op-Sin")["message"]
-    assert "SIGSEGV" in finished.cell(case="op-Cos")["message"]
-    assert "crash at run (SIGABRT)" in finished.text
-    # Crashes, hangs and wrong numbers are confirmed in a fresh worker. A plain rejection need not be.
-    counts = {name: len(finished.cell(case=f"op-{name}")["attempts"]) for name in ("Abs", "Cos", "Ceil", "Sin", "Exp")}
-    assert counts == {"Abs": 2, "Cos": 2, "Ceil": 2, "Sin": 1, "Exp": 1}
-    assert finished.cell(case="op-Abs")["attempts"][1]["fresh_worker"]
-    assert not any(psutil.pid_exists(event["pid"]) for event in standin.events(lab.python))
 
 
 def test_an_output_wrong_only_in_its_small_channels_fails(lab):
@@ -99,34 +54,12 @@ def test_a_gpu_outside_a_releases_range_is_skipped_before_anything_is_installed(
     assert not (lab.folder / "cache" / "venvs").exists()
 
 
-def test_a_cell_is_not_blamed_for_what_its_neighbours_did(lab):
-    lab.install({"Abs": "poison", "Sin": Fault("gpu-out-of-memory", when="once")})
-    lab.cases("Abs", "Exp", "Sin", "Tanh")
-    finished = lab.run()
-    passed = ("pass", "compare")
-    assert verdicts(finished) == {"Abs": ("fail", "run"), "Exp": passed, "Sin": passed, "Tanh": passed}
-    starved = finished.cell(case="op-Sin")
-    assert ([each["outcome"] for each in starved["attempts"]], starved["flaky"]) == (["error", "pass"], False)
-
-
 def test_attempts_that_disagree_are_flaky_and_all_kept(lab):
     lab.install({"Abs": Fault("wrong", when="once")})
     lab.cases("Abs")
     cell = lab.run().cells[0]
     assert (cell["outcome"], cell["flaky"]) == ("fail", True)
     assert [each["outcome"] for each in cell["attempts"]] == ["fail", "pass", "pass"]
-
-
-def test_a_worker_that_floods_leaves_children_or_eats_memory_is_contained(lab):
-    lab.install({"Abs": Fault("flood", amount=50), "Neg": "child", "Sin": Fault("eat-memory", amount=1500)})
-    lab.cases("Abs", "Neg", "Sin")
-    finished = lab.run("--memory", "600M")
-    assert verdicts(finished) == {"Abs": ("pass", "compare"), "Neg": ("pass", "compare"), "Sin": ("error", "build")}
-    assert finished.code == 3
-    assert "Raise --memory" in finished.text
-    children = [event["child"] for event in standin.events(lab.python) if "child" in event]
-    assert children
-    assert not any(map(psutil.pid_exists, children))
 
 
 def test_an_engine_with_no_reference_ran_and_did_not_pass(lab):

@@ -32,6 +32,7 @@ _STAGES = {
     "exit": "build",  # with status `amount`
     "hang": "build",  # in native code, holding the interpreter's lock
     "slow": "run",  # for `amount` seconds
+    "wait": "build",  # for as long as the file that `message` names exists
     "log": "build",  # logs `message` as an error, and carries on
     "flood": "build",  # logs `amount` MiB, not all of it UTF-8
     "child": "build",  # leaves a process in a session of its own; `events` has its pid

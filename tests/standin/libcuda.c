@@ -1,12 +1,14 @@
 /* A CUDA driver whose GPUs are host memory.
  *
  * STANDIN_GPUS lists the GPUs as NAME,MAJOR.MINOR,GIB;... and CUDA_VISIBLE_DEVICES picks among them. As with the real
- * driver, a copy outside an allocation is an error, and a fault stays with the process.
+ * driver, a copy outside an allocation is an error, and a fault stays with the process. STANDIN_DRIVER is the CUDA
+ * version, as in 13000. While the file that STANDIN_NEIGHBOUR names exists, another program has all but 32 bytes.
  */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_CONTEXT = 201,
        ILLEGAL_ADDRESS = 700 };
@@ -49,7 +51,11 @@ int cuGetErrorName(int status, const char **name) {
     return INVALID_VALUE;
 }
 
-int cuDriverGetVersion(int *version) { *version = 13000; return OK; }
+int cuDriverGetVersion(int *version) {
+    *version = getenv("STANDIN_DRIVER") ? atoi(getenv("STANDIN_DRIVER")) : 13000;
+    return OK;
+}
+
 int cuDeviceGetCount(int *found) { *found = count; return OK; }
 int cuDeviceGet(int *device, int index) { *device = index; return index < count ? OK : INVALID_DEVICE; }
 int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "%s", gpus[device].name); return OK; }
@@ -72,6 +78,8 @@ int cuStreamCreate(void **stream, unsigned flags) { *stream = &blocks; return st
 static int allocate(char **address, size_t size, int on_host) {
     if (state()) return state();
     if (!size) return INVALID_VALUE;
+    const char *neighbour = getenv("STANDIN_NEIGHBOUR");
+    if (!on_host && size > 32 && neighbour && !access(neighbour, F_OK)) return OUT_OF_MEMORY;
     if (size > (size_t)gpus[0].gib << 30 || !(*address = calloc(size, 1))) return OUT_OF_MEMORY;
     struct block *block = malloc(sizeof *block);
     *block = (struct block){*address, size, on_host, blocks};

@@ -99,6 +99,9 @@ def _act(kind, amount, message, logger):
         ctypes.PyDLL(None).sleep(3600)
     elif kind == "slow":
         time.sleep(amount or 0.05)
+    elif kind == "wait":
+        while os.path.exists(message):
+            time.sleep(0.02)
     elif kind == "log":
         logger.log(Severity.ERROR, message)
     elif kind == "flood":

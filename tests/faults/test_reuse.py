@@ -1,5 +1,7 @@
 """A change reruns exactly the cells that it touches."""
 
+import pytest
+
 import standin
 from standin import Fault, Gpu
 from trtmatrix.exporting import graphs
@@ -39,18 +41,42 @@ def test_a_change_to_a_case_reruns_that_case_alone(lab):
     assert rerun(lab.run()) == {"Neg"}
     lab.project.write("cases/op-Abs/model.py", model + "\n        # Only a remark.")
     assert rerun(lab.run()) == set()
-
-
-def test_a_change_to_the_host_reruns_everything_and_an_expectation_nothing(lab):
-    lab.cases("Abs")
+    lab.project.write("cases/op-Abs/model.py", model.replace("{OPERATOR}(x)", "Cos(x)"))
     assert rerun(lab.run()) == {"Abs"}
+    assert [len(lab.builds(operator)) for operator in ("Abs", "Sin", "Cos", "Neg")] == [1, 2, 1, 3]
+
+
+def test_a_change_to_a_target_reruns_its_column_alone(lab):
+    other = standin.make(lab.folder / "other")
+    lab.project.write("containers/other.toml", f'[targets.other]\ninterpreter = "{other}"')
+    lab.cases("Abs")
+
+    def columns():
+        return {cell["target"] for cell in lab.run("--target", "other").cells if not cell["reused"]}
+
+    assert columns() == {"trt", "other"}
     lab.install(version="10.8.0.44")
+    assert columns() == {"trt"}
+    lab.catalogue("settings = { optimization_level = 1 }")
+    assert columns() == {"trt"}
+    assert columns() == set()
+
+
+@pytest.mark.parametrize("remembered", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_a_change_to_the_host_reruns_everything_and_an_expectation_nothing(lab, remembered):
+    if remembered:  # A virtual environment is not asked again what it sees, unless something has changed.
+        lab.catalogue_wheel()
+    lab.cases("Abs")
     assert rerun(lab.run()) == {"Abs"}
     lab.project.variables |= standin.gpu_variables(lab.folder, [Gpu("Another GPU")])
     assert rerun(lab.run()) == {"Abs"}
+    lab.project.variables["STANDIN_DRIVER"] = "13010"
+    updated = lab.run()
+    assert (rerun(updated), updated.cell()["observed"]["driver"]) == ({"Abs"}, "CUDA 13.1")
     lab.cases("Abs", toml='[[expect]]\nproduct = "tensorrt"\noutcome = "crash"\nstage = "build"\nevidence = "reported"')
     finished = lab.run()
     assert (finished.code, finished.cells[0]["reused"], finished.cells[0]["status"]) == (1, True, "unexpected-pass")
+    assert len(lab.builds("Abs")) == 3
 
 
 def test_equal_graphs_are_built_once(lab):
@@ -58,14 +84,6 @@ def test_equal_graphs_are_built_once(lab):
     lab.project.graph_case("op-two", graph="second (float[4,16] x) => (float[4,16] y) { y = Abs(x) }")
     assert rerun(lab.run()) == {"one", "two"}
     assert len(lab.builds("Abs")) == 1
-
-
-def test_a_cached_export_that_was_cut_short_is_made_again(lab):
-    lab.cases("Abs")
-    lab.run()
-    (model,) = (lab.folder / "cache" / "exports").glob("*/model.onnx")
-    model.write_bytes(model.read_bytes()[:10])
-    assert [cell["outcome"] for cell in lab.run("--fresh").cells] == ["pass"]
 
 
 def test_a_time_budget_stops_cleanly_and_a_nightly_profile_reuses_only_that_run(lab):

@@ -1,6 +1,5 @@
-import pytest
-
 import standin
+from standin.wheel import make_wheel
 
 
 class Lab:
@@ -9,9 +8,10 @@ class Lab:
     def __init__(self, project):
         self.project = project
         self.folder = project.folder.parent
+        self.cache, self.tmp, self.store = self.folder / "cache", self.folder / "tmp", project.folder / "reports"
         project.variables |= standin.gpu_variables(self.folder)
-        project.variables |= {"TRTMATRIX_CACHE": str(self.folder / "cache"), "TMPDIR": str(self.folder / "tmp")}
-        (self.folder / "tmp").mkdir()
+        project.variables |= {"TRTMATRIX_CACHE": str(self.cache), "TMPDIR": str(self.tmp)}
+        self.tmp.mkdir()
         self.python = self.install()
         self.catalogue()
 
@@ -20,6 +20,13 @@ class Lab:
 
     def catalogue(self, extra=""):
         self.project.write("containers/lab.toml", f'[targets.trt]\ninterpreter = "{self.python}"\n{extra}')
+
+    def catalogue_wheel(self):
+        """Make `trt` a virtual environment, which uv installs from a wheel of the stand-in."""
+        wheel = make_wheel(self.folder)
+        self.project.variables["UV_CACHE_DIR"] = str(self.folder / "uv")
+        entry = f'pip = ["{wheel}"]\nenv = {{ STANDIN = "{self.python.parents[1]}" }}'
+        self.project.write("containers/lab.toml", f"[targets.trt]\n{entry}")
 
     def cases(self, *operators, toml=""):
         """Add a case `op-NAME` of one node for each operator."""
@@ -38,6 +45,5 @@ class Lab:
         ]
 
 
-@pytest.fixture
-def lab(project):
-    return Lab(project)
+def verdicts(finished):
+    return {cell["case"].removeprefix("op-"): (cell["outcome"], cell["stage"]) for cell in finished.cells}

@@ -1,0 +1,71 @@
+"""A cached file that was cut short is made again, and no model is blamed for it."""
+
+import os
+import shutil
+
+import pytest
+
+from faults.watching import assert_tidy, outcomes, reused
+from standin.wheel import LIBRARY
+from trtmatrix.exporting.export import Export
+from trtmatrix.exporting.suite.recipes import INDEX, suite_recipes
+
+
+def cut_short(path):
+    """In place, as a failing disk does, so that its hard links suffer too. Returns the size that it had."""
+    size = path.stat().st_size
+    os.truncate(path, size // 2)
+    return size
+
+
+def test_an_export_is_made_again_whichever_file_is_cut(lab):
+    files = {"Abs": "model.onnx", "Neg": "tensors.bin", "Sin": "export.json"}
+    lab.cases(*files)
+    lab.run()
+    for folder in lab.cache.glob("exports/*"):
+        cut_short(folder / files[Export.load(folder).label.case.removeprefix("op-")])
+    finished = lab.run("--fresh")
+    assert (finished.code, outcomes(finished)) == (0, dict.fromkeys(files, "pass"))
+    assert len([Export.load(folder) for folder in lab.cache.glob("exports/*")]) == len(files)
+    assert_tidy(lab)
+
+
+def test_a_carried_export_that_is_cut_is_refused_by_name(lab):
+    lab.cases("Abs")
+    lab.project.command("export", "--case", "op-Abs", "--output", "carried")
+    cut_short(*lab.project.folder.glob("carried/*/tensors.bin"))
+    refused = lab.run("--from", "carried")
+    assert refused.code == 2 and "tensors.bin is cut short" in refused.text
+    assert lab.builds("Abs") == []
+
+
+def test_a_virtual_environment_and_what_it_said_of_itself_are_mended(lab):
+    lab.catalogue_wheel()
+    lab.cases("Abs")
+    lab.run()
+    cut_short(*lab.cache.glob("observed/*.json"))
+    assert reused(lab.run()) == {"Abs"}
+
+    (library,) = lab.cache.glob(f"venvs/*/lib/*/site-packages/{LIBRARY}")
+    size = cut_short(library)
+    lab.cases("Neg")
+    finished = lab.run()
+    assert (outcomes(finished), reused(finished)) == ({"Abs": "pass", "Neg": "pass"}, {"Abs"})
+    assert f"{LIBRARY} is cut short" in finished.text
+    assert library.stat().st_size == size
+
+    # uv's own cache still holds the damaged file, and offers it to the next install.
+    assert lab.project.command("clean", "--venvs").code == 0
+    assert reused(lab.run()) == {"Abs", "Neg"}
+    assert library.stat().st_size == size
+    assert_tidy(lab)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "at_first"), [(INDEX, "pass"), ("test_abs--default/model.onnx", "error")])
+def test_the_suite_is_written_again(lab, name, at_first):
+    written = suite_recipes()[0].root
+    cut_short(shutil.copytree(written, lab.cache / "exports" / written.name) / name)
+    arguments = ("--suite", "onnx", "--case", "test_abs", "--target", "trt")
+    assert [lab.project.run(*arguments).cell()["outcome"] for _ in range(2)] == [at_first, "pass"]
+    assert_tidy(lab)

@@ -1,0 +1,101 @@
+"""However and whenever a controller ends, the same command finishes with the cells of an undisturbed run."""
+
+import random
+import signal
+
+import pytest
+
+from faults import moments
+from faults.watching import assert_tidy, debris, outcomes, reused, started, stored, survivors
+from standin import Fault
+from trtmatrix.catalog.catalog import load_catalog
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.kinds import default_options, environment_for
+
+UNDISTURBED = {"Abs": "pass", "Cos": "crash", "Sin": "fail", "Tanh": "pass"}
+SIGNALS = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)
+TORCH_MODEL = """
+    import torch
+
+    def build():
+        return torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(4)))
+
+    def inputs(draw):
+        return [{"x": draw.floats(2, 8)}]
+"""
+
+
+def plan(seed):
+    """Five phases against three signals: any five seeds in a row have each phase, and fifteen have each pair."""
+    write = moments.WRITES[(seed // 5 + 1) % len(moments.WRITES)]
+    moment = (moments.install, moments.graph_export, moments.cell, moments.torch_export, write)[seed % 5]
+    number = SIGNALS[seed % 3]
+    marks = [pytest.mark.slow] * (seed >= 5)
+    return pytest.param(seed, moment, number, marks=marks, id=f"{seed}-{moment.__name__}-{number.name}")
+
+
+@pytest.fixture
+def busy(lab):
+    lab.install({"*": Fault("slow", amount=0.2), "Sin": "wrong", "Cos": "segfault"})
+    lab.cases(*UNDISTURBED)
+    return lab
+
+
+def add_torch_case(lab):
+    """Return the options that export it with the real torch, from the cache that all tests share."""
+    (exporter,) = load_catalog().select_exporters(["torch-2.14"])
+    environment = environment_for(exporter, default_options())
+    environment.prepare(Control())
+    lab.project.write("cases/op-torch/case.toml", 'title = "torch"\nkind = "torch"\noutputs = ["y"]')
+    lab.project.write("cases/op-torch/model.py", TORCH_MODEL)
+    return ("--exporter", f"python:{environment.python}")
+
+
+@pytest.mark.parametrize(("seed", "moment", "number"), list(map(plan, range(50))))
+def test_the_same_command_finishes_what_a_killed_run_began(busy, seed, moment, number):
+    options, expected = ("--jobs", "2"), UNDISTURBED
+    if moment is moments.install:
+        busy.catalogue_wheel()
+    if moment is moments.torch_export:
+        options, expected = (*options, *add_torch_case(busy)), expected | {"torch": "pass"}
+    with started(busy.project, *busy.arguments(*options)) as run:
+        moment(busy, run, random.Random(seed))
+        killed = run.end(number)
+    assert killed.code != 0
+    assert survivors(busy) == []
+    kept = stored(busy)
+    assert kept.items() <= expected.items()
+    assert {case.removeprefix("op-") for case in run.announced} <= kept.keys()
+
+    finished = busy.run(*options)
+    assert (finished.code, outcomes(finished), reused(finished)) == (1, expected, kept.keys())
+    assert all(f"op-{name}" in (busy.store / "site" / "index.html").read_text() for name in ("Cos", "Sin"))
+    assert_tidy(busy)
+
+
+def test_what_killed_runs_leave_does_not_pile_up_night_after_night(lab):
+    lab.install({"*": Fault("slow", amount=0.2)})
+    nights = (moments.graph_export, moments.append, moments.compression, moments.json_file, moments.site)
+    for night, moment in enumerate(nights):
+        operators = (("Abs", "Neg", "Sin"), ("Cos", "Tanh"), ("Exp",), ("Erf",), ("Floor",))[night]
+        lab.cases(*operators)
+        earlier = set(debris(lab))
+        with started(lab.project, *lab.arguments()) as run:
+            moment(lab, run, random.Random(1))
+            run.end(signal.SIGKILL)
+        assert survivors(lab) == []
+        assert debris(lab), f"the kill missed the {moment.__name__}"
+        assert earlier.isdisjoint(debris(lab))
+    finished = lab.run()
+    assert (finished.code, len(reused(finished))) == (0, 8)
+    assert_tidy(lab)
+
+
+def test_the_writer_of_the_suite_ends_with_its_controller(lab):
+    with started(lab.project, "--suite", "onnx", "--target", "trt") as run:
+        run.until(lambda: any(lab.cache.glob("exports/.draft-*/*")))
+        run.end(signal.SIGKILL)
+    assert survivors(lab) == []
+    assert not any(lab.cache.glob("exports/*/index.json"))
+    assert lab.project.command("clean").code == 0
+    assert_tidy(lab)

@@ -1,0 +1,42 @@
+"""Another program that holds the GPU's memory gives errors at worst, and those are never reused."""
+
+from faults.watching import assert_tidy, outcomes, reused
+from standin import Fault
+
+STARVED = Fault("log", message="Skipping tactic 0x1 due to exception: Cuda Runtime (out of memory)")
+
+
+def test_a_neighbour_that_stays_is_an_error_in_whatever_way_it_shows(lab):
+    neighbour = lab.folder / "neighbour"
+    neighbour.touch()
+    lab.project.variables["STANDIN_NEIGHBOUR"] = str(neighbour)
+    faults = {
+        "Abs": "gpu-out-of-memory",
+        "Neg": Fault("gpu-out-of-memory", "load"),
+        "Sin": [STARVED, Fault("reject", "build")],  # It only says that it found no implementation.
+        "Cos": [STARVED, "segfault"],
+        "Exp": [],  # The driver refuses its buffers.
+    }
+    lab.install(faults)
+    lab.cases(*faults)
+    lab.project.graph_case("op-tiny", graph="g (float[4] x) => (float[4] y) { y = Tanh(x) }", shapes=[(4,)])
+    crowded = lab.run()
+    assert (crowded.code, outcomes(crowded)) == (3, dict.fromkeys(faults, "error") | {"tiny": "pass"})
+    assert "CUDA_ERROR_OUT_OF_MEMORY" in crowded.cell(case="op-Exp")["message"]
+    assert "Stop other programs" in crowded.text
+
+    neighbour.unlink()
+    lab.install()
+    finished = lab.run()
+    assert (finished.code, set(outcomes(finished).values()), reused(finished)) == (0, {"pass"}, {"tiny"})
+    assert_tidy(lab)
+
+
+def test_a_neighbour_that_leaves_costs_a_second_attempt_and_hides_no_failure(lab):
+    passing = {stage: Fault("gpu-out-of-memory", stage, when="once") for stage in ("build", "load", "run")}
+    lab.install({"Abs": passing["load"], "Neg": passing["run"], "Sin": [passing["build"], "wrong"]})
+    lab.cases("Abs", "Neg", "Sin")
+    finished = lab.run()
+    assert (finished.code, outcomes(finished)) == (1, {"Abs": "pass", "Neg": "pass", "Sin": "fail"})
+    assert {(cell["attempts"][0]["outcome"], cell["flaky"]) for cell in finished.cells} == {("error", False)}
+    assert_tidy(lab)

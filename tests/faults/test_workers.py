@@ -1,0 +1,74 @@
+"""A worker that goes wrong costs its own cell and no other."""
+
+import psutil
+
+import standin
+from faults.watching import assert_tidy
+from running.lab import verdicts
+from standin import Fault
+
+
+def test_each_fault_gets_its_own_verdict_and_the_run_carries_on(lab):
+    lab.install(
+        {
+            "Abs": "wrong",
+            "Neg": "unwritten",
+            "Sin": Fault("reject", message="No importer for Sin"),
+            "Cos": Fault("segfault", "build"),
+            "Tanh": Fault("abort", "run"),
+            "Sigmoid": Fault("reject", "load"),
+            "Erf": "rename",
+            "Floor": "nan",
+            "Ceil": Fault("hang", "build"),
+        }
+    )
+    lab.cases("Abs", "Neg", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Floor", "Exp")
+    lab.cases("Ceil", toml="timeout = 3")
+    finished = lab.run()
+    assert verdicts(finished) == {
+        "Abs": ("fail", "compare"),
+        "Neg": ("fail", "compare"),
+        "Sin": ("fail", "parse"),
+        "Cos": ("crash", "build"),
+        "Tanh": ("crash", "run"),
+        "Sigmoid": ("fail", "load"),
+        "Erf": ("fail", "load"),
+        "Floor": ("fail", "compare"),
+        "Ceil": ("timeout", "build"),
+        "Exp": ("pass", "compare"),
+    }
+    assert finished.code == 1
+    assert "never written" in finished.cell(case="op-Neg")["message"]
+    assert "No importer for Sin" in finished.cell(case="op-Sin")["message"]
+    assert "SIGSEGV" in finished.cell(case="op-Cos")["message"]
+    assert "crash at run (SIGABRT)" in finished.text
+    # Crashes, hangs and wrong numbers are confirmed in a fresh worker. A plain rejection need not be.
+    counts = {name: len(finished.cell(case=f"op-{name}")["attempts"]) for name in ("Abs", "Cos", "Ceil", "Sin", "Exp")}
+    assert counts == {"Abs": 2, "Cos": 2, "Ceil": 2, "Sin": 1, "Exp": 1}
+    assert finished.cell(case="op-Abs")["attempts"][1]["fresh_worker"]
+    assert not any(psutil.pid_exists(event["pid"]) for event in standin.events(lab.python))
+    assert_tidy(lab)
+
+
+def test_a_cell_is_not_blamed_for_what_its_neighbours_did(lab):
+    lab.install({"Abs": "poison", "Sin": Fault("gpu-out-of-memory", when="once")})
+    lab.cases("Abs", "Exp", "Sin", "Tanh")
+    finished = lab.run()
+    passed = ("pass", "compare")
+    assert verdicts(finished) == {"Abs": ("fail", "run"), "Exp": passed, "Sin": passed, "Tanh": passed}
+    starved = finished.cell(case="op-Sin")
+    assert ([each["outcome"] for each in starved["attempts"]], starved["flaky"]) == (["error", "pass"], False)
+    assert_tidy(lab)
+
+
+def test_a_worker_that_floods_leaves_children_or_eats_memory_is_contained(lab):
+    lab.install({"Abs": Fault("flood", amount=50), "Neg": "child", "Sin": Fault("eat-memory", amount=1500)})
+    lab.cases("Abs", "Neg", "Sin")
+    finished = lab.run("--memory", "600M")
+    assert verdicts(finished) == {"Abs": ("pass", "compare"), "Neg": ("pass", "compare"), "Sin": ("error", "build")}
+    assert finished.code == 3
+    assert "Raise --memory" in finished.text
+    children = [event["child"] for event in standin.events(lab.python) if "child" in event]
+    assert children
+    assert not any(map(psutil.pid_exists, children))
+    assert_tidy(lab)

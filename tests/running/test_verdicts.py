@@ -1,5 +1,7 @@
 """Each way in which a target can misbehave gets its own verdict, through real processes."""
 
+import itertools
+
 import pytest
 
 import standin
@@ -83,7 +85,7 @@ def test_latency_is_measured_with_the_gpu_to_itself(lab):
     lab.cases("Abs", "Neg")
     finished = lab.run("--latency", "--jobs", "2")
     assert all(cell["attempts"][0]["latency"]["samples"] >= 20 for cell in finished.cells)
-    order = [event["operators"] for event in standin.events(lab.python) if event["operators"] != ["Relu"]]
+    order = [event["operators"] for event in standin.events(lab.python) if event["operators"] != ["MaxPool"]]
     assert order in (sorted(order), sorted(order, reverse=True))
 
 
@@ -119,3 +121,11 @@ def test_trouble_that_the_build_got_over_excuses_no_later_failure(lab):
     assert verdicts(lab.run()) == {"Abs": ("fail", "compare"), "Neg": ("crash", "run"), "Sin": ("skipped", "build")}
     lab.install()
     assert verdicts(lab.run("--case", "op-Sin"))["Sin"] == ("pass", "compare")
+
+
+def test_where_timings_choose_the_precision_a_cell_has_the_gpu_to_itself(lab):
+    lab.install({"*": Fault("slow", "build", amount=0.5)})
+    lab.cases("Abs", "Neg", "Sin", toml='precision = "fp16"')
+    assert lab.run("--jobs", "3").code == 0
+    order = [event["operators"] for event in standin.events(lab.python) if event["operators"] != ["MaxPool"]]
+    assert len(list(itertools.groupby(order))) == 3

@@ -43,7 +43,7 @@ def open_session(
     remove_images: bool = False,
 ) -> Iterator[Session]:
     """While it is open, Ctrl-C and SIGTERM set ``studio.control.stopped``, as the end of the time budget does."""
-    options = replace(default_options(), remove_images=remove_images)
+    options = replace(default_options(), remove_images=remove_images, paced=jobs is None)
     if memory is not None:
         options = replace(options, memory=parse_size(memory))
     control = Control.within(time_budget)

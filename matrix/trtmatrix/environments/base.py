@@ -21,6 +21,8 @@ class HostOptions:
     memory: int
     #: Remove each image that was pulled or built, once its column is done.
     remove_images: bool = False
+    #: Let a cell share its GPU only once it has proved slow. Set unless the user has chosen the number of jobs.
+    paced: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
-import itertools
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,10 +10,9 @@ from pathlib import Path
 from trtmatrix.catalog.entries import Sign, Target
 from trtmatrix.exporting.export import Export
 from trtmatrix.files import code_digest, digest, file_digest
+from trtmatrix.running.backlog import Backlog
 from trtmatrix.running.bench import Bench, Trial
 from trtmatrix.store.records import Attempt, CellId, Label, Observed, Result
-
-_arrivals = itertools.count()
 
 
 @dataclass(eq=False)
@@ -37,9 +34,7 @@ class Column:
     warmed: int = 0
     #: Workers that could not be started, in a row.
     failed_starts: int = 0
-    #: The seconds that the queued cells are thought to take.
-    backlog: float = 0.0
-    _queue: list[tuple[float, int, str]] = field(default_factory=list)
+    queue: Backlog = field(default_factory=Backlog)
     _context: str = ""
 
     @property
@@ -48,7 +43,12 @@ class Column:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._queue)
+        return bool(self.queue)
+
+    @property
+    def backlog(self) -> float:
+        """The seconds that the queued cells are thought to take."""
+        return self.queue.seconds
 
     @property
     def gpu(self) -> str | None:
@@ -75,15 +75,12 @@ class Column:
 
     def enqueue(self, key: str, export: Export, seconds: float) -> None:
         if key not in self.waiting:
-            heapq.heappush(self._queue, (-seconds, next(_arrivals), key))
-            self.backlog += seconds
+            self.queue.add(key, export.workload.operators, seconds)
         self.waiting.setdefault(key, []).append(export)
 
     def take(self) -> str:
-        """Return the key of the longest cell that waits. Started first, it does not hold up the end of the run."""
-        priority, _, key = heapq.heappop(self._queue)
-        self.backlog += priority
-        return key
+        """Return the key of the cell to start next."""
+        return self.queue.take()
 
     def cell(self, label: Label) -> CellId:
         return CellId(

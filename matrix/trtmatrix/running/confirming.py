@@ -16,10 +16,11 @@ class Try(Protocol):
         """Make one attempt: in a worker that has served no cell, and with the GPU otherwise idle, as asked."""
 
 
-def run_trial(attempt: Try, order: Order, wants_gpu_alone: Callable[[Attempt], bool]) -> Trial:
+def run_trial(attempt: Try, order: Order, wants_gpu_alone: Callable[[Attempt], bool], *, alone: bool = False) -> Trial:
+    """With `alone`, every attempt has the GPU to itself."""
     attempts: list[Attempt] = []
     counted: list[int] = []
-    alone = order.latency
+    alone = alone or order.latency
 
     def make(*, fresh: bool) -> Attempt:
         """Make an attempt that counts. One that a neighbour or the host may have spoilt is kept, and made again."""

@@ -30,7 +30,9 @@ from trtmatrix.store.records import Attempt, Observed
 from trtmatrix.versions import in_range
 from trtmatrix.vocabulary import Outcome
 
-#: Builders take turns on a GPU, so more workers than this only make each of them slower.
+#: Builders take turns on a GPU, and small cells end sooner one by one than side by side. A cell that is still running
+#: after this long is mostly compiling or starting its worker, and leaves the GPU free for another.
+HEAD_START_SECONDS = 1.0
 JOBS_PER_GPU = 4
 #: What is set aside for each worker when the number of jobs is chosen.
 GPU_MEMORY_PER_JOB = 6 << 30
@@ -48,7 +50,7 @@ class LocalBench:
         self._gpus = gpus
         self._studio = studio
         self._control = studio.control
-        self._seats = Seats(gpus, studio.control)
+        self._seats = Seats(gpus, studio.control, HEAD_START_SECONDS if gpus and studio.options.paced else 0.0)
         self._pool = WorkerPool(slots + SPARE_WORKERS)
         self._columns: dict[str, tuple[Environment, Observed]] = {}
 
@@ -80,8 +82,8 @@ class LocalBench:
         return observed
 
     def try_cell(self, target: Target, export: Export, order: Order) -> Trial:
-        signs, has_gpu = self._signs(target), self._columns[target.column][1].gpu is not None
-
+        observed = self._columns[target.column][1]
+        signs, has_gpu = self._signs(target), observed.gpu is not None
         made: list[Attempt] = []
 
         def was_starved(attempt: Attempt) -> bool:
@@ -95,7 +97,10 @@ class LocalBench:
                 made.append(trouble.excused(self._attempt(target, export, order, gpu, fresh), signs, has_gpu=has_gpu))
             return made[-1]
 
-        return run_trial(attempt, order, lambda each: each.outcome is Outcome.TIMEOUT or was_starved(each))
+        def was_crowded(attempt: Attempt) -> bool:
+            return attempt.outcome is Outcome.TIMEOUT or was_starved(attempt)
+
+        return run_trial(attempt, order, was_crowded, alone=_timings_choose_precision(export, observed))
 
     def release(self, target: Target) -> None:
         if target.column in self._columns:
@@ -151,6 +156,15 @@ class LocalBench:
             gpu = self._gpus[0]
             message = f"{gpu.name} has compute capability {gpu.compute_capability}, outside {target.compute_capability}"
             raise UnavailableError(message, advice="This release needs another GPU.")
+
+
+def _timings_choose_precision(export: Export, observed: Observed) -> bool:
+    """Given an FP32 graph and the FP16 flag, the builder takes whichever kernels it times as faster.
+
+    Beside another builder those timings are noise, and an engine that came out in FP32 would pass where a user's fails.
+    """
+    is_weakly_typed = observed.product == "tensorrt" and in_range(observed.version, "<11")
+    return is_weakly_typed and export.workload.precision == "fp16" and export.fp16_model != export.model
 
 
 def local_benches(studio: Studio, jobs: int | None = None) -> list[LocalBench]:

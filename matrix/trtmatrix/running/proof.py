@@ -27,13 +27,15 @@ NEEDS_GPU = UnavailableError(
 )
 
 _ADVICE = "Run `trtmatrix doctor`, and read the log."
-_SHAPE = (1, 1, 2, 2)
-_VALUES = {"x": (-1.0, 2.0, -3.0, 4.0), "y": (0.0, 2.0, 0.0, 4.0)}
-_TYPE = b"\x12\x16\n\x14\x08\x01\x12\x10" + b"".join(b"\n\x02\x08%c" % size for size in _SHAPE)
-#: One Relu at opset 9, which every release can parse. It is spelt out, since importing onnx takes up to a second.
+_SHAPES = {"x": (1, 1, 2, 4), "y": (1, 1, 1, 2)}
+_VALUES = {"x": (-1.0, 2.0, -3.0, -4.0, 5.0, 0.5, -7.0, -0.5), "y": (5.0, -0.5)}
+_TYPES = tuple(b"\x12\x16\n\x14\x08\x01\x12\x10" + b"\n\x02\x08%c" * 4 % shape for shape in _SHAPES.values())
+#: One MaxPool at opset 9, which every release can parse. For a pointwise operator TensorRT 8 would compile kernels, for
+#: seconds. It is spelt out because importing onnx is slow too.
 TRIVIAL_MODEL = (
-    b'\x08\x04:V\n\x13\n\x01x\x12\x01y\x1a\x05proof"\x04Relu\x12\x05proof'
-    b"Z\x1b\n\x01x%bb\x1b\n\x01y%bB\x04\n\x00\x10\t" % (_TYPE, _TYPE)
+    b'\x08\x04:\x82\x01\n?\n\x01x\x12\x01y\x1a\x05proof"\x07MaxPool'
+    b"*\x15\n\x0ckernel_shape@\x02@\x02\xa0\x01\x07*\x10\n\x07strides@\x02@\x02\xa0\x01\x07"
+    b"\x12\x05proofZ\x1b\n\x01x%bb\x1b\n\x01y%bB\x04\n\x00\x10\t" % _TYPES
 )
 
 
@@ -107,17 +109,17 @@ def _prove(worker: Worker, target: Target, observed: Observed, signs: Sequence[S
 def _trivial_export(folder: Path) -> Export:
     folder.mkdir()
     (folder / MODEL).write_bytes(TRIVIAL_MODEL)
-    (folder / TENSORS).write_bytes(struct.pack("8f", *_VALUES["x"], *_VALUES["y"]))
-    kind = {"dtype": "float", "shape": _SHAPE}
+    (folder / TENSORS).write_bytes(struct.pack("10f", *_VALUES["x"], *_VALUES["y"]))
+    x, y = ({"dtype": "float", "shape": shape} for shape in _SHAPES.values())
     workload = Workload(
         graph="",
         data="",
         nodes=1,
-        operators=("Relu",),
-        ports=tuple({"name": name, "is_input": name == "x", **kind} for name in _VALUES),
-        profile={"x": ShapeRange(min=_SHAPE, opt=_SHAPE, max=_SHAPE)},
-        samples=({"x": {"offset": 0, "size": 16, **kind}},),
-        expected=({"y": {"offset": 16, "size": 16, **kind}},),
+        operators=("MaxPool",),
+        ports=({"name": "x", "is_input": True, **x}, {"name": "y", "is_input": False, **y}),
+        profile={"x": ShapeRange(min=_SHAPES["x"], opt=_SHAPES["x"], max=_SHAPES["x"])},
+        samples=({"x": {"offset": 0, "size": 32, **x}},),
+        expected=({"y": {"offset": 32, "size": 8, **y}},),
         authority="author",
         timeout=START_SECONDS,
     )

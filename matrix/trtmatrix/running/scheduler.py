@@ -172,6 +172,7 @@ class Scheduler:
 
     def _tried(self, column: Column, key: str, trial: Trial | Attempt) -> None:
         column.running -= 1
+        column.queue.end(key)
         column.failed_starts = column.failed_starts + 1 if isinstance(trial, Attempt) else 0
         trial = column.trials[key] = Trial((trial,)) if isinstance(trial, Attempt) else trial
         for export in column.waiting.pop(key):

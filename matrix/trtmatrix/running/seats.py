@@ -3,48 +3,68 @@
 from __future__ import annotations
 
 import threading
+import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.gpus import Gpu
+
+_POLL_SECONDS = 0.1
 
 
 @dataclass
 class _Device:
     gpu: Gpu | None
-    users: int = 0
+    #: When each of its users came.
+    arrivals: list[float] = field(default_factory=list)
     #: Set from the moment that a cell wants it alone, so that newcomers cannot keep that cell waiting.
     reserved: bool = False
 
 
 class Seats:
-    def __init__(self, gpus: Sequence[Gpu], control: Control) -> None:
+    def __init__(self, gpus: Sequence[Gpu], control: Control, head_start: float = 0.0) -> None:
+        """A cell joins others on a GPU only once each of them has had `head_start` seconds there."""
         self._devices = [_Device(gpu) for gpu in gpus] or [_Device(None)]
         self._control = control
+        self._head_start = head_start
+        self._line: deque[object] = deque()
         self._changed = threading.Condition()
 
     @contextmanager
     def take(self, *, alone: bool = False) -> Iterator[Gpu | None]:
-        """Hold a place on the least busy GPU."""
+        """Hold a place on the least busy GPU. Cells get theirs in the order in which they ask."""
         with self._changed:
-            while all(each.reserved for each in self._devices):
-                self._wait()
-            device = min((each for each in self._devices if not each.reserved), key=lambda each: each.users)
-            device.users += 1
+            device, arrival = self._wait_in_line(), time.monotonic()
+            device.arrivals.append(arrival)
             device.reserved = alone
         try:
             with self._changed:
-                while alone and device.users > 1:
+                while alone and len(device.arrivals) > 1:
                     self._wait()
             yield device.gpu
         finally:
             with self._changed:
-                device.users -= 1
+                device.arrivals.remove(arrival)
                 device.reserved = device.reserved and not alone
                 self._changed.notify_all()
 
+    def _wait_in_line(self) -> _Device:
+        ticket = object()
+        self._line.append(ticket)
+        try:
+            while self._line[0] is not ticket or not (free := list(filter(self._has_room, self._devices))):
+                self._wait()
+            return min(free, key=lambda each: len(each.arrivals))
+        finally:
+            self._line.remove(ticket)
+            self._changed.notify_all()
+
+    def _has_room(self, device: _Device) -> bool:
+        return not device.reserved and all(time.monotonic() - each >= self._head_start for each in device.arrivals)
+
     def _wait(self) -> None:
         self._control.check()
-        self._changed.wait(0.2)
+        self._changed.wait(_POLL_SECONDS)

@@ -12,7 +12,7 @@ from trtmatrix.environments.connection import Worker
 from trtmatrix.exporting.export import Export
 from trtmatrix.files import digest, replacing
 from trtmatrix.store.records import Observed
-from trtmatrix.worker.timing_cache import FILE
+from trtmatrix.worker.channel import TIMINGS_FILE
 
 _SEAL_BYTES = hashlib.sha256().digest_size
 
@@ -23,7 +23,7 @@ def timings_file(exports: Path, target: Target, observed: Observed, export: Expo
     if not settings.timing_cache:
         return None
     key = digest(export.label.model_dump(), target.column, observed.model_dump(), settings.changed())
-    return exports / f"timings-{key}" / FILE
+    return exports / f"timings-{key}" / TIMINGS_FILE
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def lent_timings(kept: Path | None, worker: Worker) -> Iterator[None]:
     if kept is None:
         yield
         return
-    lent = worker.scratch / FILE
+    lent = worker.scratch / TIMINGS_FILE
     lent.unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         sealed = kept.read_bytes()

@@ -15,6 +15,8 @@ from typing import Any, Dict
 
 #: Opens each stage's part of the log.
 STAGE_MARK = "--- {} ---"
+#: A cell's timing cache, beside its engine. The controller puts it there before a build, and keeps it afterwards.
+TIMINGS_FILE = "timing.cache"
 
 # Holds the descriptor of ``replies``. Not a global, since trtmatrix's own services import this module a second time.
 _REPLIES = "TRTMATRIX_REPLIES"

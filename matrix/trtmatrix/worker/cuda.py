@@ -77,6 +77,8 @@ class Device:
         if not driver.get(ctypes.c_void_p, "cuCtxGetCurrent"):  # PyCUDA makes its own, which TensorRT then uses.
             driver.call("cuCtxSetCurrent", ctypes.c_void_p(context))
         self.stream = driver.get(ctypes.c_void_p, "cuStreamCreate", 0)
+        # Never freed. Otherwise the driver would map and unmap its block for small allocations again and again.
+        driver.get(ctypes.c_uint64, "cuMemAlloc_v2", ctypes.c_size_t(1))
         self._on_device: List[int] = []
         self._on_host: List[int] = []
 

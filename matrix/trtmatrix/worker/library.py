@@ -108,11 +108,12 @@ def _make_logger(trt: Any) -> Any:
     marks = {"INTERNAL_ERROR": "[F]", "ERROR": "[E]", "WARNING": "[W]", "INFO": "[I]"}
 
     def log(self: Any, severity: Any, message: str) -> None:
-        mark = marks.get(str(severity).rpartition(".")[2])
+        mark = by_number.get(int(severity))  # Called for each of a build's thousands of verbose lines too.
         if mark is not None:
             channel.log("{} {}".format(mark, " ".join(message.split())))
 
     try:
+        by_number = {int(getattr(trt.ILogger.Severity, name)): mark for name, mark in marks.items()}
         return type("Logger", (trt.ILogger,), {"log": log})()
     except (AttributeError, TypeError):  # Before 8.0 it cannot be subclassed. The stock logger prints to the log too.
         return trt.Logger(trt.Logger.INFO)

@@ -7,9 +7,6 @@ from . import channel
 from .job import Absent, Job
 from .library import Library
 
-#: It lies beside the engine. The controller puts it there before a build, and keeps it afterwards.
-FILE = "timing.cache"
-
 
 def path_for(library: Library, job: Job) -> str:
     """Return the file's path, or nothing if the job asks for no cache."""
@@ -17,7 +14,7 @@ def path_for(library: Library, job: Job) -> str:
         return ""
     if library.product == "tensorrt-rtx" or not hasattr(library.trt, "ITimingCache"):  # RTX times no tactics.
         raise Absent("this release has no timing_cache")
-    return os.path.join(os.path.dirname(job.engine), FILE)
+    return os.path.join(os.path.dirname(job.engine), channel.TIMINGS_FILE)
 
 
 def attach(library: Library, config: Any, job: Job) -> Any:

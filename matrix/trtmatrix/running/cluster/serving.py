@@ -8,6 +8,7 @@ import signal
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 import dask
 from distributed import Nanny, Scheduler
@@ -78,7 +79,7 @@ def serve_workers(
             host=own_address,
             nthreads=slots,
             resources={Outfit.here(gpu).resource: slots},
-            plugins=(GpuHost(gpu, slots, options),),
+            plugins=(GpuHost(gpu, slots, replace(options, paced=jobs is None)),),
             security=link.security(),
             dashboard_address=_HTTP_ADDRESS,
             memory_limit=0,  # The cells run in processes of their own, which have their own cap.

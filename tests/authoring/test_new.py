@@ -1,12 +1,8 @@
-import re
-import shlex
-
 import numpy as np
 import onnx
 import pytest
 
 import standin
-from support.project import ROOT
 from trtmatrix.exporting.graphs import from_text
 
 LOOKUP = """
@@ -72,19 +68,3 @@ def test_a_refusal_changes_nothing(project, arguments, words):
     finished = project.command("new", *arguments)
     assert (finished.code, contents()) == (2, before)
     assert words in finished.text
-
-
-def test_the_walk_through_does_what_it_says(project):
-    page = (ROOT / "CONTRIBUTING.md").read_text().partition("## Add a case")[2].partition("\n## ")[0]
-    codes, printed = [], ""
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
-        if named := re.match(r"# (cases/\S+)\n", block):
-            project.write(named[1], block)
-        elif language == "sh":
-            for line in block.splitlines():
-                finished = project.command(*shlex.split(line)[1:])
-                codes.append(finished.code)
-                printed += finished.text
-        else:
-            assert all(" ".join(line.split()) in " ".join(printed.split()) for line in block.splitlines()), printed
-    assert codes == [0, 1, 0, 0]

@@ -1,0 +1,130 @@
+"""What the tests do with each command and script that the manual prints.
+
+Each page lists all of its own in order, by their first words. So a new one fails a test until someone has decided
+whether it may run: some would pull images or take hours.
+"""
+
+from dataclasses import dataclass, field
+
+from docs.manual import steps
+
+
+@dataclass(frozen=True)
+class Plan:
+    starts: str
+    #: "ci", "slow", or "never" for a command that is only parsed.
+    when: str = "ci"
+    code: int = 0
+    #: It sees a stand-in GPU. Otherwise it sees none, and TensorRT-RTX is the real one.
+    gpu: bool = False
+    #: Words that it must print, beyond any output that the page shows.
+    prints: str = ""
+    #: It is a server, which is up once it has printed `prints`. The word after that replaces `address` from then on.
+    serves: bool = False
+    address: str = ""
+    #: Words to type differently.
+    instead: dict[str, str] = field(default_factory=dict)
+
+
+def slow(starts, **keys):
+    return Plan(starts, "slow", **keys)
+
+
+def parsed(starts):
+    return Plan(starts, "never")
+
+
+#: These take a GPU or many minutes, and their figures mean nothing on a busy host.
+ONLY_PARSED = ("docs/benchmarks.md", "docs/status.md")
+
+PLANS = {
+    "README.md": [
+        slow("python3 -m pip install nox && python3 -m nox", prints="Report: "),
+        parsed("python3 -m pip install nox && python3 -m nox -s tests"),  # It would run this test.
+        Plan("trtmatrix report", prints="reports/site/index.html"),
+        Plan("trtmatrix run --case shufflenet-v2", prints="2 cells: 2 built"),
+        Plan("trtmatrix bisect swish", prints="First that builds it: rtx-1.5"),
+        Plan("trtmatrix check", code=3, prints="builds, numbers not checked: rtx-1.4"),
+        Plan("trtmatrix new", prints="Made cases/my-bug"),
+        Plan("trtmatrix doctor", prints="can build engines, but not run them"),
+    ],
+    "CONTRIBUTING.md": [
+        slow("python3 -m venv"),
+        slow("pip install"),
+        Plan("trtmatrix new"),
+        Plan("trtmatrix run", code=1),
+        Plan("trtmatrix record"),
+        Plan("trtmatrix run", prints="4 known to fail"),
+        slow("nox -s lint"),
+        parsed("nox -s tests"),  # It would run this test.
+        Plan("trtmatrix schema case"),
+        Plan("trtmatrix schema catalog"),
+    ],
+    "docs/checking.md": [
+        Plan("import numpy"),
+        Plan("trtmatrix check model.onnx", code=1),
+        Plan("trtmatrix check --target"),
+        Plan("trtmatrix bisect model-int8.onnx"),
+        Plan("trtmatrix bisect swish"),
+        Plan("trtmatrix reduce"),
+        Plan("trtmatrix repro"),
+        slow("pip install", code=1),
+    ],
+    "docs/maintaining.md": [
+        Plan("trtmatrix doctor", gpu=True, prints="can reach the compare stage"),
+        Plan("nox -s \"ngc(tag='25.06')\"", gpu=True, prints="2 cells: 2 pass"),
+        Plan("nox -s nightly", gpu=True, prints="4 cells: 4 pass"),
+        Plan("trtmatrix diff", prints="against 1 earlier"),
+        Plan("trtmatrix clean", prints="Would remove 0 old results"),
+        Plan("trtmatrix list --tensorrt", prints="ngc-25.03"),
+        parsed("trtmatrix list --refresh"),  # It would ask NGC.
+        Plan("trtmatrix export", prints="2 of 2 exports are ready"),
+        Plan("trtmatrix run --from", gpu=True, prints="2 cells: 2 pass"),
+        Plan("trtmatrix run --shard 1/2", prints="built"),
+        Plan("trtmatrix run --shard 2/2", prints="built"),
+        Plan("trtmatrix merge", prints="Runs added to reports: 2."),
+        Plan("trtmatrix diff", prints="The 2 runs from"),
+        Plan("mkdir certs"),
+        Plan("openssl req"),
+        Plan("openssl req"),
+        Plan("cd .."),
+        Plan(
+            "trtmatrix cluster scheduler",
+            serves=True,
+            prints="Scheduler at",
+            instead={"head:8786": "127.0.0.1:0"},
+            address="head:8786",
+        ),
+        Plan("trtmatrix cluster workers", gpu=True, serves=True, prints="Serving"),
+        Plan("trtmatrix run --profile nightly --scheduler", prints="4 cells: 4 pass"),
+    ],
+    "docs/reference/catalogue.md": [
+        Plan("trtmatrix run --target ngc-25.01", gpu=True, prints="2 cells: 2 pass"),
+        parsed("trtmatrix run --target image:"),  # There is no such registry.
+    ],
+    "docs/reference/commands.md": [
+        Plan("trtmatrix run --case 'topk-*'", prints="known to fail"),
+        Plan("trtmatrix run --case layer-normalization", gpu=True, prints="known to fail"),
+        slow("trtmatrix run --case view-own-sizes --exporter", prints="torch-1.9"),
+        Plan("pytest cases/ -k", prints="built"),
+        Plan("pytest cases/gelu", gpu=True, prints="4 passed, 4 xfailed"),
+    ],
+    "docs/reference/formats.md": [Plan("import trtmatrix", prints="8.5.3.1")],
+    "docs/reference/suite.md": [
+        slow("trtmatrix run --suite onnx --target rtx-1.7", prints="built"),
+        parsed("trtmatrix run --suite onnx --target trt-8.6.0"),  # A stand-in would show nothing in those ten minutes.
+    ],
+}
+
+
+def planned(page):
+    """Return each step of a page with its plan. A file that the reader saves needs none."""
+    plans, pairs = list(PLANS.get(page, ())), []
+    for step in steps(page):
+        if step.kind == "file" or page in ONLY_PARSED:
+            pairs.append((step, Plan(step.title, "never" if page in ONLY_PARSED else "ci")))
+            continue
+        assert plans and step.title.startswith(plans[0].starts), f"{page}: `{step.title}` needs a plan in {__file__}"
+        pairs.append((step, plans.pop(0)))
+    assert not plans, f"{page} no longer has `{plans[0].starts}`. Take it out of {__file__}"
+    return pairs

@@ -106,3 +106,10 @@ def test_the_reference_has_each_nox_session_and_pytest_option():
     assert {session.partition("(")[0] for session in parsing.sessions()} <= spans
     plugin = (ROOT / "matrix/trtmatrix/authoring/plugin.py").read_text()
     assert set(re.findall(r"--trtmatrix-\w+", plugin)) == {span for span in spans if span.startswith("--trtmatrix-")}
+
+
+def test_help_names_each_command_in_a_whole_sentence(project):
+    project.variables["COLUMNS"] = "80"
+    lines = project.command("--help").text.partition("Commands:\n")[2].splitlines()
+    assert {line.split()[0] for line in lines} == {name.split()[0] for name in parsing.commands()}
+    assert [line for line in lines if line.endswith("...")] == []

@@ -38,25 +38,26 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "run": run.run,
-    "check": check.check,
-    "bisect": bisect.bisect,
-    "reduce": reduce.reduce,
-    "repro": repro.repro,
-    "export": export.export,
-    "report": report.report,
-    "diff": diff.diff,
-    "merge": merge.merge,
-    "clean": clean.clean,
-    "list": listing.list_entries,
-    "doctor": doctor.doctor,
-    "new": new.new,
-    "record": record.record,
-    "schema": schema.schema,
+#: Each with its line in `trtmatrix --help`, which would cut a docstring short.
+_COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
+    "run": (run.run, "Run the cases on each target, and write the report."),
+    "check": (check.check, "Say which releases run your own ONNX files."),
+    "bisect": (bisect.bisect, "Find the release that broke or fixed a model."),
+    "reduce": (reduce.reduce, "Shrink a model to the fewest nodes that fail alike."),
+    "repro": (repro.repro, "Write a reproducer and the text for a bug report."),
+    "export": (export.export, "Export cases to a folder, for a host with no torch."),
+    "report": (report.report, "Write the HTML report of the stored results."),
+    "diff": (diff.diff, "Show what changed between nights, runs or stores."),
+    "merge": (merge.merge, "Add the results of shards or other hosts to a store."),
+    "clean": (clean.clean, "Apply a retention limit to the store and the cache."),
+    "list": (listing.list_entries, "List the cases, targets, exporters and profiles."),
+    "doctor": (doctor.doctor, "Say what this host can run, and how to mend the rest."),
+    "new": (new.new, "Start a case."),
+    "record": (record.record, "Write unexpected failures into their case files."),
+    "schema": (schema.schema, "Print the JSON Schema of case or catalogue files."),
 }
-for name, command in _COMMANDS.items():
-    app.command(name)(command)
+for name, (command, summary) in _COMMANDS.items():
+    app.command(name, short_help=summary)(command)
 app.add_typer(cluster.app, name="cluster")
 
 

@@ -36,13 +36,15 @@ def bisect(
     memory: options.Memory = None,
     thorough: Annotated[bool, typer.Option("--all", help="Try every release, and not only a few.")] = False,
     jobs: options.Jobs = None,
-    time_budget: options.TimeBudget = None,
+    time_budget: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0, help="Stop after this long, and say what was found.")
+    ] = None,
     json: options.JsonFile = None,
 ) -> None:
     """Find the release that broke or fixed a model, and for a torch case the side to blame."""
-    from trtmatrix.catalog.catalog import load_catalog
     from trtmatrix.checking.probing import Prober
     from trtmatrix.cli import closing, documents, findings, subjects
+    from trtmatrix.cli.inquiry import Inquiry
     from trtmatrix.cli.session import open_session
     from trtmatrix.cli.words import short_verdict
     from trtmatrix.outputs.cells import cell_name
@@ -50,18 +52,16 @@ def bisect(
     from trtmatrix.triage.blame import blame
 
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
-    catalog, console = load_catalog(), closing.open_console()
-    closing.print_problems(catalog.problems.values())
-    model = subjects.find_subject(subject, asked, exporter or (), opset, catalog, console)
-    targets = subjects.find_targets(catalog, target, frontend, setting, plugins, asked, console)
-    with open_session(catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:
+    inquiry = Inquiry(subject, asked, exporter, opset, target, frontend, setting, plugins)
+    model, console = inquiry.model, inquiry.console
+    with open_session(inquiry.catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:
         bisection = Bisection(
             Prober(model.bench(session), session.studio),
             model.recipes,
             lambda result: session.progress.say(f"{cell_name(result)}: {short_verdict(result.verdict)}"),
             thorough=thorough,
         )
-        bisection.run(targets, model.exporters)
+        bisection.run(inquiry.targets, model.exporters)
 
     results, histories = bisection.results, bisection.histories
     findings.print_choices(console, next((result.export for result in results if result.export), None))

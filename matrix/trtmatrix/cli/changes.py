@@ -1,4 +1,4 @@
-"""Prints what changed, for `diff`, `merge` and the end of each run."""
+"""Prints what changed, for `diff` and the end of each run."""
 
 from __future__ import annotations
 

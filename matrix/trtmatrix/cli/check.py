@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 def check(
-    models: Annotated[list[Path] | None, typer.Argument(metavar="MODEL.onnx...", show_default=False)] = None,
+    models: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="MODEL.onnx...", help="Left out, it is the --onnx of --trtexec.", show_default=False),
+    ] = None,
     target: options.Targets = None,
     shapes: given.Shapes = None,
     min_shapes: given.MinShapes = None,

@@ -25,7 +25,7 @@ def diff(
 ) -> None:
     """Show what regressed, was fixed, changed cause, is new, flaky or slower. Exits with 1 on a regression.
 
-    With no arguments, the newest run is held against all that came before it.
+    With no arguments, the newest night is held against all that came before it.
     """
     from rich.console import Console
 

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from trtmatrix.analysis.expectations import judge
 from trtmatrix.checking.portability import Grid
-from trtmatrix.errors import InputError
-from trtmatrix.files import write_atomically
-from trtmatrix.outputs.document import cell_as_json
-from trtmatrix.store.records import FORMAT, Result
+from trtmatrix.cli.writing import write_file
+from trtmatrix.outputs.document import cell_as_json, document_text
+from trtmatrix.store.records import Result
 from trtmatrix.triage.history import History, Step
 
 
 def write_document(path: Path, cells: Sequence[dict[str, Any]], **sections: Any) -> None:
-    try:
-        write_atomically(path, json.dumps({"format": FORMAT, "cells": cells, **sections}, indent=1) + "\n")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    write_file(path, document_text(cells, **sections))
 
 
 def plain_cell(result: Result) -> dict[str, Any]:

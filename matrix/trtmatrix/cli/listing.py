@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from trtmatrix.cli.writing import write_output
 from trtmatrix.errors import InputError, suggest
-from trtmatrix.files import write_atomically
 from trtmatrix.versions import check_range, in_range, release
 
 if TYPE_CHECKING:
@@ -53,7 +53,9 @@ def list_entries(
     if refresh:
         if kind or tensorrt or torch or json_file:
             raise InputError("--refresh goes only with --since, --registry and --output.")
-        _refresh(catalog, since, registry, output)
+        from trtmatrix.cli.refreshing import refresh_catalog
+
+        refresh_catalog(catalog, since, registry, output)
         return
     if since or registry or output:
         raise InputError("--since, --registry and --output need --refresh.")
@@ -63,7 +65,7 @@ def list_entries(
         typer.echo(f"Left out: {problem}", err=True)
     sections = _select(_rows(catalog, corpus), kind, glob, tensorrt, torch)
     if json_file is not None:
-        _write(json_file, json.dumps({"format": 1, **sections, "problems": problems}, indent=2) + "\n")
+        write_output(json_file, json.dumps({"format": 1, **sections, "problems": problems}, indent=2) + "\n")
     if json_file != Path("-"):
         _print(sections)
         if tensorrt and not sections.get("targets"):
@@ -120,9 +122,9 @@ def _nearest(catalog: Catalog, wanted: str) -> str:
         for name, target in catalog.targets.items()
         if target.version and target.product != "tensorrt-rtx"
     )
-    around = [text for number, text in known if number < goal][-1:] + [text for number, text in known if number > goal][
-        :1
-    ]
+    older = [text for number, text in known if number < goal]
+    newer = [text for number, text in known if number > goal]
+    around = older[-1:] + newer[:1]
     return f"Nearest: {', '.join(around) or 'none'}. `trtmatrix list --refresh` looks for newer images."
 
 
@@ -146,39 +148,3 @@ def _print(sections: dict[str, list[Row]]) -> None:
         with console.capture() as drawn:
             console.print(table)
         typer.echo(re.sub(r" +$", "", drawn.get(), flags=re.MULTILINE), nl=len(sections) > 1)
-
-
-def _refresh(catalog: Catalog, since: str | None, mirror: str | None, output: Path | None) -> None:
-    from trtmatrix.catalog.reading import read_toml
-    from trtmatrix.environments.docker.releases import MONTH, new_entries
-
-    if since is not None and not re.fullmatch(MONTH, since):
-        raise InputError(f"--since: '{since}' is not a month such as 25.06")
-    # The file may lie where the catalogue does not look, and a name written twice would break it.
-    written = read_toml(output) if output is not None and output.is_file() else {}
-    entries = [each for each in new_entries(catalog, since, mirror) if each.name not in written.get(each.section, ())]
-    text = "\n".join(entry.as_toml() for entry in entries)
-    if not entries:
-        typer.echo("The registry has no new tags.", err=True)
-    elif output is None:
-        typer.echo(text, nl=False)
-    else:
-        _write(output, _text_of(output) + text)
-        typer.echo(f"Added to {output}: {', '.join(entry.name for entry in entries)}.")
-
-
-def _text_of(path: Path) -> str:
-    from trtmatrix.catalog.reading import text_encoding
-
-    data = path.read_bytes() if path.is_file() else b""
-    return data.decode(text_encoding(data)).rstrip() + "\n\n" if data else ""
-
-
-def _write(path: Path, text: str) -> None:
-    if path == Path("-"):
-        typer.echo(text, nl=False)
-        return
-    try:
-        write_atomically(path, text)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}") from None

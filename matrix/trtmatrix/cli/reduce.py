@@ -41,41 +41,33 @@ def reduce(
     ] = 1800,
 ) -> None:
     """Shrink a model to the fewest nodes that fail in the same way."""
-    from trtmatrix.catalog.catalog import load_catalog
-    from trtmatrix.checking.probing import Prober
     from trtmatrix.cli import closing, findings, subjects
+    from trtmatrix.cli.inquiry import Inquiry
     from trtmatrix.cli.session import open_session
     from trtmatrix.cli.words import short_verdict
-    from trtmatrix.running.bench import Order
     from trtmatrix.triage.keeping import SmallModel
     from trtmatrix.triage.reducing import Reduction
 
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
-    catalog, console = load_catalog(), closing.open_console()
-    closing.print_problems(catalog.problems.values())
-    model = subjects.find_subject(subject, asked, exporter or (), opset, catalog, console)
-    recipe = model.only
-    targets = subjects.find_targets(catalog, [target], frontend, setting, plugins, asked, console)
+    inquiry = Inquiry(subject, asked, exporter, opset, [target], frontend, setting, plugins)
+    targets, console = inquiry.targets, inquiry.console
     if len(targets) != 1:
         raise InputError(f"This takes one target, and '{target}' makes {len(targets)} columns.")
-    small = SmallModel(output, sources=getattr(recipe, "files", ()))
-    with open_session(catalog, jobs=1, time_budget=time_budget, memory=memory) as session:
+    small = SmallModel(output, sources=getattr(inquiry.model.only, "files", ()))
+    with open_session(inquiry.catalog, jobs=1, time_budget=time_budget, memory=memory) as session:
 
         def keep(piece: Export) -> None:
             small.save(piece)
             session.progress.say(f"It fails with {_nodes(piece)}.")
 
-        bench = model.bench(session)
-        prober = Prober(bench, session.studio)
-        export = prober.export(recipe)
-        subjects.require_file(export)
-        findings.print_choices(console, export.manifest.facts)
-        failure = subjects.newest_failure([prober.run(export, targets[0], Order(confirm=False))]).target_verdict
+        specimen = inquiry.specimen(session)
+        findings.print_choices(console, specimen.export.manifest.facts)
+        failure = subjects.newest_failure([specimen.try_on(targets[0])]).target_verdict
         assert failure is not None
-        reduction = Reduction(prober, subjects.as_honoured(export, targets[0], bench), targets[0], failure, keep)
+        reduction = Reduction(specimen.prober, specimen.as_given_to(targets[0]), targets[0], failure, keep)
         reduction.run()
 
-    best = reduction.best
+    export, best = specimen.export, reduction.best
     operators = ", ".join(best.workload.operators)
     closing.say(console, f"From {_nodes(export)} to {_nodes(best)} in {reduction.builds} builds: {operators}", "bold")
     closing.say(console, f"  {short_verdict(reduction.failure)}: {targets[0].column}", "red")

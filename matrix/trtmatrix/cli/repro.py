@@ -33,32 +33,23 @@ def repro(
     jobs: options.Jobs = None,
 ) -> None:
     """Write a folder that shows a failure without trtmatrix, with the text for a bug report."""
-    from trtmatrix.catalog.catalog import load_catalog
-    from trtmatrix.checking.probing import Prober
     from trtmatrix.cli import closing, findings, subjects
+    from trtmatrix.cli.inquiry import Inquiry
     from trtmatrix.cli.session import open_session
-    from trtmatrix.running.bench import Order
     from trtmatrix.triage.bundle import check_destination, write_bundle
 
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
-    catalog, console = load_catalog(), closing.open_console()
-    closing.print_problems(catalog.problems.values())
-    model = subjects.find_subject(subject, asked, exporter or (), opset, catalog, console)
-    recipe = model.only
-    targets = subjects.find_targets(catalog, target, frontend, setting, plugins, asked, console)
+    inquiry = Inquiry(subject, asked, exporter, opset, target, frontend, setting, plugins)
+    targets, console = inquiry.targets, inquiry.console
     check_destination(output)
-    with open_session(catalog, jobs=jobs, memory=memory) as session:
-        bench = model.bench(session)
-        prober = Prober(bench, session.studio)
-        export = prober.export(recipe)
-        subjects.require_file(export)
-        # Each is the first cell of its worker, so there is nothing left for a fresh one to confirm.
-        results = prober.each(lambda each: prober.run(export, each, Order(confirm=False)), targets)
+    with open_session(inquiry.catalog, jobs=jobs, memory=memory) as session:
+        specimen = inquiry.specimen(session)
+        results = specimen.prober.each(specimen.try_on, targets)
 
-    findings.print_findings(console, results, export.workload.operators, {})
+    findings.print_findings(console, results, specimen.export.workload.operators, {})
     failed = subjects.newest_failure(results)
     closing.print_troubles(console, results)
     culprit = targets[results.index(failed)]
-    write_bundle(output, subjects.as_honoured(export, culprit, bench), culprit, failed, results, catalog)
+    write_bundle(output, specimen.as_given_to(culprit), culprit, failed, results, inquiry.catalog)
     closing.say(console, f"Wrote {output}, for {failed.column}. Its ISSUE.md has the text and the commands.", "bold")
     closing.say(console, "The folder holds the model with its weights and inputs. Nothing was sent anywhere.")

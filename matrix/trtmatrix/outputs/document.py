@@ -1,4 +1,4 @@
-"""The JSON of a diff, and the reading of any command's ``--json`` file."""
+"""Writes and reads the ``--json`` file of a command."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ _LOGS: dict[str, Any] = {"attempts": {"__all__": {"log"}}, "export": {"verdict":
 def write_json(
     path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
 ) -> None:
-    document = {
-        "format": FORMAT,
-        "cells": [cell_as_json(result, judged) for result, judged in zip(results, judgements, strict=True)],
-        "changes": [change_as_json(change) for change in changes],
-    }
-    write_atomically(path, json.dumps(document, indent=1) + "\n")
+    cells = [cell_as_json(result, judged) for result, judged in zip(results, judgements, strict=True)]
+    write_atomically(path, document_text(cells, changes=[change_as_json(change) for change in changes]))
+
+
+def document_text(cells: Sequence[dict[str, Any]], **sections: Any) -> str:
+    return json.dumps({"format": FORMAT, "cells": cells, **sections}, indent=1) + "\n"
 
 
 def cell_as_json(result: Result, judgement: Judgement) -> dict[str, Any]:

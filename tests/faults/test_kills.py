@@ -67,7 +67,8 @@ def test_the_same_command_finishes_what_a_killed_run_began(busy, seed, moment, n
     assert kept.items() <= expected.items()
     assert {case.removeprefix("op-") for case in run.announced} <= kept.keys()
 
-    finished = busy.run(*options)
+    with started(busy.project, *busy.arguments(*options)) as again:
+        finished = again.finish()
     assert (finished.code, outcomes(finished), reused(finished)) == (1, expected, kept.keys())
     assert all(f"op-{name}" in (busy.store / "site" / "index.html").read_text() for name in ("Cos", "Sin"))
     assert_tidy(busy)

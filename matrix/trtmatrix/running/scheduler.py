@@ -150,7 +150,7 @@ class Scheduler:
             self._settle(column.result(export.label, export, trial, key, reused=key not in column.trials))
             return
         last = self._ledger.last_finding(column.cell(export.label))
-        column.enqueue(key, export, sum(last.seconds.values()) if last else export.workload.nodes * _SECONDS_PER_NODE)
+        column.enqueue(key, export, _estimate(export, last))
 
     def _start(self, column: Column) -> None:
         key = column.take()
@@ -192,3 +192,11 @@ class Scheduler:
 
     def _settle(self, result: Result) -> None:
         self._on_result(self._ledger.record(result))
+
+
+def _estimate(export: Export, last: Attempt | None) -> float:
+    """Return the seconds that a cell is thought to take, which decide its turn."""
+    if export.label.suite:
+        # None is long enough to hold up thousands. A time budget is best spent on those that count for an operator.
+        return _SECONDS_PER_NODE if export.manifest.facts.triggers else _SECONDS_PER_NODE / 2
+    return sum(last.seconds.values()) if last else export.workload.nodes * _SECONDS_PER_NODE

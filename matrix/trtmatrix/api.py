@@ -32,7 +32,7 @@ def load_results(out: str | os.PathLike[str] = "reports", *, history: bool = Fal
     store = Store(Path(out))
     if not store.runs():
         raise InputError(f"There are no results in {out}. Make some with `trtmatrix run --out {out}`.")
-    cases = store.cases() | {name: case.file for name, case in load_corpus().cases.items()}
+    cases = store.cases() | load_corpus().files
     values = attrgetter(*_COLUMNS)
     rows: dict[object, tuple[object, ...]] = {}
     for run in store.runs():

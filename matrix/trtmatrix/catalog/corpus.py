@@ -25,6 +25,10 @@ class Corpus:
     #: What is wrong with each case that could not be read. The others are still usable.
     problems: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def files(self) -> dict[str, CaseFile]:
+        return {name: case.file for name, case in self.cases.items()}
+
     def select(self, globs: Sequence[str]) -> tuple[list[Variant], list[str]]:
         """Return the variants that match ``CASE`` or ``CASE/VARIANT`` globs, and the problems of matching cases."""
         wanted = [(case, variant or "*") for case, _, variant in (glob.partition("/") for glob in globs)]

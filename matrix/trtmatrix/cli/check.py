@@ -81,7 +81,7 @@ def check(
                 grids += fill_grids(export, targets, prober) if export.manifest.workload else []
         is_cut_short = portability and session.studio.control.stopped
 
-    cases = {name: case.file for name, case in load_corpus().cases.items()}
+    cases = load_corpus().files
     operators = {recipe.label.case: recipe.operators for recipe in recipes}
     for name in operators:
         if results := [result for result in summary.results if result.case == name]:

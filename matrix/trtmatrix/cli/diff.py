@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from trtmatrix.cli import options
 from trtmatrix.errors import InputError
 from trtmatrix.vocabulary import ExitCode
 
@@ -19,9 +20,9 @@ def diff(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The store.")] = Path("reports"),
     everything: Annotated[bool, typer.Option("--all", help="List every changed cell, new ones too.")] = False,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write cells and changes as JSON.")] = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")] = None,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one CSV row for each cell.")] = None,
+    junit: options.JunitFile = None,
+    markdown: options.MarkdownFile = None,
+    csv: options.CsvFile = None,
 ) -> None:
     """Show what regressed, was fixed, changed cause, is new, flaky or slower. Exits with 1 on a regression.
 

@@ -24,5 +24,5 @@ def merge(
     typer.echo(f"Runs added to {out}: {len(merged.added)}. Already there: {len(merged.known)}.")
     if missing := missing_shards(nights(store.runs())[-1]):
         typer.echo(f"Missing shards: {', '.join(missing)}.")
-    cases = {name: case.file for name, case in load_corpus().cases.items()}
+    cases = load_corpus().files
     typer.echo(f"Report: {write_site(store, cases).resolve()}")

@@ -43,7 +43,8 @@ BuilderSettings = Annotated[
 ]
 Plugins = Annotated[list[Path] | None, typer.Option("--plugins", metavar="FILE", help="A plugin library to load.")]
 Jobs = Annotated[
-    int | None, typer.Option("--jobs", "-j", metavar="N", min=1, help="Cells at once. Default: by cores and memory.")
+    int | None,
+    typer.Option("--jobs", "-j", metavar="N", min=1, help="Cells at once. Default: by cores and memory."),
 ]
 Memory = Annotated[
     str | None,
@@ -59,3 +60,6 @@ Require = Annotated[
 ]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for results and the report.")]
 JsonFile = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the cells as JSON.")]
+JunitFile = Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Write JUnit XML.")]
+MarkdownFile = Annotated[Path | None, typer.Option("--markdown", metavar="FILE", help="Write a Markdown summary.")]
+CsvFile = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Write one CSV row for each cell.")]

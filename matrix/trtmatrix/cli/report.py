@@ -24,4 +24,4 @@ def report(
     corpus = load_corpus()
     for problem in corpus.problems.values():
         typer.echo(f"Warning: {problem}", err=True)
-    typer.echo(write_site(store, {name: case.file for name, case in corpus.cases.items()}))
+    typer.echo(write_site(store, corpus.files))

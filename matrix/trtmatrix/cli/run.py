@@ -38,9 +38,9 @@ def run(
     require: options.Require = None,
     out: options.Out = Path("reports"),
     json: options.JsonFile = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")] = None,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cells as CSV.")] = None,
+    junit: options.JunitFile = None,
+    markdown: options.MarkdownFile = None,
+    csv: options.CsvFile = None,
 ) -> None:
     """Export the cases, build and run them on each target, and write the report."""
     from trtmatrix.catalog.catalog import load_catalog
@@ -96,6 +96,6 @@ def run(
             summary.results, summary.judgements, summary.changes, json=json, junit=junit, markdown=markdown, csv=csv
         )
     finally:
-        index = write_site(store, {name: each.file for name, each in corpus.cases.items()} | chosen.cases)
+        index = write_site(store, corpus.files | chosen.cases)
         closing.say(console, f"Report: {index.resolve()}")
     raise typer.Exit(ExitCode.USAGE if chosen.problems or catalog.problems else summary.exit_code)

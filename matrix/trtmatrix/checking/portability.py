@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from trtmatrix import leftovers
 from trtmatrix.catalog.entries import Target
 from trtmatrix.checking.probing import Prober, with_settings
 from trtmatrix.errors import StoppedError
@@ -44,7 +44,7 @@ def portability(export: Export, targets: Sequence[Target], prober: Prober) -> li
 
 
 def _fill(grid: Grid, export: Export, targets: Sequence[Target], prober: Prober) -> None:
-    with tempfile.TemporaryDirectory(prefix="trtmatrix-") as folder:
+    with leftovers.scratch() as folder:
         engines = {target.column: Path(folder, f"{number}.plan") for number, target in enumerate(targets)}
 
         def build(target: Target) -> None:

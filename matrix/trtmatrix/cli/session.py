@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import signal
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from trtmatrix.catalog.catalog import Catalog
 from trtmatrix.cli.progress import Progress
@@ -14,6 +16,7 @@ from trtmatrix.environments.control import Control
 from trtmatrix.environments.kinds import default_options
 from trtmatrix.errors import InputError
 from trtmatrix.exporting.studio import Studio
+from trtmatrix.leftovers import sweep
 from trtmatrix.running.bench import Bench
 from trtmatrix.running.local import default_jobs, local_benches
 
@@ -46,6 +49,7 @@ def open_session(
     options = replace(default_options(), remove_images=remove_images, paced=jobs is None)
     if memory is not None:
         options = replace(options, memory=parse_size(memory))
+    sweep(Path(tempfile.gettempdir()).resolve())
     control = Control.within(time_budget)
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

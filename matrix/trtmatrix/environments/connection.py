@@ -7,7 +7,6 @@ import os
 import selectors
 import shutil
 import signal
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from trtmatrix import logs
+from trtmatrix import leftovers, logs
 from trtmatrix.environments.base import Environment, Launch, Process
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.gpus import BOOT, Gpu
@@ -64,7 +63,7 @@ class Worker:
         self._received = bytearray()
         self._selector = selectors.PollSelector()
         #: A folder that the worker can write to.
-        self.scratch = Path(tempfile.mkdtemp(prefix="trtmatrix-")).resolve()
+        self.scratch = leftovers.make_scratch()
         try:
             self._start()
         except BaseException:

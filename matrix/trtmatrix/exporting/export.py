@@ -121,6 +121,14 @@ class Export:
         """The folders that a worker must see. The parent is named, so that one worker serves its siblings too."""
         return (self.folder.parent, self.model.parent) if self.model.parent != self.folder else (self.folder.parent,)
 
+    def damaged_file(self) -> str | None:
+        """Return the name of a file that has been removed or cut short since the export was loaded."""
+        for name, size in self.manifest.sizes.items():
+            path = self.folder / name
+            if not path.is_dir() and not (path.exists() and path.stat().st_size == size):
+                return name
+        return None
+
     def inputs(self) -> Iterator[Arrays]:
         return self._read(self.workload.samples)
 

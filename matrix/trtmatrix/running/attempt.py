@@ -49,7 +49,10 @@ def attempt_cell(
     if order.save_engine and engine.exists():
         shutil.copyfile(engine, order.save_engine)
 
-    if exchange.ending != "reply":
+    if name := export.damaged_file():  # The target was not given what the verdict would be about.
+        message, advice = f"the export's {name} was removed or cut short during the run", "Run the same command again."
+        verdict = trouble.attempt_from(exchange, Outcome.ERROR, message=message, advice=advice)
+    elif exchange.ending != "reply":
         verdict = _unanswered(exchange)
     elif "absent" in reply:
         verdict = trouble.attempt_from(exchange, Outcome.SKIPPED, message=reply["absent"])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import shutil
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from trtmatrix import leftovers
 from trtmatrix.analysis.causes import cause
 from trtmatrix.catalog.entries import Target
 from trtmatrix.checking.probing import Prober
@@ -47,8 +47,7 @@ class Reduction:
 
     def run(self) -> None:
         self._keep(self._whole)
-        with tempfile.TemporaryDirectory(prefix="trtmatrix-") as folder, suppress(StoppedError):
-            scratch = Path(folder).resolve()
+        with leftovers.scratch() as scratch, suppress(StoppedError):
             cutter = Cutter(self._whole, self._prober.studio, scratch)
             everything = tuple(range(len(cutter.anatomy.nodes)))
             shrink(

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from faults.watching import assert_tidy, outcomes, reused
+from faults.watching import assert_tidy, gate, outcomes, reused, started
+from standin import Fault
 from standin.wheel import LIBRARY
 from trtmatrix.exporting.export import Export
 from trtmatrix.exporting.suite.recipes import INDEX, suite_recipes
@@ -27,6 +28,25 @@ def test_an_export_is_made_again_whichever_file_is_cut(lab):
     finished = lab.run("--fresh")
     assert (finished.code, outcomes(finished)) == (0, dict.fromkeys(files, "pass"))
     assert len([Export.load(folder) for folder in lab.cache.glob("exports/*")]) == len(files)
+    assert_tidy(lab)
+
+
+def test_an_export_that_is_cut_or_removed_during_a_run_is_an_error(lab):
+    files = {"Neg": "model.onnx", "Sin": "tensors.bin", "Tanh": None}
+    lab.cases("Abs", *files)
+    with gate(lab) as held:
+        lab.install({"Abs": Fault("wait", message=str(held))})
+        with started(lab.project, *lab.arguments()) as run:
+            run.until(lambda: lab.builds("Abs") and len(list(lab.cache.glob("exports/[!.]*"))) == 4)
+            for folder in list(lab.cache.glob("exports/*")):
+                name = Export.load(folder).label.case.removeprefix("op-")
+                if name in files:
+                    cut_short(folder / files[name]) if files[name] else shutil.rmtree(folder)
+            held.unlink()
+            damaged = run.finish()
+    assert (damaged.code, outcomes(damaged)) == (3, {"Abs": "pass"} | dict.fromkeys(files, "error"))
+    finished = lab.run()
+    assert (finished.code, reused(finished)) == (0, {"Abs"})
     assert_tidy(lab)
 
 

@@ -1,5 +1,6 @@
 """However and whenever a controller ends, the same command finishes with the cells of an undisturbed run."""
 
+import fcntl
 import random
 import signal
 
@@ -89,6 +90,18 @@ def test_what_killed_runs_leave_does_not_pile_up_night_after_night(lab):
         assert earlier.isdisjoint(debris(lab))
     finished = lab.run()
     assert (finished.code, len(reused(finished))) == (0, 8)
+    assert_tidy(lab)
+
+
+def test_the_folder_of_a_worker_that_was_still_starting_goes_with_the_next_run(lab):
+    lab.catalogue_wheel()
+    lab.cases("Abs")
+    lab.run()
+    with started(lab.project, *lab.arguments("--fresh")) as run:
+        while not any(lab.tmp.glob("trtmatrix-*")):
+            run.freeze_at(lab.tmp, fcntl.DN_CREATE)
+        run.end(signal.SIGKILL)
+    assert reused(lab.run()) == {"Abs"}  # So it starts no worker of its own.
     assert_tidy(lab)
 
 

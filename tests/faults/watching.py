@@ -124,8 +124,10 @@ def survivors(lab):
 
 def debris(lab):
     """Return the files and folders that only a run in progress may have."""
-    patterns = (".draft*", ".removing-*", "*.tmp", "trtmatrix-*-*", "*.jsonl")
-    return [path for root in (lab.cache, lab.project.folder) for each in patterns for path in root.rglob(each)]
+    patterns = (".draft*", ".removing-*", "*.tmp", "trtmatrix-*", "*.jsonl")
+    roots = (lab.cache, lab.project.folder, lab.tmp)
+    found = [path for root in roots for each in patterns for path in root.rglob(each)]
+    return [path for path in found if path.name != "trtmatrix-ready"]
 
 
 def assert_tidy(lab):

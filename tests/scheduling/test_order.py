@@ -1,34 +1,46 @@
-"""The order of cells, and the number of workers, as a real run shows them."""
+"""The order of cells."""
+
+from pathlib import Path
 
 import standin
 from standin import Fault
+from trtmatrix.catalog.catalog import load_catalog
+from trtmatrix.cli.session import open_session
+from trtmatrix.environments.gpus import Gpu
+from trtmatrix.exporting.export import Export, Manifest, Workload
+from trtmatrix.running.backlog import estimate_seconds
+from trtmatrix.running.seats import HEAD_START_SECONDS, head_start_for
+from trtmatrix.store.records import Attempt, ExportFacts, Label
 
 
 def cells_parsed(lab):
-    return [
-        each for each in standin.events(lab.python) if each["stage"] == "parse" and each["operators"] != ["MaxPool"]
-    ]
+    parsed = [each["operators"] for each in standin.events(lab.python) if each["stage"] == "parse"]
+    return [operators for operators in parsed if operators != ["MaxPool"]]
 
 
-def test_by_default_a_slow_cell_is_joined_on_its_gpu(lab):
-    lab.install({"Abs": Fault("hang")})
-    lab.cases("Abs", toml="timeout = 600")
-    lab.cases("Neg")
-    with lab.project.start("run", "--case", "op-*", "--target", "trt") as process:
-        first = next(line for line in process.stdout if line.startswith("["))
-        process.terminate()
-        process.communicate()
-    assert "op-Neg" in first
-    assert ": pass" in first
+def test_cells_get_a_head_start_only_on_a_gpu_and_without_jobs():
+    gpu = Gpu("GPU-0", "Any", "9.0", 80 << 30, "580")
+    for jobs, head_start in ((None, HEAD_START_SECONDS), (4, 0)):
+        with open_session(load_catalog(), jobs=jobs) as session:
+            assert head_start_for([gpu], session.studio.options) == head_start
+            assert head_start_for([], session.studio.options) == 0
+
+
+def test_the_suite_begins_with_the_tests_that_count_for_an_operator():
+    def estimate(nodes, *triggers):
+        facts = ExportFacts(verdict=Attempt(outcome="pass"), triggers=triggers)
+        workload = Workload(graph="", data="", nodes=nodes, operators=(), ports=())
+        manifest = Manifest(label=Label(case="onnx/test", suite="onnx"), facts=facts, workload=workload)
+        return estimate_seconds(Export(Path(), manifest), None)
+
+    assert estimate(1, "Abs") > estimate(100)
 
 
 def test_the_cell_that_took_longest_last_time_starts_first(lab):
     lab.install({"Sin": Fault("slow", amount=6)})
     lab.cases("Abs", "Neg", "Sin")
     lab.run()
-    lab.install()
+    lab.install({"*": Fault("slow", amount=1)})
     before = len(cells_parsed(lab))
     assert lab.run("--fresh").code == 0
-    assert [each["operators"] for each in cells_parsed(lab)[before:]].index(
-        ["Sin"]
-    ) <= 1  # One starts as others export.
+    assert cells_parsed(lab)[before:].index(["Sin"]) <= 1  # The first export to be ready does not wait for the others.

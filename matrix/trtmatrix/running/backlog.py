@@ -7,8 +7,21 @@ import itertools
 from collections import Counter
 from collections.abc import Hashable
 
+from trtmatrix.exporting.export import Export
+from trtmatrix.store.records import Attempt
+
 #: A cell that is thought to take longer than this starts in its turn, whatever its operators.
 SHORT_SECONDS = 5.0
+
+_SECONDS_PER_NODE = 0.3
+
+
+def estimate_seconds(export: Export, last: Attempt | None) -> float:
+    """Return the seconds that a cell is thought to take, which decide its turn."""
+    if export.label.suite:
+        # None is long enough to hold up thousands. A time budget is best spent on those that count for an operator.
+        return _SECONDS_PER_NODE if export.manifest.facts.triggers else _SECONDS_PER_NODE / 2
+    return sum(last.seconds.values()) if last else export.workload.nodes * _SECONDS_PER_NODE
 
 
 class Backlog:

@@ -24,15 +24,13 @@ from trtmatrix.running.attempt import attempt_cell
 from trtmatrix.running.bench import Order, Trial
 from trtmatrix.running.confirming import run_trial
 from trtmatrix.running.proof import NEEDS_GPU, start_proven
-from trtmatrix.running.seats import Seats
+from trtmatrix.running.seats import Seats, head_start_for
 from trtmatrix.running.timings import lent_timings, timings_file
 from trtmatrix.store.records import Attempt, Observed
 from trtmatrix.versions import in_range
 from trtmatrix.vocabulary import Outcome
 
-#: Builders take turns on a GPU, and small cells end sooner one by one than side by side. A cell that is still running
-#: after this long is mostly compiling or starting its worker, and leaves the GPU free for another.
-HEAD_START_SECONDS = 1.0
+#: Builders take turns on a GPU, so more workers than this only make each of them slower.
 JOBS_PER_GPU = 4
 #: What is set aside for each worker when the number of jobs is chosen.
 GPU_MEMORY_PER_JOB = 6 << 30
@@ -50,7 +48,7 @@ class LocalBench:
         self._gpus = gpus
         self._studio = studio
         self._control = studio.control
-        self._seats = Seats(gpus, studio.control, HEAD_START_SECONDS if gpus and studio.options.paced else 0.0)
+        self._seats = Seats(gpus, studio.control, head_start_for(gpus, studio.options))
         self._pool = WorkerPool(slots + SPARE_WORKERS)
         self._columns: dict[str, tuple[Environment, Observed]] = {}
 

@@ -15,6 +15,7 @@ from trtmatrix.environments.trouble import as_attempt
 from trtmatrix.errors import HostError, StoppedError
 from trtmatrix.exporting.export import Export
 from trtmatrix.exporting.studio import Recipe, Studio
+from trtmatrix.running.backlog import estimate_seconds
 from trtmatrix.running.bench import Order, Trial
 from trtmatrix.running.column import Column
 from trtmatrix.running.ledger import Ledger
@@ -27,8 +28,6 @@ OPEN_COLUMNS = 4
 TORCH_EXPORTS = 4
 #: After this many workers in a row fail to start, the rest of the column is given up.
 FAILED_STARTS = 3
-
-_SECONDS_PER_NODE = 0.3
 
 
 class Scheduler:
@@ -150,7 +149,7 @@ class Scheduler:
             self._settle(column.result(export.label, export, trial, key, reused=key not in column.trials))
             return
         last = self._ledger.last_finding(column.cell(export.label))
-        column.enqueue(key, export, _estimate(export, last))
+        column.enqueue(key, export, estimate_seconds(export, last))
 
     def _start(self, column: Column) -> None:
         key = column.take()
@@ -192,11 +191,3 @@ class Scheduler:
 
     def _settle(self, result: Result) -> None:
         self._on_result(self._ledger.record(result))
-
-
-def _estimate(export: Export, last: Attempt | None) -> float:
-    """Return the seconds that a cell is thought to take, which decide its turn."""
-    if export.label.suite:
-        # None is long enough to hold up thousands. A time budget is best spent on those that count for an operator.
-        return _SECONDS_PER_NODE if export.manifest.facts.triggers else _SECONDS_PER_NODE / 2
-    return sum(last.seconds.values()) if last else export.workload.nodes * _SECONDS_PER_NODE

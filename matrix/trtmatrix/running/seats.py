@@ -9,10 +9,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from trtmatrix.environments.base import HostOptions
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.gpus import Gpu
 
+#: Builders take turns on a GPU, and small cells end sooner one by one than side by side. A cell that is still running
+#: after this long is mostly compiling or starting its worker, and leaves the GPU free for another.
+HEAD_START_SECONDS = 1.0
+
 _POLL_SECONDS = 0.1
+
+
+def head_start_for(gpus: Sequence[Gpu], options: HostOptions) -> float:
+    return HEAD_START_SECONDS if gpus and options.paced else 0.0
 
 
 @dataclass

@@ -138,3 +138,11 @@ def test_an_install_that_does_not_fit_gives_its_space_back(lab, small_disk):
     disk.fill()  # All that a run needs is there, so it can do without remembering.
     assert outcomes(lab.run("--fresh")) == {"Abs": "pass"}
     assert_tidy(lab)
+
+
+def test_no_room_for_the_json_is_trouble_with_the_host_and_not_bad_usage(lab):
+    lab.cases("Abs")
+    finished = lab.project.command("run", *lab.arguments(), "--json", "/dev/full")
+    assert finished.code == 3
+    assert "No space left" in finished.text
+    assert lab.run().cell()["reused"]

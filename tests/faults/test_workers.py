@@ -72,3 +72,12 @@ def test_a_worker_that_floods_leaves_children_or_eats_memory_is_contained(lab):
     assert children
     assert not any(map(psutil.pid_exists, children))
     assert_tidy(lab)
+
+
+def test_a_worker_that_leaks_is_replaced_before_it_matters(lab):
+    lab.install({"Neg": Fault("leak", amount=2100)})
+    lab.cases("Abs", "Neg", "Sin")
+    cells = lab.run().cells
+    assert [(cell["outcome"], len(cell["attempts"])) for cell in cells] == [("pass", 1)] * 3
+    first, leaky, last = (lab.builds(operator)[0]["pid"] for operator in ("Abs", "Neg", "Sin"))
+    assert first == leaky != last

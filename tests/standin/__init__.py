@@ -37,6 +37,7 @@ _STAGES = {
     "flood": "build",  # logs `amount` MiB, not all of it UTF-8
     "child": "build",  # leaves a process in a session of its own; `events` has its pid
     "eat-memory": "build",  # takes `amount` MiB, and carries on if it is still alive
+    "leak": "build",  # takes `amount` MiB for good
     "gpu-out-of-memory": "build",
     "poison": "run",  # an illegal address: CUDA fails in this process from then on
     "rename": "load",  # the first output

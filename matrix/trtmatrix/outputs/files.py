@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Sequence
 from pathlib import Path
 
 from trtmatrix.analysis.changes import Change
 from trtmatrix.analysis.expectations import Judgement
-from trtmatrix.errors import InputError
+from trtmatrix.errors import HostError, InputError
 from trtmatrix.outputs.document import write_json
 from trtmatrix.outputs.junit import write_junit
 from trtmatrix.outputs.markdown import write_markdown
@@ -26,12 +27,15 @@ def write_files(
     csv: Path | None = None,
 ) -> None:
     """Write each file that has a path. One that cannot be written does not stop the others."""
-    problems = []
+    problems, is_full = [], False
     for path, write in ((json, write_json), (junit, write_junit), (markdown, write_markdown), (csv, write_csv)):
         try:
             if path:
                 write(path, results, judgements, changes)
         except OSError as error:
             problems.append(f"Cannot write {path}: {error.strerror}.")
+            is_full |= error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if is_full:
+        raise HostError(" ".join(problems), advice="Free some space. The results are safe in the store.")
     if problems:
         raise InputError(" ".join(problems))

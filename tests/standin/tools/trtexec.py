@@ -20,6 +20,7 @@ KNOWN = dict.fromkeys([*ALWAYS.split(), "loadInputs", "exportOutput", "plugins"]
     "int8": within(before=(11,)),
     "noTF32": within((7, 1)),
     "tacticSources": within((7, 2)),
+    "timingCacheFile": within((8,)),
     "profilingVerbosity": within((8, 2)),
     "memPoolSize": within((8, 4)),
     "preview": within((8, 5)),
@@ -106,7 +107,12 @@ def build():
     if not parsed:
         fail("Parsing model failed", "Engine set up failed")
     say("V", "[TRT] Applying generic optimizations to the graph for inference.")
-    plan = builder._build(network, configure(builder, network))
+    config, timings = configure(builder, network), Path(options.get("timingCacheFile", ""))
+    if timings.name:
+        config.set_timing_cache(config.create_timing_cache(timings.read_bytes() if timings.exists() else b""), False)
+    plan = builder._build(network, config)
+    if timings.name:
+        timings.write_bytes(config._timings.serialize())
     if plan is None:
         fail("Engine could not be created from network", "Engine set up failed")
     Path(options["saveEngine"]).write_bytes(plan)

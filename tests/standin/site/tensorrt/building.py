@@ -11,7 +11,7 @@ from .release import CONFIG, Bound, only, within
 from .running import Runtime
 
 __all__ = ["Builder", "IBuilderConfig", "INetworkDefinition", "IOptimizationProfile", "ITensor", "OnnxParser"]
-__all__ += ["ParserError"]
+__all__ += ["ParserError"] + ["ITimingCache"] * within((8,))
 
 #: The first releases with an importer for some operators. Every other standard one is taken.
 _SINCE = {"NonZero": (8, 5), "NonMaxSuppression": (8, 5), "GridSample": (8, 5), "LayerNormalization": (8, 6)}
@@ -140,6 +140,16 @@ class IOptimizationProfile(Bound):
         self._values[name] = [tuple(min), tuple(opt), tuple(max)]
 
 
+class ITimingCache(Bound):
+    """Counts the builds that have added to it."""
+
+    def __init__(self, saved):
+        self._builds = pickle.loads(saved) if saved else 0
+
+    def serialize(self):
+        return memoryview(pickle.dumps(self._builds))
+
+
 class IBuilderConfig(Bound):
     max_workspace_size = only(before=(10,))(0)
     profiling_verbosity = only((7, 1))(None)
@@ -151,6 +161,7 @@ class IBuilderConfig(Bound):
         self._flags = {"TF32"} & set(BuilderFlag.__members__)
         self._sources = (1 << len(TacticSource.__members__)) - 1
         self._profiles, self._previews, self._workspace = [], {}, None
+        self._timings = None
 
     def get_flag(self, flag):
         return flag.name in self._flags
@@ -182,8 +193,18 @@ class IBuilderConfig(Bound):
     def set_preview_feature(self, feature, enable):
         self._previews[feature.name] = enable
 
+    @only((8,))
+    def create_timing_cache(self, saved):
+        return ITimingCache(saved)
+
+    @only((8,))
+    def set_timing_cache(self, cache, ignore_mismatch):
+        self._timings = cache
+        return True
+
     def _describe(self):
         return {
+            "timings": self._timings and self._timings._builds,
             "flags": sorted(self._flags),
             "workspace": self._workspace or getattr(self, "max_workspace_size", None) or None,
             "tactic_sources": [name for name, bit in TacticSource.__members__.items() if self._sources >> int(bit) & 1],
@@ -225,6 +246,8 @@ class Builder(Bound):
         problem = faults.strike("build", graph.operators, self._logger).refused or _problem(network, config, profile)
         if problem:
             return refuse(self._logger, problem)
+        if config._timings:
+            config._timings._builds += 1
         plan = dict(config._describe(), version=CONFIG["version"], model=graph.model.SerializeToString())
         return memoryview(pickle.dumps(dict(plan, shapes=profile._shapes, values=profile._values)))
 

@@ -27,6 +27,7 @@ _REFUSALS = {
 #: How many models this process has met, and the one-off faults that belong to the present one.
 _models = 0
 _claimed = set()
+_leaked = []
 
 
 class Effects:
@@ -113,5 +114,7 @@ def _act(kind, amount, message, logger):
         eaten = [b"x" * (1 << 20) for _ in range(int(amount or 1024))]
         time.sleep(1)
         del eaten
+    elif kind == "leak":
+        _leaked.append(b"x" * (int(amount) << 20))
     elif kind == "poison":
         driver.standinPoison()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -77,6 +78,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # A store is hundreds of thousands of objects, which the collector would keep going over.
     try:
         app(prog_name="trtmatrix")
     except InputError as error:

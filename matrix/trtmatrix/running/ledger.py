@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.running.bench import Trial
@@ -53,6 +53,11 @@ class Ledger:
         """Yield the results that this run is held against, oldest first."""
         for run in self._earlier:
             yield from run.results()
+
+    def news(self, results: Iterable[Result]) -> list[Result]:
+        """Return the results that are not themselves among the earlier ones, and so could be a change."""
+        earlier = {run.id for run in self._earlier}
+        return [result for result in results if result.run not in earlier]
 
     def record(self, result: Result) -> Result:
         """Store a result, unless it is the cell's newest already. Return it as it is to be shown."""

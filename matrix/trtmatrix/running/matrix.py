@@ -110,5 +110,5 @@ def run_matrix(
         key=lambda each: (each.case, each.title, each.exporter or "", each.opset or 0, names.index(each.column))
     )
     judgements = [judge(each, plan.cases[each.case].expect if each.case in plan.cases else ()) for each in results]
-    found = changes(ledger.earlier_results(), results)
+    found = changes(ledger.earlier_results(), news) if (news := ledger.news(results)) else []
     return Summary(plan, ledger.run_id, columns, results, judgements, found, total - len(results))

@@ -60,6 +60,7 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
 
 def main() -> None:
     options = parse(sys.argv[1:])
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every command would compile its modules again.
     cores, gibibytes = len(os.sched_getaffinity(0)), host_memory() / 2**30
     print(f"{cores} cores, {gibibytes:.0f} GiB, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as temporary:

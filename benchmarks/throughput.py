@@ -43,7 +43,7 @@ def measure(folder: Path, name: str, cells: int, sample: int, jobs: Sequence[str
     action = ["run", "--trt"] if runs else ["convert", "--convert-to", "trt", "--output", str(folder / "engine")]
     options = json.loads(next(line for line in floor.text.splitlines() if line.startswith(("[]", '["'))))
     commands = [[python, "-c", _POLYGRAPHY, action[0], model, *action[1:], *options] for model in models[:sample]]
-    timed([python, "-c", "import polygraphy.tools.registry"], variables=variables)  # Compiles its modules.
+    timed(commands[0], variables=variables)  # Compiles its modules.
     loop = sum(timed(command, variables=variables).seconds for command in commands) / len(commands) * cells
 
     print(f"\n{cells} small cells on {first.column} ({observed.version}), {observed.gpu or 'no GPU'}.")
@@ -54,7 +54,7 @@ def measure(folder: Path, name: str, cells: int, sample: int, jobs: Sequence[str
         against = f"{seconds / floor.seconds - 1:+.0%}"
         print_row(route, f"{seconds:.1f}", f"{seconds / cells:.3f} s", f"{loop / seconds:.1f}", against, building)
 
-    row(f"Polygraphy loop, scaled from {len(commands)} commands", loop)
+    row(f"Polygraphy loop, scaled from a sample of {len(commands)}", loop)
     row("Floor", floor.seconds)
     for count in jobs:
         seconds, results = _run(folder, name, *(() if count == "default" else ("--jobs", count)))

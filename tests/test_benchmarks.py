@@ -21,7 +21,7 @@ def rows(done):
 
 def test_all_three_routes_build_every_kind_of_graph(project):
     found = rows(bench(project, "throughput", "--cells", "10", "--sample", "1", "--jobs", "1"))
-    assert list(found) == ["Polygraphy loop, scaled from 1 commands", "Floor", "trtmatrix `--jobs 1`"]
+    assert list(found) == ["Polygraphy loop, scaled from a sample of 1", "Floor", "trtmatrix `--jobs 1`"]
 
 
 def test_a_run_with_nothing_changed_starts_no_worker(project):

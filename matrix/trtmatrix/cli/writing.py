@@ -7,10 +7,11 @@ from pathlib import Path
 import typer
 
 from trtmatrix.errors import InputError
-from trtmatrix.files import write_atomically
 
 
 def write_file(path: Path, text: str) -> None:
+    from trtmatrix.files import write_atomically  # --help is spared it.
+
     try:
         write_atomically(path, text)
     except OSError as error:

@@ -28,6 +28,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     again.add_argument("--only", choices=("help", "local", "many"))
     long_run = parts.add_parser("memory", help=f"{memory.__doc__} Other options go to `trtmatrix run`.")
     long_run.add_argument("--out", type=Path, metavar="DIR")
+    long_run.add_argument("--small", type=_positive, metavar="N", help="Run N small graphs instead of the corpus.")
     options, options.rest = parser.parse_known_args(words)
     if options.rest and options.part != "memory":
         parser.error(f"unrecognized arguments: {' '.join(options.rest)}")
@@ -44,7 +45,7 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
     if options.part == "throughput":
         throughput.measure(folder / "throughput", options.target, options.cells, options.sample, options.jobs)
     elif options.part == "memory":
-        memory.measure(options.out or folder / "memory", options.rest)
+        memory.measure(folder / "memory", options.out, options.small, options.rest)
     elif options.part == "rerun":
         rerun.print_header()
         if options.only in (None, "help"):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.timing import TRTMATRIX, print_heading, print_row, timed
+from benchmarks.timing import TRTMATRIX, print_heading, print_row, timed, write_cases
 
 PARTS = 5
 
@@ -27,8 +27,12 @@ class Sample(NamedTuple):
     gpu: int
 
 
-def measure(out: Path, arguments: Sequence[str]) -> None:
-    """Run ``trtmatrix run ARGUMENTS --out OUT``, and print the peaks in each fifth of the cells that it stores."""
+def measure(folder: Path, store: Path | None, small: int | None, arguments: Sequence[str]) -> None:
+    """Run ``trtmatrix run ARGUMENTS``, and print the peaks in each fifth of the cells that it stores."""
+    out = (store or folder / "reports").resolve()
+    if small:
+        write_cases(folder, small)
+        arguments = arguments if "--case" in arguments else ["--case", "small-*", *arguments]
     samples: list[Sample] = []
     earlier = set(out.glob("runs/*"))
 
@@ -45,7 +49,8 @@ def measure(out: Path, arguments: Sequence[str]) -> None:
                     samples.append(Sample(cells, _resident(controller), max(workers, default=0), sum(workers), _gpu()))
             time.sleep(1)
 
-    done = timed([*TRTMATRIX, "run", *arguments, "--out", out], allowed=(0, 1, 3), watch=watch)
+    command = [*TRTMATRIX, "run", *arguments, "--out", out]
+    done = timed(command, folder=folder if small else None, allowed=(0, 1, 3), watch=watch)
     total = samples[-1].cells if samples else 0
     print(f"\n{total:,} cells in {done.seconds:.0f} s. Peaks, in MiB:")
     print_heading("Cells", "Controller", "Largest worker", "All workers", "GPU")

@@ -157,12 +157,13 @@ class LocalBench:
 
 
 def _timings_choose_precision(export: Export, observed: Observed) -> bool:
-    """Given an FP32 graph and the FP16 flag, the builder takes whichever kernels it times as faster.
+    """Given an FP32 graph and the FP16 or BF16 flag, the builder takes whichever kernels it times as faster.
 
     Beside another builder those timings are noise, and an engine that came out in FP32 would pass where a user's fails.
     """
     is_weakly_typed = observed.product == "tensorrt" and in_range(observed.version, "<11")
-    return is_weakly_typed and export.workload.precision == "fp16" and export.fp16_model != export.model
+    has_own_types = export.label.suite is not None or export.fp16_model == export.model
+    return is_weakly_typed and export.workload.precision in ("fp16", "bf16") and not has_own_types
 
 
 def local_benches(studio: Studio, jobs: int | None = None) -> list[LocalBench]:

@@ -3,6 +3,9 @@
 import fcntl
 import random
 import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,8 +13,10 @@ from faults import moments
 from faults.watching import assert_tidy, debris, outcomes, reused, started, stored, survivors
 from standin import Fault
 from trtmatrix.catalog.catalog import load_catalog
+from trtmatrix.cli.stopping import stopping_on_signals
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.kinds import default_options, environment_for
+from trtmatrix.errors import StoppedError
 
 UNDISTURBED = {"Abs": "pass", "Cos": "crash", "Sin": "fail", "Tanh": "pass"}
 SIGNALS = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)
@@ -113,3 +118,16 @@ def test_the_writer_of_the_suite_ends_with_its_controller(lab):
     assert not any(lab.cache.glob("exports/*/index.json"))
     assert lab.project.command("clean").code == 0
     assert_tidy(lab)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_that_another_thread_takes_stops_the_run_while_the_main_one_waits(number):
+    control = Control()
+
+    def take_signal():
+        time.sleep(0.1)  # By now the main thread is asleep.
+        signal.pthread_kill(threading.get_ident(), number)
+        control.sleep(30)
+
+    with stopping_on_signals(control), ThreadPoolExecutor() as threads:
+        assert isinstance(threads.submit(take_signal).exception(), StoppedError)

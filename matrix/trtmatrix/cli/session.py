@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from trtmatrix.catalog.catalog import Catalog
 from trtmatrix.cli.progress import Progress
+from trtmatrix.cli.stopping import stopping_on_signals
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.kinds import default_options
 from trtmatrix.errors import InputError
@@ -52,9 +52,7 @@ def open_session(
     sweep(Path(tempfile.gettempdir()).resolve())
     control = Control.within(time_budget)
     with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                stack.callback(signal.signal, number, signal.signal(number, lambda *_: control.stop()))
+        stack.enter_context(stopping_on_signals(control))
         progress = stack.enter_context(Progress())
         control.report = progress.activity
         studio = stack.enter_context(closing(Studio(control, options, catalog.signs, jobs=jobs or default_jobs())))

@@ -190,4 +190,6 @@ class Scheduler:
             self._settle(column.result(label, None, Trial((verdict,))))
 
     def _settle(self, result: Result) -> None:
+        if self._control.stopped and result.outcome is Outcome.ERROR:
+            return  # Ctrl-C also reaches a worker that has only just been started. The cell is left undone.
         self._on_result(self._ledger.record(result))

@@ -18,10 +18,10 @@ def clean(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The store.")] = Path("reports"),
     keep: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help=f"Keep N runs whole: {DEFAULT_NIGHTS}, unless --older-than is given."),
+        typer.Option(metavar="N", min=1, help=f"Keep N nights: {DEFAULT_NIGHTS}, unless --older-than is given."),
     ] = None,
     older_than: Annotated[
-        int | None, typer.Option(metavar="DAYS", min=0, max=_MAX_DAYS, help="Drop runs older than this.")
+        int | None, typer.Option(metavar="DAYS", min=0, max=_MAX_DAYS, help="Drop nights older than this.")
     ] = None,
     exports_older_than: Annotated[
         int, typer.Option(metavar="DAYS", min=0, max=_MAX_DAYS, help="Drop cached exports unused for this long.")

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from standin import Fault
 from support.project import ROOT
 
@@ -24,11 +26,13 @@ def test_all_three_routes_build_every_kind_of_graph(project):
     assert list(found) == ["Polygraphy loop, scaled from a sample of 1", "Floor", "trtmatrix `--jobs 1`"]
 
 
+@pytest.mark.slow
 def test_a_run_with_nothing_changed_starts_no_worker(project):
     found = rows(bench(project, "rerun", "--only", "many", "--cells", "8"))
     assert found["Small graphs on its targets again, 8 cells"][-1] == "0"
 
 
+@pytest.mark.slow
 def test_memory_is_followed_through_a_run(lab):
     lab.install({"*": Fault("slow", amount=3)})
     lab.cases("Abs", "Neg")

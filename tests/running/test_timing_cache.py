@@ -13,7 +13,7 @@ def timings_given(lab, operator):
     return [each["config"]["timings"] for each in builds if each["operators"] == [operator]]
 
 
-@pytest.mark.parametrize("frontend", ["python", "trtexec"])
+@pytest.mark.parametrize("frontend", ["python", pytest.param("trtexec", marks=pytest.mark.slow)])
 def test_each_cell_gets_back_its_own_timings_and_only_on_request(lab, frontend):
     standin.make(lab.folder / "trt", tools=["trtexec"])
     lab.cases("Abs", "Neg")

@@ -33,9 +33,14 @@ def is_abandoned(path: Path, mark: str) -> bool:
     found = _OWNER.fullmatch(mark)
     if found is None or found[1] != _place():
         return time.time() - path.lstat().st_mtime > ABANDONED_AFTER.total_seconds()
+    return has_ended(int(found[2]), found[3])
+
+
+def has_ended(pid: int, started: str) -> bool:
+    """Say whether the process with this id and `start_time` is certainly gone."""
     try:
-        os.kill(int(found[2]), 0)
-        return start_time(int(found[2])) != found[3]
+        os.kill(pid, 0)
+        return start_time(pid) != started
     except ProcessLookupError:
         return True
     except OSError:  # It is another user's.

@@ -9,7 +9,7 @@ from pathlib import Path
 from docker.errors import APIError
 
 from trtmatrix.environments.docker.daemon import Daemon
-from trtmatrix.leftovers import start_time
+from trtmatrix.leftovers import has_ended, start_time
 
 OWNER_LABEL = "trtmatrix.owner"
 ENTRY_LABEL = "trtmatrix.environment"
@@ -28,10 +28,7 @@ def is_dead(mark: str) -> bool:
             return True
         if namespace != _namespace():
             return False
-        os.kill(int(pid), 0)
-        return start_time(int(pid)) != started
-    except ProcessLookupError:
-        return True
+        return has_ended(int(pid), started)
     except (OSError, ValueError, OverflowError):
         return False
 

@@ -43,7 +43,10 @@ class NodeTest:
     @property
     def rules(self) -> Comparison:
         """Our tolerance for the test's types, or ONNX's own where that is looser."""
-        return Comparison(rtol=self.rtol if self.rtol > DEFAULTS[graphs.own_precision(self.model)].rtol else None)
+        rtol = self.rtol if self.rtol > DEFAULTS[graphs.own_precision(self.model)].rtol else None
+        # ONNX gives the selected boxes no order. Its tests list them by class, and TensorRT by score.
+        is_unordered = self.node is not None and self.node.op_type == "NonMaxSuppression"
+        return Comparison(rtol=rtol, sets=((self.model.graph.output[0].name,),) if is_unordered else ())
 
     def _drops_out(self, node: NodeProto) -> bool:
         if node.op_type != "Dropout" or len(node.input) < 3 or not node.input[2]:

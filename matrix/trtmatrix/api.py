@@ -18,7 +18,7 @@ from trtmatrix.store.store import Store
 _COLUMNS = [field.name for field in fields(CellRow)]
 _TYPES = {
     **dict.fromkeys(_COLUMNS, "string"),
-    **dict.fromkeys(("silent", "trigger_absent", "flaky"), "bool"),
+    **dict.fromkeys(("silent", "trigger_absent", "flaky", "unconfirmed"), "bool"),
     **dict.fromkeys(("error", "build_seconds", "latency_ms"), "float64"),
     "opset": "Int64",
 }

@@ -17,17 +17,16 @@ ENDINGS = {
 
 
 def trial(*endings, previous=None):
+    return trial_from(iter(endings), Order(previous=cause(ENDINGS[previous]) if previous else None))
+
+
+def trial_from(script, order):
     """The first attempt is in a worker that has served other cells."""
-    script = iter(endings)
 
     def attempt(fresh, alone):
         return ENDINGS[next(script)].model_copy(update={"fresh_worker": fresh, "notes": ("alone",) * alone})
 
-    return run_trial(
-        attempt,
-        Order(previous=cause(ENDINGS[previous]) if previous else None),
-        lambda attempt: attempt.outcome == "timeout",
-    )
+    return run_trial(attempt, order, lambda attempt: attempt.outcome == "timeout")
 
 
 def test_a_failure_seen_only_in_a_used_worker_is_flaky_and_not_blamed():
@@ -66,3 +65,20 @@ def test_nothing_passes_that_failed_in_a_fresh_worker(endings, previous):
     fair = [each for each in made.attempts if each.fresh_worker and (each.outcome != "timeout" or each.notes)]
     if any(each.outcome.is_failure for each in fair):
         assert made.verdict.outcome.is_failure
+
+
+@given(st.lists(st.sampled_from(list(ENDINGS)), min_size=6, max_size=6))
+def test_confirming_in_a_later_run_gives_the_verdict_of_confirming_at_once(endings):
+    script = iter(endings)
+    made = trial_from(script, Order(confirm_later=True))
+    if made.verdict.is_unconfirmed:
+        made = trial_from(script, Order(unconfirmed=made.verdict, previous=cause(made.verdict)))
+    assert not made.verdict.is_unconfirmed
+    if endings[0] in ("pass", "wrong", "rejected", "crash"):
+        assert made == trial(*endings)
+
+
+def test_a_change_and_a_timeout_are_never_left_for_later():
+    changed = trial_from(iter(["wrong", "pass", "pass"]), Order(confirm_later=True, previous=cause(ENDINGS["pass"])))
+    assert changed.verdict.outcome == "pass"
+    assert trial_from(iter(["timeout", "pass"]), Order(confirm_later=True)).verdict.outcome == "pass"

@@ -129,3 +129,30 @@ def test_the_suite_fails_a_run_only_by_regressing(project, tmp_path):
     assert (finished.code, [cell["outcome"] for cell in finished.cells]) == (0, ["pass", "fail", "ran"])
     standin.set_faults(python, {"Sigmoid": "wrong", "Abs": "reject"})
     assert project.run(*run).code == 1
+
+
+def test_boxes_may_be_selected_in_any_order_but_must_be_the_same(exports):
+    export = exports["nonmaxsuppression_two_classes"]
+    ((name, rows),) = next(export.expected()).items()
+
+    def problem(given):
+        return compare([{name: given}], export.expected(), "fp32", export.workload.compare).problem
+
+    assert not problem(rows[[0, 2, 1, 3]])
+    assert problem(rows[[0, 0, 1, 3]])
+
+
+def test_a_survey_leaves_wrong_numbers_for_the_next_run_to_confirm(project, tmp_path):
+    python = standin.make(tmp_path / "trt", faults={"Sigmoid": "wrong"})
+    project.variables |= standin.gpu_variables(tmp_path)
+    run = ("--suite", "onnx", "--case=test_abs", "--case=test_sigmoid", "--target", f"python:{python}", "--jobs=1")
+    page = project.folder / "reports/site/operators/sigmoid.html"
+
+    def seen(*options):
+        cells = project.run(*run, *options).cells
+        return [(cell["outcome"], len(cell["attempts"]), cell["unconfirmed"], cell["reused"]) for cell in cells]
+
+    assert seen("--no-confirm") == [("pass", 1, False, False), ("fail", 1, True, False)]
+    assert "<em>once</em>" in page.read_text()
+    assert seen() == [("pass", 1, False, True), ("fail", 2, False, False)]
+    assert "<em>once</em>" not in page.read_text()

@@ -62,6 +62,8 @@ class CellRow:
     date: str
     """When the verdict was made, in UTC."""
     run: str
+    unconfirmed: bool = False
+    """Whether the target's failure still awaits a second attempt in a fresh worker."""
 
 
 def cell_row(result: Result, status: Status) -> CellRow:
@@ -95,6 +97,7 @@ def cell_row(result: Result, status: Status) -> CellRow:
         latency_ms=latency.median if latency else None,
         date=verdict.date,
         run=result.run,
+        unconfirmed=result.unconfirmed,
     )
 
 

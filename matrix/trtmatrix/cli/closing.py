@@ -68,6 +68,8 @@ def print_limits(console: Console, summary: Summary) -> None:
     built = {each.observed.limit for each in summary.results if each.outcome is Outcome.BUILT and each.observed.limit}
     for limit in sorted(built):
         say(console, f"'built' is not a pass. Those engines were not run, so their numbers were not checked: {limit}")
+    if unconfirmed := sum(each.unconfirmed for each in summary.results):
+        say(console, f"{count(unconfirmed, 'failure')} left unconfirmed. Run again without --no-confirm.", "yellow")
     if summary.undone:
         say(console, f"Stopped with {count(summary.undone, 'cell')} to go. The same command carries on.", "yellow")
     elif summary.results and not summary.reaches_required_stage:
@@ -108,7 +110,8 @@ def _cell(result: Result, judgement: Judgement) -> Text:
     )
     if judgement.status.fails_run:
         text.append(" !", "bold red")
-    for applies, remark in ((result.flaky, "flaky"), (result.trigger_absent, "trigger absent")):
+    remarks = {"flaky": result.flaky, "unconfirmed": result.unconfirmed, "trigger absent": result.trigger_absent}
+    for remark, applies in remarks.items():
         text.append(f", {remark}" if applies else "", "dim")
     return text
 

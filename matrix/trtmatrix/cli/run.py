@@ -29,6 +29,9 @@ def run(
     memory: options.Memory = None,
     fresh: options.Fresh = False,
     isolate: Annotated[bool, typer.Option("--isolate", help="Start a new worker for every cell.")] = False,
+    no_confirm: Annotated[
+        bool, typer.Option("--no-confirm", help="Leave crashes and wrong results for a later run to confirm.")
+    ] = False,
     latency: Annotated[bool, typer.Option("--latency", help="Time each engine, with the GPU to itself.")] = False,
     remove_images: Annotated[bool, typer.Option("--remove-images", help="Remove each image after its column.")] = False,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run part I of N.")] = None,
@@ -71,7 +74,7 @@ def run(
             catalog, target or defaults.targets, frontend or (), setting or (), plugins or ()
         ),
         cases=chosen.cases,
-        order=Order(latency=latency, isolated=isolate),
+        order=Order(latency=latency, isolated=isolate, confirm_later=no_confirm),
         require=require or defaults.require,
         reuse=defaults.reuse and not fresh,
         profile=profile,

@@ -36,6 +36,7 @@ def cell_as_json(result: Result, judgement: Judgement) -> dict[str, Any]:
         "blame": result.blame,
         "column": result.column,
         "trigger_absent": result.trigger_absent,
+        "unconfirmed": result.unconfirmed,
         "status": judgement.status,
     }
     return result.model_dump(mode="json", exclude=_LOGS) | spelled_out

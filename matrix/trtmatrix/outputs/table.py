@@ -41,6 +41,7 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "trigger_absent": lambda row: row.result.trigger_absent,
     "reused": lambda row: row.result.reused,
     "run": lambda row: row.result.run,
+    "unconfirmed": lambda row: row.result.unconfirmed,
 }
 
 

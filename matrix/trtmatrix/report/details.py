@@ -88,6 +88,7 @@ class _Shard:
             "attempts": [self._attempt(attempt) for attempt in result.attempts],
             "chosen": result.chosen,
             "flaky": result.flaky,
+            "unconfirmed": result.unconfirmed,
             "judgements": self._judgements(result, cell),
         }
         return _filled(described)

@@ -44,6 +44,7 @@ TAGS = {
     "new": "solid colour: no known failure of the case matches it. A tinted failure is a known one",
     "unexpected": "a failure was expected here, and did not happen",
     "flaky": "its attempts disagreed",
+    "once": "the failure is unconfirmed: it was seen once, in a worker that had served other cells",
     "varies": "another exporter, opset, GPU or precision gives the opposite answer. The case's page has them all",
     "crash": "at least one test crashed or hung",
 }
@@ -51,9 +52,12 @@ TAGS = {
 _STATUS_TAGS = {Status.UNEXPECTED_FAILURE: "new", Status.UNEXPECTED_PASS: "unexpected"}
 
 
-def look_of(verdict: Attempt, status: Status | None = None, *, absent: bool = False, flaky: bool = False) -> Look:
+def look_of(
+    verdict: Attempt, status: Status | None = None, *, absent: bool = False, flaky: bool = False, once: bool = False
+) -> Look:
     tag = _STATUS_TAGS.get(status, "") if status else ""
-    return _look(verdict.outcome, verdict.stage, verdict.silent, absent, tag or ("flaky" if flaky else ""))
+    doubt = "flaky" if flaky else "once" if once and not (verdict.stage and verdict.stage.is_exporters) else ""
+    return _look(verdict.outcome, verdict.stage, verdict.silent, absent, tag or doubt)
 
 
 @cache

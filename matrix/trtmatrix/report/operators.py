@@ -75,7 +75,7 @@ def operator_page(name: str, places: Places, columns: Sequence[Column], snapshot
             for result in trial.results:
                 cells.append(cell := snapshot.cell_of(result))
                 verdict, test = result.target_verdict or result.verdict, result.case.rpartition("/")[2]
-                look = look_of(verdict, absent=result.trigger_absent, flaky=result.flaky)
+                look = look_of(verdict, absent=result.trigger_absent, flaky=result.flaky, once=result.unconfirmed)
                 tests[test, result.variant][column] = Entry(look, (gpu_name(result.gpu),), day(verdict.date), cell.id)
                 test_types[test] = trial.types
     shown = [column for column in columns if column.key in best]

@@ -27,6 +27,10 @@ class Order:
     save_engine: Path | None = None
     #: Load this engine instead of building one.
     load_engine: Path | None = None
+    #: Leave a failure for a later run to confirm, unless it is a change.
+    confirm_later: bool = False
+    #: The attempt that an earlier run left unconfirmed. It counts as the first.
+    unconfirmed: Attempt | None = None
 
 
 class Trial(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Protocol
 from trtmatrix.analysis.causes import cause
 from trtmatrix.running.bench import Order, Trial
 from trtmatrix.store.records import Attempt
-from trtmatrix.vocabulary import Outcome, Stage
+from trtmatrix.vocabulary import Outcome
 
 
 class Try(Protocol):
@@ -18,8 +18,8 @@ class Try(Protocol):
 
 def run_trial(attempt: Try, order: Order, wants_gpu_alone: Callable[[Attempt], bool], *, alone: bool = False) -> Trial:
     """With `alone`, every attempt has the GPU to itself."""
-    attempts: list[Attempt] = []
-    counted: list[int] = []
+    attempts = [order.unconfirmed] if order.unconfirmed else []
+    counted = [0] if order.unconfirmed else []
     alone = alone or order.latency
 
     def make(*, fresh: bool) -> Attempt:
@@ -36,7 +36,7 @@ def run_trial(attempt: Try, order: Order, wants_gpu_alone: Callable[[Attempt], b
         attempts.append(made)
         return made
 
-    first = make(fresh=order.isolated)
+    first = order.unconfirmed or make(fresh=order.isolated)
     if order.confirm and _needs_confirming(first, order) and cause(make(fresh=True)) != cause(first):
         make(fresh=True)
     return _decide(attempts, counted)
@@ -47,12 +47,7 @@ def _needs_confirming(attempt: Attempt, order: Order) -> bool:
         return False
     if order.previous is not None and order.previous != cause(attempt):
         return True
-    is_plain_rejection = (
-        attempt.outcome is Outcome.FAIL
-        and attempt.stage in (Stage.PARSE, Stage.BUILD)
-        and "cuda" not in attempt.message.lower()
-    )
-    return attempt.outcome.is_failure and not is_plain_rejection
+    return attempt.is_suspect and not order.confirm_later
 
 
 def _decide(attempts: list[Attempt], counted: list[int]) -> Trial:

@@ -71,6 +71,21 @@ class Attempt(Record):
         # Not a default, since the store leaves out whatever equals its default.
         return {"date": now(), **data} if isinstance(data, dict) and "date" not in data else data
 
+    @property
+    def is_suspect(self) -> bool:
+        """Whether it is a failure that an earlier cell of its worker could have caused: any but a plain rejection."""
+        is_plain_rejection = (
+            self.outcome is Outcome.FAIL
+            and self.stage in (Stage.PARSE, Stage.BUILD)
+            and "cuda" not in self.message.lower()
+        )
+        return self.outcome.is_failure and not is_plain_rejection
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """For a target's attempt. Only ``run --no-confirm`` lets such a one stand."""
+        return self.is_suspect and not self.fresh_worker
+
     def cleared(self, stage: Stage) -> bool:
         """Say whether `stage` was entered and went well. A stage that was not reached is untested."""
         if self.stage is None:
@@ -193,6 +208,11 @@ class Result(Label):
     @property
     def message(self) -> str:
         return self.verdict.message
+
+    @property
+    def unconfirmed(self) -> bool:
+        """Whether the target's failure has been seen only in a worker that had served other cells."""
+        return self.target_verdict is not None and self.target_verdict.is_unconfirmed
 
     @property
     def trigger_absent(self) -> bool:

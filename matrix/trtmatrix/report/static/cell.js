@@ -49,6 +49,7 @@ function verdictBox(cell, result, attempt, looks) {
       [EXPLANATION[attempt.outcome], attempt.advice],
       [missing && `The export has no ${missing.join(" or ")}, which carries this case's bug. So this is no evidence of a fix.`],
       [result.flaky && "Its attempts disagreed, so it is flaky."],
+      [result.unconfirmed && !exporters && "This was seen once, in a worker that had served other cells. No fresh worker has confirmed it."],
       [STATUS[judged?.status], judged?.note],
     ].map((parts) => parts.filter(Boolean).join(" ")).filter(Boolean).map((text) => el("p", {}, text)),
     links.size > 0 && el("p", { class: "places" }, "Upstream: ", [...links].map((link) => [outsideLink(link), " "])));

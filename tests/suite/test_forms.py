@@ -38,7 +38,6 @@ def test_every_test_is_there_and_decompositions_speak_for_no_operator(exports):
         ("basic_conv_with_padding", 13, ["x"]),
         ("top_k", 13, ["x"]),
         ("quantizelinear", 13, ["x"]),
-        ("layer_normalization_default_axis", 17, ["X"]),
         # Each of these has a mode, an attribute, a type or a rank that no older opset has.
         ("reshape_allowzero_reordered", 14, ["data"]),
         ("scatter_elements_with_duplicate_indices", 16, ["data", "indices", "updates"]),
@@ -54,6 +53,13 @@ def test_the_realistic_form_has_constants_and_the_oldest_opset_that_means_the_sa
     export, original = exports[f"{name}/realistic"], exports[name]
     assert (export.manifest.facts.opset, list(next(export.inputs()))) == (opset, inputs)
     assert not compare(export.expected(), original.expected(), "fp32", export.workload.compare).problem
+
+
+def test_the_realistic_form_has_no_outputs_that_only_training_wants(exports):
+    original, export = (exports[f"layer_normalization_default_axis{form}"] for form in ("", "/realistic"))
+    assert (list(next(original.expected())), list(next(export.expected()))) == (["Y", "Mean", "InvStdDev"], ["Y"])
+    outputs = ask("onnxruntime", export.model, list(export.inputs()), {}).outputs
+    assert not compare(outputs, export.expected(), "fp32", export.workload.compare).problem
 
 
 def test_a_test_that_is_realistic_already_has_one_form(exports):

@@ -24,17 +24,20 @@ USUAL_OPSETS = range(13, 18)
 #: Attribute values that an older opset has under another name.
 _FORMER_NAMES = {("GridSample", b"linear"): b"bilinear", ("GridSample", b"cubic"): b"bicubic"}
 
+#: Every test of these asks for further outputs, which serve only for training.
+_FIRST_OUTPUT_ONLY = {"LayerNormalization"}
+
 
 def realistic_form(test: NodeTest, runtimes: Sequence[Runtime], scratch: Path) -> NodeTest | None:
     """Return None if the test is realistic as it stands, or if no rewriting can be shown to mean the same."""
     if test.node is None or test.inputs is None:
         return None
-    frozen, own = _with_constants(test), graphs.opset_of(test.model) or 0
+    frozen, own = _for_inference(_with_constants(test)), graphs.opset_of(test.model) or 0
     for opset in range(USUAL_OPSETS[0], own) if own > USUAL_OPSETS[-1] else ():
         older = _at_opset(frozen, own, opset)
         if older is not None and _is_valid(older) and (test.is_random or _agrees(older, test, runtimes, scratch)):
             return older
-    # Making an input constant cannot change what the node means, so no runtime need be asked.
+    # Making an input constant or dropping an output cannot change what the node means, so no runtime need be asked.
     return frozen if frozen is not test and _is_valid(frozen) else None
 
 
@@ -52,6 +55,17 @@ def _with_constants(test: NodeTest) -> NodeTest:
         model.graph.input.remove(value)
         model.graph.initializer.append(onnx.numpy_helper.from_array(test.inputs[value.name], value.name))
     return replace(test, model=model, inputs={name: value for name, value in test.inputs.items() if name not in names})
+
+
+def _for_inference(test: NodeTest) -> NodeTest:
+    assert test.node is not None and test.outputs is not None
+    if test.node.op_type not in _FIRST_OUTPUT_ONLY or len(test.node.output) == 1:
+        return test
+    kept = test.node.output[0]
+    trimmed = replace(test, model=copy.deepcopy(test.model), outputs={kept: test.outputs[kept]})
+    assert trimmed.node is not None
+    del trimmed.node.output[1:], trimmed.model.graph.output[1:]
+    return trimmed
 
 
 def _at_opset(test: NodeTest, own: int, opset: int) -> NodeTest | None:

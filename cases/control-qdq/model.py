@@ -20,7 +20,22 @@ def listed(values: Any) -> str:
     return "{" + ", ".join(map(repr, np.ravel(values).tolist())) + "}"
 
 
-def build(draw: Draw) -> str:
+def build(draw: Draw, convolve: bool = True) -> str:
+    return network(draw) if convolve else pair()
+
+
+def pair() -> str:
+    return f"""
+    quantized (float[1,{CHANNELS},16,16] x) => (float[1,{CHANNELS},16,16] y)
+    <float x_step = {listed(INPUT_STEP)}, int8 zero = {{0}}>
+    {{
+        x_q = QuantizeLinear (x, x_step, zero)
+        y = DequantizeLinear (x_q, x_step, zero)
+    }}
+    """
+
+
+def network(draw: Draw) -> str:
     steps = WEIGHT_STEP * (1 + np.arange(CHANNELS) % 2)
     first, second = ((draw.integers(255, CHANNELS, CHANNELS * area) - 127) * steps[:, None] for area in (3 * 3, 1 * 1))
     return f"""

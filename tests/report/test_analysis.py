@@ -159,3 +159,29 @@ def test_half_a_run_of_the_suite_leaves_tests_untried():
     ]
     _, half = operator_support([*whole, suite_result("test_a", "Foo", "rtx-1.4", VERDICTS["parse"])])["Foo"].values()
     assert (half.level, half.counts) == ("untested", {"untested": 2})
+
+
+@pytest.mark.parametrize(
+    ("realistic", "excused"), [("pass", True), ("built", False), ("parse", False), ("wrong", False)]
+)
+def test_wrong_only_as_written_takes_right_numbers_in_the_realistic_form(realistic, excused):
+    forms = {"default": "wrong", "realistic": realistic}
+    results = [suite_result("test_a", "Foo", "trt-8.6.0", VERDICTS[word], variant=form) for form, word in forms.items()]
+    (support,) = operator_support(results)["Foo"].values()
+    assert (support.level, support.wrong_only_as_written) == ("wrong", excused)
+
+
+@pytest.mark.parametrize(
+    ("target", "word", "missing", "level"),
+    [
+        ("trt-8.6.0", "pass", (), "partial"),
+        ("trt-8.6.0", "wrong", (), "unsupported"),
+        ("trt-8.6.0", "pass", ("Foo",), "unsupported"),
+        ("trt-8.5.3", "pass", (), "unsupported"),
+    ],
+)
+def test_an_operator_is_not_unsupported_where_a_case_shows_it_to_work(target, word, missing, level):
+    case = result("uses-foo", target, VERDICTS[word], facts={"triggers": ("Foo",), "missing_triggers": missing})
+    (support,) = operator_support([suite_result("test_a", "Foo", "trt-8.6.0", VERDICTS["parse"]), case])["Foo"].values()
+    assert support.level == level
+    assert [part.level for part in support.by_type().values()] == ["unsupported"]

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from report.invented import CASES, TACTICS_OFF, add_run, attempt, result, sample_store, suite_result
+from report.invented import CASES, TACTICS_OFF, add_run, attempt, result, sample_store, suite_result, wrong
 from trtmatrix import load_results
 from trtmatrix.errors import InputError
 from trtmatrix.logs import PART_LIMIT, printable
@@ -125,6 +125,16 @@ def test_compat_json_follows_its_schema(site):
     assert [each["evidence"] for each in case["expectations"]] == ["measured", "reported"]
     assert [each["level"] for each in compat["operators"]["ScatterElements"]] == ["wrong", "wrong", "unsupported"]
     assert (site / case["page"]).exists()
+
+
+@pytest.mark.parametrize(("opset", "remark"), [(13, "right at opset 13"), (18, "right with constants")])
+def test_the_operator_table_says_which_form_of_a_wrong_operator_is_right(tmp_path, opset, remark):
+    def form(variant, verdict, opset):
+        facts = {"triggers": ("Foo",), "opset": opset}
+        return result("onnx/test_a", "trt-8.6.0", verdict, exporter=None, facts=facts, suite="onnx", variant=variant)
+
+    write_site(night(Store(tmp_path), 1, form("default", wrong(), 18), form("realistic", PASS, opset)), {})
+    assert remark in (tmp_path / "site/operators.html").read_text()
 
 
 def test_the_data_frame_has_the_cells_of_compat_json(site):

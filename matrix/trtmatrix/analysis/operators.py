@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -53,11 +53,19 @@ class Trial(NamedTuple):
     types: tuple[str, ...]
     results: Sequence[Result]
 
+    @property
+    def wrong_only_as_written(self) -> bool:
+        """Whether it is silently wrong, and yet its realistic form gives the right numbers."""
+        others = [_answer(result) for result in self.results if result.variant != DEFAULT_VARIANT]
+        return self.answer is Answer.WRONG and others == [Answer.PASS]
+
 
 class Support(NamedTuple):
     """Some tests of one operator on one target."""
 
     trials: list[Trial]
+    #: The cases of the corpus that are about the operator and work there. ONNX's tests can miss its usual form.
+    cases: tuple[str, ...] = ()
 
     @property
     def counts(self) -> Counter[Answer]:
@@ -76,11 +84,18 @@ class Support(NamedTuple):
         counts = self.counts
         if counts[Answer.WRONG]:
             return Level.WRONG
+        if not self.tested:
+            return Level.UNTESTED
         if not self.working:
-            return Level.UNSUPPORTED if self.tested else Level.UNTESTED
+            return Level.PARTIAL if self.cases else Level.UNSUPPORTED
         if self.working < self.tested:
             return Level.PARTIAL
         return Level.SUPPORTED if counts[Answer.PASS] and not counts[Answer.BUILT] else Level.UNCHECKED
+
+    @property
+    def wrong_only_as_written(self) -> bool:
+        wrong = [trial for trial in self.trials if trial.answer is Answer.WRONG]
+        return bool(wrong) and all(trial.wrong_only_as_written for trial in wrong)
 
     @property
     def working_types(self) -> list[str]:
@@ -112,15 +127,19 @@ def operator_support(results: Iterable[Result]) -> dict[str, dict[Place, Support
     A test that ran in one place counts as untested in the others, so that half a run cannot pass for a whole one.
     """
     tests: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    cases: dict[str, dict[Place, set[str]]] = defaultdict(lambda: defaultdict(set))
     for result in results:
-        if result.suite and result.export:
-            for operator in result.export.triggers:
+        for operator in result.export.triggers if result.export else ():
+            if result.suite:
                 tests[operator][result.case].append(result)
-    return {operator: _support(tests[operator].values()) for operator in sorted(tests, key=str.lower)}
+            elif result.outcome.is_success and _answer(result).works:
+                cases[operator][Place(result.column, result.gpu)].add(result.case)
+    return {name: _support(tests[name].values(), cases[name]) for name in sorted(tests, key=str.lower)}
 
 
-def _support(tests: Collection[list[Result]]) -> dict[Place, Support]:
-    found = {Place(result.column, result.gpu): Support([]) for results in tests for result in results}
+def _support(tests: Collection[list[Result]], cases: Mapping[Place, set[str]]) -> dict[Place, Support]:
+    places = dict.fromkeys(Place(result.column, result.gpu) for results in tests for result in results)
+    found = {place: Support([], tuple(sorted(cases.get(place, ())))) for place in places}
     for results in tests:
         tried: dict[Place, list[Result]] = defaultdict(list)
         for result in results:

@@ -78,6 +78,10 @@ class OperatorFacts(_Part):
     """How many of ONNX's tests gave each answer."""
     realistic_only: int
     """How many of those that work do so only with constant axes and shapes, or an older opset."""
+    wrong_only_as_written: int
+    """How many of the wrong ones give the right numbers in that form."""
+    cases: list[str]
+    """The cases about the operator that work there. With one, the level is `partial` even if every test is refused."""
     types: dict[str, Level]
     """The level among the tests that have an input or output of each type."""
 
@@ -150,5 +154,7 @@ def _operator(place: Place, support: Support) -> OperatorFacts:
         level=support.level,
         tests=dict(support.counts),
         realistic_only=sum(trial.realistic_only for trial in support.trials),
+        wrong_only_as_written=sum(trial.wrong_only_as_written for trial in support.trials),
+        cases=list(support.cases),
         types={name: part.level for name, part in support.by_type().items()},
     )

@@ -24,8 +24,8 @@ _MEANINGS = {
     "built": ("Builds", "every test was accepted, but the numbers are unchecked"),
     "partial": ("Partial", "some tests are refused. “Some types” says that only those with other types are"),
     "built-partial": ("Partly builds", "likewise, but the numbers of the accepted tests are unchecked"),
-    "wrong": ("Wrong", "at least one test gave wrong numbers, and nothing complained"),
-    "fail": ("No", "every test was refused"),
+    "wrong": ("Wrong", "at least one test gave wrong numbers or shapes, and nothing complained"),
+    "fail": ("No", "every test was refused, and no case shows it to work"),
     "skipped": ("Untested", "the tests were not run, or the host could not tell"),
     "none": MEANINGS["none"],
 }
@@ -90,6 +90,8 @@ def operator_page(name: str, places: Places, columns: Sequence[Column], snapshot
         "tests": sorted(tests.items(), key=lambda item: (natural(item[0][0]), item[0][1])),
         "test_types": test_types,
         "realistic_only": any(trial.realistic_only for found in best.values() for trial in found.trials),
+        "wrong_as_written": any(trial.wrong_only_as_written for found in best.values() for trial in found.trials),
+        "only_in_cases": any(map(_works_only_in_cases, best.values())),
         "reasons": reasons(cells, shown, exporters=False),
     }
 
@@ -100,6 +102,27 @@ def _best_first(places: Places) -> list[tuple[Place, Support]]:
 
 def _date(support: Support) -> str:
     return day(max(result.verdict.date for trial in support.trials for result in trial.results))
+
+
+def _works_only_in_cases(support: Support) -> bool:
+    return support.level is Level.PARTIAL and not support.working
+
+
+def _remark(support: Support) -> str:
+    if _works_only_in_cases(support):
+        return "but a case does"
+    if not support.wrong_only_as_written:
+        return ""
+    # Name the opset: a model with constant axes and a new opset can be as wrong as the test.
+    results = [result for trial in support.trials if trial.answer is Answer.WRONG for result in trial.results]
+    opsets = [(result.outcome.is_success, result.export.opset or 0) for result in results if result.export]
+    right, wrong = (max(opset for passed, opset in opsets if passed is wanted) for wanted in (True, False))
+    return f"right at opset {right}" if right < wrong else "right with constants"
+
+
+def _types(support: Support) -> str:
+    names = [type_name(name) for name in support.working_types]
+    return " ".join(names[:_TYPES_SHOWN]) + (f" +{len(names) - _TYPES_SHOWN}" if len(names) > _TYPES_SHOWN else "")
 
 
 def _look(support: Support, *, with_types: bool = False) -> Look:
@@ -114,8 +137,7 @@ def _look(support: Support, *, with_types: bool = False) -> Look:
     elif tone == "built-partial":
         note += " build"
     if level is Level.PARTIAL:
-        word = "Some types" if with_types and support.fails_only_for_types else "Partial"
-    names = [type_name(name) for name in support.working_types] if with_types else []
-    extra = " ".join(names[:_TYPES_SHOWN]) + (f" +{len(names) - _TYPES_SHOWN}" if len(names) > _TYPES_SHOWN else "")
+        word = "Some types" if with_types and support.working and support.fails_only_for_types else "Partial"
+    extra = (_remark(support) or _types(support)) if with_types else ""
     failed = None if level is Level.UNTESTED else level not in (Level.SUPPORTED, Level.UNCHECKED)
     return Look(tone, word, note if support.tested else "", "crash" if counts[Answer.CRASHED] else "", extra, failed)

@@ -30,7 +30,7 @@ LAST_STAGE = {"pass": "compare", "ran": "run", "built": "build"}
 
 def attempt(outcome="pass", stage=None, message="", **fields):
     stage = stage or LAST_STAGE.get(outcome)
-    defaults = {"date": "2026-03-02T03:00:00Z", "seconds": {"parse": 0.02, "build": 0.4}}
+    defaults = {"date": "2026-03-02T03:00:00Z", "seconds": {"parse": 0.02, "build": 0.4}, "fresh_worker": True}
     if outcome == "pass" and stage == "compare":
         defaults |= {"error": 2e-6, "tolerance": 1e-3}
     return Attempt(outcome=outcome, stage=stage, message=message, **defaults | fields)

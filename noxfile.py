@@ -67,7 +67,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def slow(session: nox.Session) -> None:
-    """Run the tests that need several exporters or whole networks."""
+    """Run the tests that need several exporters or whole networks, or take long."""
     install(session, ".[test]")
     session.run("pytest", "-m", "slow", *session.posargs)
 

@@ -29,7 +29,7 @@ def repository(folder):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, repository])
+@pytest.mark.parametrize("source", [wheel, pytest.param(repository, marks=pytest.mark.slow)])
 def test_a_founding_case_runs_from_an_empty_folder(tmp_path, source):
     call(find_uv_bin(), "venv", "--python", sys.executable, tmp_path / "venv")
     call(find_uv_bin(), "pip", "install", "--python", tmp_path / "venv", source(tmp_path / "dist"))

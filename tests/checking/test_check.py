@@ -159,6 +159,7 @@ def test_a_custom_operator_needs_its_plugin(project):
     assert (done.code, done.cell()["outcome"]) == (0, "ran")
 
 
+@pytest.mark.slow
 def test_engines_across_releases(project):
     add_targets(project, old=("8.5.3.1", {}), mid=("10.3.0", {}), new=("10.8.0.43", {}))
     networks.simple(project.folder / "m.onnx")

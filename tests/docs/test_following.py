@@ -10,8 +10,10 @@ from docs.manual import PAGES, is_shown
 from docs.plans import PLANS, planned
 from docs.terminal import Terminal
 
+#: Long walks through commands that have tests of their own.
+LEFT_TO_SLOW = {"docs/maintaining.md", "docs/reference/commands.md"}
 WALKS = [
-    pytest.param(page, when, marks=[pytest.mark.slow] * (when == "slow"))
+    pytest.param(page, when, marks=[pytest.mark.slow] * (when == "slow" or page in LEFT_TO_SLOW))
     for page, plans in PLANS.items()
     for when in ("ci", "slow")
     if any(plan.when == when for plan in plans)

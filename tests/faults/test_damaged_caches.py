@@ -59,6 +59,7 @@ def test_a_carried_export_that_is_cut_is_refused_by_name(lab):
     assert lab.builds("Abs") == []
 
 
+@pytest.mark.slow
 def test_a_virtual_environment_and_what_it_said_of_itself_are_mended(lab):
     lab.catalogue_wheel()
     lab.cases("Abs")

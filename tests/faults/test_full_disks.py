@@ -89,6 +89,7 @@ def test_a_store_that_fills_stops_the_run_and_keeps_what_it_has(lab, small_disk)
     assert_tidy(lab)
 
 
+@pytest.mark.slow
 def test_a_store_with_room_for_the_results_and_none_for_the_site_keeps_the_old_site(lab, small_disk):
     disk = small_disk(lab.store)
     lab.cases("Abs")

@@ -80,6 +80,7 @@ def test_the_same_command_finishes_what_a_killed_run_began(busy, seed, moment, n
     assert_tidy(busy)
 
 
+@pytest.mark.slow
 def test_what_killed_runs_leave_does_not_pile_up_night_after_night(lab):
     lab.install({"*": Fault("slow", amount=0.2)})
     nights = (moments.graph_export, moments.append, moments.compression, moments.json_file, moments.site)

@@ -1,5 +1,7 @@
 """Runs that share a store and a cache at the same time."""
 
+import pytest
+
 import standin
 from faults.watching import assert_tidy, gate, outcomes, reused, started, stored
 from standin import Fault
@@ -46,6 +48,7 @@ def test_two_runs_share_one_install_the_same_exports_and_one_site(lab):
     assert reused(lab.run("--case", "first", "--case", "second")) == {*shared, *finished}
 
 
+@pytest.mark.slow
 def test_a_run_leaves_alone_what_an_earlier_one_still_uses(lab):
     """The file that a case imports is edited in between, so the two runs mean different graphs by one name."""
     lab.cases("edited")

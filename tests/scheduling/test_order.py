@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 import standin
 from standin import Fault
 from trtmatrix.catalog.catalog import load_catalog
@@ -36,6 +38,7 @@ def test_the_suite_begins_with_the_tests_that_count_for_an_operator():
     assert estimate(1, "Abs") > estimate(100)
 
 
+@pytest.mark.slow
 def test_the_cell_that_took_longest_last_time_starts_first(lab):
     lab.install({"Sin": Fault("slow", amount=6)})
     lab.cases("Abs", "Neg", "Sin")

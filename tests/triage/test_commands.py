@@ -93,6 +93,7 @@ def test_reduce_cuts_round_a_custom_operator_with_external_weights(project):
     assert np.load(project.folder / "small.inputs.npz")["b"].mean() == pytest.approx(9, abs=0.5)
 
 
+@pytest.mark.slow
 def test_reduce_keeps_to_the_same_crash(project):
     faults = {"AveragePool": standin.Fault("segfault", "parse"), "Erf": standin.Fault("abort", "build")}
     pythons = add_targets(project, bad=("8.5.3.1", faults), good=("10.8.0.43", {}))
@@ -105,6 +106,7 @@ def test_reduce_keeps_to_the_same_crash(project):
     assert run_script(pythons["good"], folder) == (0, "PASSED: the outputs match the reference")
 
 
+@pytest.mark.slow
 def test_reduce_finds_wrong_numbers_in_a_dynamic_model(project):
     pythons = add_targets(project, bad=("8.5.3.1", {"ReduceMean": "wrong"}), good=("10.8.0.43", {}))
     networks.haystack(project.folder / "m.onnx", networks.CENTRING, 18, shape="n,16")

@@ -58,6 +58,8 @@ def test_the_realistic_form_has_constants_and_the_oldest_opset_that_means_the_sa
 def test_the_realistic_form_has_no_outputs_that_only_training_wants(exports):
     original, export = (exports[f"layer_normalization_default_axis{form}"] for form in ("", "/realistic"))
     assert (list(next(original.expected())), list(next(export.expected()))) == (["Y", "Mean", "InvStdDev"], ["Y"])
+    assert (export.manifest.facts.opset, list(next(export.inputs()))) == (17, ["X"])
+    assert (next(export.expected())["Y"] == next(original.expected())["Y"]).all()
     outputs = ask("onnxruntime", export.model, list(export.inputs()), {}).outputs
     assert not compare(outputs, export.expected(), "fp32", export.workload.compare).problem
 

@@ -56,7 +56,7 @@ def look_of(
     verdict: Attempt, status: Status | None = None, *, absent: bool = False, flaky: bool = False, once: bool = False
 ) -> Look:
     tag = _STATUS_TAGS.get(status, "") if status else ""
-    doubt = "flaky" if flaky else "once" if once and not (verdict.stage and verdict.stage.is_exporters) else ""
+    doubt = "flaky" if flaky else "once" if once else ""
     return _look(verdict.outcome, verdict.stage, verdict.silent, absent, tag or doubt)
 
 

@@ -102,7 +102,8 @@ def _add(snapshot: Snapshot, run: RunHeader, result: Result) -> list[Change]:
     file = None if is_users else snapshot.files.get(result.case)
     judgement = judge(result, file.expect if file else ())
     status = None if is_users else judgement.status
-    look = look_of(result.verdict, status, absent=result.trigger_absent, flaky=result.flaky, once=result.unconfirmed)
+    once = result.unconfirmed and result.verdict is result.target_verdict
+    look = look_of(result.verdict, status, absent=result.trigger_absent, flaky=result.flaky, once=once)
     old = snapshot.cells.get(key)
     history = (*(old.history[1 - HISTORY :] if old else ()), (sys.intern(run.started[:10]), look))
     cell = snapshot.cells[key] = Cell(key, old.id if old else _cell_id(key), result, run, judgement, look, history)

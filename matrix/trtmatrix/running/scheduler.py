@@ -47,8 +47,6 @@ class Scheduler:
         self._unopened = deque(column for column in columns if column.awaited)
         self._open: list[Column] = []
         self._exports: dict[int, Export] = {}
-        #: By key, the failures that an earlier run left for this one to confirm.
-        self._unconfirmed: dict[str, Attempt] = {}
         self._is_exporting = False
         slots = sum(bench.slots for bench in {column.bench for column in columns})
         self._graph_threads = ThreadPoolExecutor(studio.jobs)
@@ -148,7 +146,7 @@ class Scheduler:
         if stored and stored.verdict.outcome is Outcome.SKIPPED and column.target.kind == "interpreter":
             stored = None  # What it lacked may have been installed since, and nothing would show that.
         if stored and stored.verdict.is_unconfirmed and not self._order.confirm_later:
-            self._unconfirmed[key], stored = stored.verdict, None
+            stored = None  # This run makes the second attempt.
         if trial := column.trials.get(key) or stored:
             self._settle(column.result(export.label, export, trial, key, reused=key not in column.trials))
             return
@@ -159,7 +157,9 @@ class Scheduler:
         key = column.take()
         export = column.waiting[key][0]
         last = self._ledger.last_finding(column.cell(export.label))
-        order = replace(self._order, previous=cause(last) if last else None, unconfirmed=self._unconfirmed.get(key))
+        stored = self._ledger.reusable(key)
+        unconfirmed = stored.verdict if stored and stored.verdict.is_unconfirmed else None
+        order = replace(self._order, previous=cause(last) if last else None, unconfirmed=unconfirmed)
         column.running += 1
         column.warmed = max(column.warmed, column.running)
         subject = f"{export.label.title} on {column.target.column}"

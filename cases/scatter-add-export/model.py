@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import nn
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from trtmatrix.worker.draw import Draw
 
 
@@ -23,4 +22,7 @@ def build() -> nn.Module:
 
 
 def inputs(draw: Draw) -> list[dict[str, np.ndarray]]:
-    return [{"table": draw.floats(4, 8), "index": draw.integers(3, 4, 8), "updates": draw.floats(4, 8)}]
+    index = draw.integers(3, 4, 8)
+    # Updates to one place are equal. ONNX does not say which of them survives below opset 16, and so it cannot matter.
+    updates = np.take_along_axis(draw.floats(4, 3), index, axis=1)
+    return [{"table": draw.floats(4, 8), "index": index, "updates": updates}]

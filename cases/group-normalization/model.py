@@ -9,12 +9,15 @@ if TYPE_CHECKING:
 
     from trtmatrix.worker.draw import Draw
 
+PER_CHANNEL = "float[4] scale = {0.5, 1, 1.5, 2}, float[4] bias = {0.1, -0.2, 0.3, -0.4}"
+PER_GROUP = "float[2] scale = {0.5, 2}, float[2] bias = {0.1, -0.4}"
 
-def build() -> str:
-    return """
+
+def build(per_group: bool = False) -> str:
+    return f"""
         g (float[2,4,6,6] x) => (float[2,4,6,6] y)
-        <float[4] scale = {0.5, 1, 1.5, 2}, float[4] bias = {0.1, -0.2, 0.3, -0.4}>
-        { y = GroupNormalization <num_groups = 2> (x, scale, bias) }
+        <{PER_GROUP if per_group else PER_CHANNEL}>
+        {{ y = GroupNormalization <num_groups = 2> (x, scale, bias) }}
     """
 
 

@@ -185,3 +185,15 @@ def test_an_operator_is_not_unsupported_where_a_case_shows_it_to_work(target, wo
     (support,) = operator_support([suite_result("test_a", "Foo", "trt-8.6.0", VERDICTS["parse"]), case])["Foo"].values()
     assert support.level == level
     assert [part.level for part in support.by_type().values()] == ["unsupported"]
+
+
+@pytest.mark.parametrize(
+    ("stage", "settings", "level"),
+    [("build", {}, "untested"), ("parse", {}, "unsupported"), ("build", {"optimization_level": 0}, "unsupported")],
+)
+def test_an_operator_is_untested_where_the_host_could_not_build_a_case_that_parses(stage, settings, level):
+    case = result(
+        "uses-foo", "rtx-1.4", attempt("skipped", stage), facts={"triggers": ("Foo",)}, case_settings=settings
+    )
+    (support,) = operator_support([suite_result("test_a", "Foo", "rtx-1.4", VERDICTS["parse"]), case])["Foo"].values()
+    assert support.level == level

@@ -137,6 +137,18 @@ def test_the_operator_table_says_which_form_of_a_wrong_operator_is_right(tmp_pat
     assert remark in (tmp_path / "site/operators.html").read_text()
 
 
+@pytest.mark.parametrize(("target", "wrong_cases"), [("trt-8.6.0", ["uses-foo"]), ("trt-8.5.3", [])])
+def test_an_operator_that_passes_its_tests_is_marked_where_a_case_is_silently_wrong(tmp_path, target, wrong_cases):
+    facts = {"triggers": ("Foo",)}
+    test = result("onnx/test_a", "trt-8.6.0", PASS, exporter=None, facts=facts, suite="onnx")
+    write_site(night(Store(tmp_path), 1, test, result("uses-foo", target, wrong(), facts=facts)), {})
+    site = tmp_path / "site"
+    (found,) = json.loads((site / "compat.json").read_text())["operators"]["Foo"]
+    assert (found["level"], found["wrong_cases"]) == ("supported", wrong_cases)
+    assert ("a case is wrong" in (site / "operators.html").read_text()) == bool(wrong_cases)
+    assert ("gives wrong results" in (site / "operators/foo.html").read_text()) == bool(wrong_cases)
+
+
 def test_the_data_frame_has_the_cells_of_compat_json(site):
     cells = json.loads((site / "compat.json").read_text())["cells"]
     frame = load_results(site.parent)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from trtmatrix.store.records import Result
-from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome
+from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome, Stage
 
 
 class Answer(StrEnum):
@@ -66,6 +66,10 @@ class Support(NamedTuple):
     trials: list[Trial]
     #: The cases of the corpus that are about the operator and work there. ONNX's tests can miss its usual form.
     cases: tuple[str, ...] = ()
+    #: Those that are silently wrong there. The cause may lie in another of their nodes, so they change no level.
+    wrong_cases: tuple[str, ...] = ()
+    #: Those that the parser accepted and the host could not build, and which may therefore work.
+    undecided_cases: tuple[str, ...] = ()
 
     @property
     def counts(self) -> Counter[Answer]:
@@ -86,8 +90,8 @@ class Support(NamedTuple):
             return Level.WRONG
         if not self.tested:
             return Level.UNTESTED
-        if not self.working:
-            return Level.PARTIAL if self.cases else Level.UNSUPPORTED
+        if not self.working and not self.cases:
+            return Level.UNTESTED if self.undecided_cases else Level.UNSUPPORTED
         if self.working < self.tested:
             return Level.PARTIAL
         return Level.SUPPORTED if counts[Answer.PASS] and not counts[Answer.BUILT] else Level.UNCHECKED
@@ -127,19 +131,19 @@ def operator_support(results: Iterable[Result]) -> dict[str, dict[Place, Support
     A test that ran in one place counts as untested in the others, so that half a run cannot pass for a whole one.
     """
     tests: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    cases: dict[str, dict[Place, set[str]]] = defaultdict(lambda: defaultdict(set))
+    cases: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         for operator in result.export.triggers if result.export else ():
             if result.suite:
                 tests[operator][result.case].append(result)
-            elif result.outcome.is_success and _answer(result).works:
-                cases[operator][Place(result.column, result.gpu)].add(result.case)
+            else:
+                cases[operator].append(result)
     return {name: _support(tests[name].values(), cases[name]) for name in sorted(tests, key=str.lower)}
 
 
-def _support(tests: Collection[list[Result]], cases: Mapping[Place, set[str]]) -> dict[Place, Support]:
+def _support(tests: Collection[list[Result]], cases: Collection[Result]) -> dict[Place, Support]:
     places = dict.fromkeys(Place(result.column, result.gpu) for results in tests for result in results)
-    found = {place: Support([], tuple(sorted(cases.get(place, ())))) for place in places}
+    found = {place: _from_cases([each for each in cases if (each.column, each.gpu) == place]) for place in places}
     for results in tests:
         tried: dict[Place, list[Result]] = defaultdict(list)
         for result in results:
@@ -149,6 +153,26 @@ def _support(tests: Collection[list[Result]], cases: Mapping[Place, set[str]]) -
         for place, support in found.items():
             support.trials.append(_trial(tried[place], forms, types))
     return found
+
+
+def _from_cases(results: Collection[Result]) -> Support:
+    """Return what the cases about an operator show in one place, with no tests yet."""
+    return Support(
+        [],
+        cases=_names(each for each in results if each.outcome.is_success and _answer(each).works),
+        wrong_cases=_names(each for each in results if _answer(each) is Answer.WRONG),
+        undecided_cases=_names(filter(_is_undecided, results)),
+    )
+
+
+def _names(results: Iterable[Result]) -> tuple[str, ...]:
+    return tuple(sorted({result.case for result in results}))
+
+
+def _is_undecided(result: Result) -> bool:
+    # A case with builder settings of its own is also skipped where the release lacks one of them.
+    is_skipped = result.outcome is Outcome.SKIPPED and not result.case_settings
+    return is_skipped and result.verdict.cleared(Stage.PARSE) and not result.trigger_absent
 
 
 def _trial(results: list[Result], forms: int, types: tuple[str, ...]) -> Trial:

@@ -82,6 +82,8 @@ class OperatorFacts(_Part):
     """How many of the wrong ones give the right numbers in that form."""
     cases: list[str]
     """The cases about the operator that work there. With one, the level is `partial` even if every test is refused."""
+    wrong_cases: list[str]
+    """The cases about the operator that are silently wrong there. They do not change the level."""
     types: dict[str, Level]
     """The level among the tests that have an input or output of each type."""
 
@@ -156,5 +158,6 @@ def _operator(place: Place, support: Support) -> OperatorFacts:
         realistic_only=sum(trial.realistic_only for trial in support.trials),
         wrong_only_as_written=sum(trial.wrong_only_as_written for trial in support.trials),
         cases=list(support.cases),
+        wrong_cases=list(support.wrong_cases),
         types={name: part.level for name, part in support.by_type().items()},
     )

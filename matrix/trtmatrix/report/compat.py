@@ -82,7 +82,7 @@ class OperatorFacts(_Part):
     """How many of the wrong ones give the right numbers in that form."""
     cases: list[str]
     """The cases about the operator that work there. With one, the level is `partial` even if every test is refused."""
-    wrong_cases: list[str]
+    wrong_cases: list[str] = []
     """The cases about the operator that are silently wrong there. They do not change the level."""
     types: dict[str, Level]
     """The level among the tests that have an input or output of each type."""

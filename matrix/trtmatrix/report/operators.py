@@ -92,7 +92,7 @@ def operator_page(name: str, places: Places, columns: Sequence[Column], snapshot
         "realistic_only": any(trial.realistic_only for found in best.values() for trial in found.trials),
         "wrong_as_written": any(trial.wrong_only_as_written for found in best.values() for trial in found.trials),
         "only_in_cases": any(map(_works_only_in_cases, best.values())),
-        "wrong_in_cases": any(found.wrong_cases and found.level is not Level.WRONG for found in best.values()),
+        "wrong_in_cases": any(map(_is_wrong_only_in_cases, best.values())),
         "reasons": reasons(cells, shown, exporters=False),
     }
 
@@ -109,12 +109,16 @@ def _works_only_in_cases(support: Support) -> bool:
     return support.level is Level.PARTIAL and not support.working
 
 
+def _is_wrong_only_in_cases(support: Support) -> bool:
+    return bool(support.wrong_cases) and support.level is not Level.WRONG
+
+
 def _remark(support: Support) -> str:
     if _works_only_in_cases(support):
         return "but a case does"
     if support.level is Level.UNTESTED and support.tested:
         return "but a case may"
-    if support.wrong_cases and support.level is not Level.WRONG:
+    if _is_wrong_only_in_cases(support):
         return "a case is wrong"
     if not support.wrong_only_as_written:
         return ""

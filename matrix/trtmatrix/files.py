@@ -61,4 +61,10 @@ def file_digest(path: Path) -> str:
 @cache
 def code_digest(*patterns: str) -> str:
     """Fingerprint parts of this package, so that results made by other code are not reused."""
-    return digest([file_digest(path) for pattern in patterns for path in sorted(PACKAGE.glob(pattern))])
+    digests = []
+    for pattern in patterns:
+        paths = sorted(PACKAGE.glob(pattern))
+        if not paths:  # After a rename, the fingerprint would silently stop following that code.
+            raise LookupError(f"no file of trtmatrix matches '{pattern}'")
+        digests += map(file_digest, paths)
+    return digest(digests)

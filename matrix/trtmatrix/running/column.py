@@ -14,6 +14,15 @@ from trtmatrix.running.backlog import Backlog
 from trtmatrix.running.bench import Bench, Trial
 from trtmatrix.store.records import Attempt, CellId, Label, Observed, Result
 
+#: The code that can change a target's verdict. Whole packages are named, so that a new module is not forgotten.
+VERDICT_CODE = (
+    "worker/**/*.py",
+    "comparing/*.py",
+    "running/*.py",
+    "environments/connection.py",
+    "environments/trouble.py",
+)
+
 
 @dataclass(eq=False)
 class Column:
@@ -64,7 +73,7 @@ class Column:
             [file_digest(Path(path)) if Path(path).is_file() else path for path in target.plugins],
             [sign.model_dump() for sign in signs],
             latency,
-            code_digest("worker/**/*.py", "comparing/*.py", "running/attempt.py", "running/diagnosis.py"),
+            code_digest(*VERDICT_CODE),
             # Two environments can report one version and still differ, and so can hosts with no GPU to tell them by.
             (target.name, observed.gpu or platform.node()),
         )

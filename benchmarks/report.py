@@ -20,8 +20,9 @@ from playwright.sync_api import Page, sync_playwright
 
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.report.site import write_site
-from trtmatrix.store.records import Attempt, ExportFacts, Latency, Observed, Result
+from trtmatrix.store.records import ExportFacts, Observed, Result
 from trtmatrix.store.store import Store
+from trtmatrix.verdict.attempt import Attempt, Latency
 from trtmatrix.vocabulary import Outcome, Stage
 
 TARGETS = [(f"trt-{major}.{minor}", f"{major}.{minor}.0.1") for major in (7, 8, 9, 10) for minor in range(10)]

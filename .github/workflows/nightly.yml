@@ -49,7 +49,7 @@ jobs:
 
       - name: Run the matrix
         run: >-
-          nox -s nightly -- --out "$STORE" --time-budget "$TIME_BUDGET"
+          nox -s nightly -- --out "$STORE" --time-budget "$TIME_BUDGET" --remove-images
           --junit "$RUNNER_TEMP/night/junit.xml" --csv "$RUNNER_TEMP/night/cells.csv"
           --markdown "$RUNNER_TEMP/night/summary.md"
 

@@ -8,9 +8,11 @@ if TYPE_CHECKING:
     from trtmatrix.worker.draw import Draw
 
 
-def build(size: int, by_axis: bool = False) -> str:
+def build(size: int, by_axis: bool = False, reduce: bool = False) -> str:
     nodes = f"y = AveragePool <kernel_shape = [{size}, {size}]> (x)"
-    if by_axis:
+    if reduce:
+        nodes = "y = ReduceMean <axes = [2, 3]> (x)"
+    elif by_axis:
         nodes = f"""
         rows = AveragePool <kernel_shape = [1, {size}]> (x)
         y = AveragePool <kernel_shape = [{size}, 1]> (rows)

@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from trtmatrix.worker.draw import Draw
 
 
-def build(size: int = 317, two_pools: bool = False) -> str:
+def build(size: int = 317, two_pools: bool = False, reduce: bool = False) -> str:
     nodes = f"y = AveragePool <kernel_shape = [{size}, {size}]> (x)"
-    if two_pools:
+    if reduce:
+        nodes = "y = ReduceMean <axes = [2, 3]> (x)"
+    elif two_pools:
         nodes = (
             f"rows = AveragePool <kernel_shape = [1, {size}]> (x) y = AveragePool <kernel_shape = [{size}, 1]> (rows)"
         )

@@ -13,19 +13,20 @@ from trtmatrix.analysis.expectations import judge
 from trtmatrix.analysis.table import CellRow, cell_row
 from trtmatrix.catalog.corpus import load_corpus
 from trtmatrix.errors import InputError
+from trtmatrix.store.privacy import is_private
 from trtmatrix.store.store import Store
 
 _COLUMNS = [field.name for field in fields(CellRow)]
 _TYPES = {
     **dict.fromkeys(_COLUMNS, "string"),
-    **dict.fromkeys(("silent", "trigger_absent", "flaky", "unconfirmed"), "bool"),
+    **dict.fromkeys(("silent", "trigger_absent", "flaky", "unconfirmed", "unsupported_gpu"), "bool"),
     **dict.fromkeys(("error", "build_seconds", "latency_ms"), "float64"),
     "opset": "Int64",
 }
 
 
 def load_results(out: str | os.PathLike[str] = "reports", *, history: bool = False) -> pd.DataFrame:
-    """Return the newest result of each cell in the store at `out`, one a row, with the columns of ``compat.json``.
+    """Return the newest conclusive result of each cell in the store at `out`, with the columns of ``compat.json``.
 
     With `history`, return every stored result, oldest first. Either way `status` is judged by today's case files.
     """
@@ -34,12 +35,11 @@ def load_results(out: str | os.PathLike[str] = "reports", *, history: bool = Fal
         raise InputError(f"There are no results in {out}. Make some with `trtmatrix run --out {out}`.")
     cases = store.cases() | load_corpus().files
     values = attrgetter(*_COLUMNS)
-    rows: dict[object, tuple[object, ...]] = {}
-    for run in store.runs():
-        for result in run.results():
-            # A user's model may share its name with a case of the corpus.
-            file = None if run.header.profile == "check" else cases.get(result.case)
-            status = judge(result, file.expect if file else ()).status
-            rows[len(rows) if history else result.cell] = values(cell_row(result, status))
-    frame = pd.DataFrame(list(rows.values()), columns=_COLUMNS).astype(_TYPES)
+    private = {run.id for run in store.runs() if is_private(run)}
+    rows = []
+    for result in store.results() if history else store.latest().values():
+        # A user's model may share its name with a case of the corpus.
+        file = None if result.run in private else cases.get(result.case)
+        rows.append(values(cell_row(result, judge(result, file.expect if file else ()).status)))
+    frame = pd.DataFrame(rows, columns=_COLUMNS).astype(_TYPES)
     return frame.assign(date=pd.to_datetime(frame["date"], utc=True))

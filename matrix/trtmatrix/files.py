@@ -61,7 +61,7 @@ def file_digest(path: Path) -> str:
 @cache
 def code_digest(*patterns: str) -> str:
     """Fingerprint parts of this package, so that results made by other code are not reused."""
-    digests = []
+    digests: list[str] = []
     for pattern in patterns:
         paths = sorted(PACKAGE.glob(pattern))
         if not paths:  # After a rename, the fingerprint would silently stop following that code.

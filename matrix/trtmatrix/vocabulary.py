@@ -74,6 +74,19 @@ _FAILURES = frozenset({Outcome.FAIL, Outcome.CRASH, Outcome.TIMEOUT})
 _SUCCESSES = frozenset({Outcome.PASS, Outcome.BUILT, Outcome.RAN})
 
 
+class Reason(StrEnum):
+    """Why a cell ended as it did, where logic or a script needs more than the outcome and the stage."""
+
+    #: `fail`: the model's own values leave the range of the precision.
+    OVERFLOW = "overflow"
+    #: `fail`: the model cannot run at a size that it declares, or that the user asked for.
+    FIXED_SIZE = "fixed-size"
+    #: `ran`: rounding or a near tie changes the outputs so much that a wrong engine could pass.
+    TOO_SENSITIVE = "too-sensitive"
+    #: `ran`: FP16 or BF16 was asked for, and the engine does not compute in it.
+    PRECISION_UNUSED = "precision-unused"
+
+
 class ExitCode(IntEnum):
     OK = 0
     #: An unexpected failure or an unexpected pass.

@@ -13,8 +13,9 @@ from trtmatrix.authoring.symptoms import message_pattern
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.catalog.expectation import Expectation
 from trtmatrix.catalog.reading import read_toml
-from trtmatrix.store.records import Attempt, ExportFacts, Observed, Result
+from trtmatrix.store.records import ExportFacts, Observed, Result
 from trtmatrix.store.store import Store
+from trtmatrix.verdict.attempt import Attempt
 
 CASE = CaseFile(title="c", variants={"other": {}})
 PASSED = Attempt(outcome="pass", stage="compare")

@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trtmatrix.analysis.causes import signature
 from trtmatrix.analysis.expectations import Status, judge
 from trtmatrix.catalog.expectation import Expectation
-from trtmatrix.store.records import Attempt, ExportFacts, Observed, Result
+from trtmatrix.store.records import ExportFacts, Observed, Result
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.signature import normalized
 
 GOOD_EXPORT = Attempt(outcome="pass", stage="verify")
 REJECTED = Expectation(product="tensorrt", versions=">=8.5", stage="parse", message="Plugin not", evidence="measured")
@@ -66,5 +67,7 @@ def test_a_known_bad_export_does_not_hide_a_new_failure_of_the_target():
 @given(st.integers(0, 9999), st.integers(1, 999), st.sampled_from(["/block{}/Conv", "Gather_{}", "node_add_{}"]))
 def test_a_cause_is_the_same_whatever_the_node_and_the_line(number, line, node):
     message = "[file.cpp::check::{}] Error Code 9: Internal Error ({} has no runners that implement it)"
-    assert signature(message.format(line, node.format(number))) == signature(message.format(1, "Other_1"))
-    assert signature(message.format(line, node.format(number))) != signature("Error Code 9: Internal Error (no tactic)")
+    assert normalized(message.format(line, node.format(number))) == normalized(message.format(1, "Other_1"))
+    assert normalized(message.format(line, node.format(number))) != normalized(
+        "Error Code 9: Internal Error (no tactic)"
+    )

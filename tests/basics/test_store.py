@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trtmatrix.errors import InputError
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
 from trtmatrix.store.store import Store
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome, Stage
 
 attempts = st.builds(

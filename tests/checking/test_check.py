@@ -116,7 +116,7 @@ def test_bad_input_is_refused_before_any_environment_is_made(project, tmp_path):
     assert not (project.folder / "trtmatrix-private").exists()
 
 
-def test_numbers_are_checked_only_against_a_steady_reference(project):
+def test_numbers_are_checked_only_where_a_wrong_engine_would_fail(project):
     faults = {"Sigmoid": "wrong", "Sin": "wrong", "Tanh": standin.Fault("segfault", "run")}
     add_targets(project, good=("10.8.0.43", {}), bad=("10.9.0.34", faults))
     bodies = {
@@ -132,11 +132,11 @@ def test_numbers_are_checked_only_against_a_steady_reference(project):
         ("wrong", "bad"): ("fail", "compare"),
         ("crash", "good"): ("pass", "compare"),
         ("crash", "bad"): ("crash", "run"),
-        ("chaotic", "good"): ("ran", "run"),
-        ("chaotic", "bad"): ("ran", "run"),
+        ("chaotic", "good"): ("ran", "compare"),
+        ("chaotic", "bad"): ("ran", "compare"),
     }
     assert "runs rightly: good (10.8.0.43)" in done.text
-    assert "There is no reference for its numbers: onnxruntime's own outputs change" in done.text
+    assert "the model is too sensitive to check in FP32" in done.text
 
 
 def test_a_model_whose_sizes_cannot_be_guessed_is_left_unchecked(project):

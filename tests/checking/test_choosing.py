@@ -79,7 +79,7 @@ def test_a_least_size_that_cannot_run_stays_in_the_profile(choose, least):
     text = "g (float[n,5,h,w] x) => (float[?,?,?,?] y) { y = Conv(x, w) }"
     choice = choose(text, {"w": KERNEL}, min_shapes={"x": least}, max_shapes={"x": (2, 5, 8, 8)})
     assert (shapes(choice), choice.profile["x"].min) == ([(2, 5, 8, 8)], least)
-    assert "x".join(map(str, least)) in choice.notes[-1]
+    assert "x".join(map(str, least)) in (choice.failure.message if all(least) else choice.notes[-1])
 
 
 def test_shape_options_give_a_shape_tensor_its_values(choose):
@@ -168,12 +168,10 @@ def test_values_that_give_nan_are_drawn_again(choose):
     [
         ("float[8,64]", "a = Abs(x) n = Neg(a) y = Sqrt(n)", "NaN"),
         ("float[8,64]", "r = RandomNormalLike <seed = 1.0> (x) y = Add(x, r)", "random numbers"),
-        ("float[8,64]", "s = Constant <value_float = 1e7> () m = Mul(x, s) y = Sin(m)", "noise"),
-        ("int64[8,60]", "k = Constant <value_ints = [60]> () r = Relu(x) v, y = TopK(r, k)", "tie"),
         ("float[8,64]", "y = NoSuchOperator(x)", "cannot run it"),
     ],
 )
-def test_an_unsteady_reference_is_no_reference(choose, output, body, words):
+def test_a_reference_that_cannot_be_repeated_is_no_reference(choose, output, body, words):
     choice = choose(f"g (float[8,64] x) => ({output} y) {{ {body} }}")
     assert choice.samples and choice.expected is None
     assert words in choice.problem

@@ -113,7 +113,7 @@ def test_the_worst_sample_is_the_one_reported():
     actual = [{"y": np.float32([1, value])} for value in (2.1, 3, 2)]
     difference = compare(actual, expected, "fp32", Comparison())
     assert difference.problem.endswith("in sample 2")
-    assert difference.error == pytest.approx(0.5, rel=0.01)
+    assert difference.worst.error == pytest.approx(0.5, rel=0.01)
 
 
 @given(st.sampled_from([ml_dtypes.bfloat16, ml_dtypes.int4, ml_dtypes.float8_e4m3fn, np.float32]), shapes, seeds)

@@ -1,18 +1,19 @@
 """The reference can be wrong, so nobody is blamed on its word alone."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
 
 from trtmatrix.catalog.case import Form
-from trtmatrix.environments.connection import Exchange
+from trtmatrix.comparing.simulation import Simulation
 from trtmatrix.exporting import graphs, verifying
 from trtmatrix.exporting.export import Export, Manifest
 from trtmatrix.exporting.reference import RUNTIMES, Opinion
 from trtmatrix.exporting.sealing import seal
-from trtmatrix.running.attempt import judge_outputs
+from trtmatrix.running.judging import judge_export
 
 X = np.linspace(-1, 1, 16, dtype=np.float32)
 RIGHT, OTHER, THIRD = ([{"y": values}] for values in (np.abs(X), -X, X + 5))
@@ -37,7 +38,8 @@ def write_model(folder, opset=13, ir_version=None):
 def test_a_mismatch_with_onnxruntime_gets_a_second_opinion(tmp_path, outputs, second, outcome, note):
     write_model(tmp_path)
     export = Export(tmp_path, Manifest(label={"case": "c"}, **seal(tmp_path, Form(), [{"x": X}], RUNTIMES)))
-    verdict = judge_outputs(Exchange(), export, outputs, lambda export: second)
+    references = SimpleNamespace(simulation=lambda *_: Simulation("fp32"), second_opinion=lambda _: second)
+    verdict = judge_export(outputs, export, references, "fp32")
     assert verdict.outcome == outcome
     assert note in verdict.notes[0]
 

@@ -6,8 +6,9 @@ import sys
 import time
 
 from trtmatrix import leftovers
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
 from trtmatrix.store.store import Store, read_lines, write_lines
+from trtmatrix.verdict.attempt import Attempt
 
 RESULT = Result(case="kept", target="t", attempts=(Attempt(outcome="pass", stage="compare"),))
 

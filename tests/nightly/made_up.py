@@ -2,8 +2,9 @@
 
 from hypothesis import strategies as st
 
-from trtmatrix.store.records import Attempt, ExportFacts, Latency, Observed, Result, RunHeader
+from trtmatrix.store.records import ExportFacts, Observed, Result, RunHeader
 from trtmatrix.store.store import RunWriter, Store
+from trtmatrix.verdict.attempt import Attempt, Latency
 
 LAST_STAGE = {"pass": "compare", "built": "build", "ran": "run"}
 VERDICTS = ["pass", "built", "ran", "error", "skipped", "fail parse", "fail parse other", "crash build", "fail compare"]
@@ -30,7 +31,9 @@ def timed(median, spread=0.01, samples=50, **fields):
     return cell(attempt("pass", latency=latency), **fields)
 
 
-def add_run(out, name, results, *, finish=True, cases=None, started="2026-01-01T00:00:00Z", **header):
+def add_run(out, name, results, *, finish=True, cases=None, started=None, **header):
+    """Unless `started` says otherwise, the first digit in `name` is the night."""
+    started = started or f"2026-01-1{next(filter(str.isdigit, name))}T00:00:00Z"
     writer = RunWriter(Store(out).folder, RunHeader(id=name, started=started, trtmatrix="0", **header))
     for case, file in (cases or {}).items():
         writer.add_case(case, file)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from nightly.made_up import any_cell, attempt, cell, timed
 from trtmatrix.analysis.changes import baselines, changes, group_by_cause
 from trtmatrix.analysis.latency import slowdowns
+from trtmatrix.store.records import newest_conclusive
 
 thorough = settings(max_examples=150)
 
@@ -125,7 +126,7 @@ def test_slowdowns_compare_neighbouring_releases_on_one_gpu():
 @thorough
 @given(st.lists(any_cell(), min_size=1, max_size=5))
 def test_results_do_not_differ_from_themselves(history):
-    assert changes(history, history) == []
+    assert changes(history, newest_conclusive(history).values()) == []
 
 
 @thorough

@@ -12,8 +12,8 @@ from filelock import FileLock
 from nightly.made_up import add_run, cell
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.store.nights import nights
-from trtmatrix.store.records import now
 from trtmatrix.store.store import Store
+from trtmatrix.verdict.attempt import now
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def contents(out):
 def test_diff_holds_the_newest_run_against_the_last_finding(out, command, folder):
     add_run(out, "1", [cell("pass"), cell("fail parse", case="mended"), cell("pass", case="host")])
     add_run(out, "2", [cell("error"), cell("error", case="mended")])
-    assert "Not compared, because nothing was tested: 2 error." in command("diff")
+    assert "Not compared, because nothing was tested: 2 error." in command("diff", code=3)
 
     add_run(out, "3", [cell("crash build"), cell("pass", case="mended"), cell("error", case="host")])
     assert "Changes: 1 regressed, 1 fixed." in command("diff", "--json", "d.json", "--junit", "d.xml", code=1)
@@ -58,7 +58,7 @@ def test_diff_holds_the_newest_run_against_the_last_finding(out, command, folder
 
 def test_diff_takes_run_ids_stores_and_json_files(out, command, folder):
     add_run(out, "1-first", [cell("pass")])
-    command("diff", "--json", "first.json")
+    command("diff", "--json", "first.json", code=3)
     shutil.copytree(out, folder / "copy")
     add_run(out, "2-second", [cell("fail build")])
     add_run(out, "3-all-reused", [])
@@ -71,7 +71,7 @@ def test_diff_judges_by_the_stored_case_file(out, command, folder):
     known = {"product": "tensorrt", "stage": "parse", "message": "axis", "evidence": "reported"}
     add_run(out, "1", [cell("pass", case="other")], cases={"pool": CaseFile(title="Pool", expect=[known])})
     add_run(out, "2", [cell("fail parse bad axis")])
-    assert "Every cell is new." in command("diff", "--csv", "cells.csv")
+    assert "Every cell is new" in command("diff", "--csv", "cells.csv", code=3)
     assert "known-failure" in (folder / "cells.csv").read_text()
 
 
@@ -96,26 +96,17 @@ def test_bad_input_is_named(out, command, folder, words, message):
     assert message in command(*words, code=2)
 
 
-def test_a_night_is_a_run_with_its_resumptions_and_fellow_shards(out):
-    headers = [
-        {},
-        {"resumes": "0"},
-        {"shard": "2/2"},  # Its fellow was lost.
-        {"shard": "2/2"},
-        {"shard": "1/2"},
-        {"shard": "2/2", "resumes": "3"},
-        {"shard": "1/3"},
-        {"shard": "2/3", "profile": "other"},
-    ]
-    for number, header in enumerate(headers):
-        add_run(out, str(number), [], **header)
-    assert ["".join(run.id for run in night) for night in nights(Store(out).runs())] == ["01", "2", "345", "6", "7"]
+def test_a_night_is_the_runs_that_start_close_together_and_their_resumptions(out):
+    starts = ["01T22", "02T02", "02T09", "02T22", "04T22", "05T22", "06T11"]
+    for number, start in enumerate(starts):
+        add_run(out, str(number), [], started=f"2026-01-{start}:00:00Z", resumes="3" if number == 4 else None)
+    assert ["".join(run.id for run in night) for night in nights(Store(out).runs())] == ["012", "34", "5", "6"]
 
 
 def test_merged_shards_diff_as_one_night(out, command, folder):
     add_run(out, "1", [cell("pass", case="a"), cell("pass", case="b")])
     add_run(folder / "one", "2", [cell("fail build", case="a")], shard="1/2")
-    add_run(folder / "two", "3", [cell("pass", case="b")], shard="2/2")
+    add_run(folder / "two", "3", [cell("pass", case="b")], shard="2/2", started="2026-01-12T00:05:00Z")
     assert "Missing shards: 2/2." in command("merge", "one")
     assert "1. Already there: 1." in command("merge", "one", "two/runs")
     assert (out / "site" / "index.html").is_file()
@@ -167,10 +158,10 @@ def test_clean_keeps_newest_results_baselines_and_running_runs(out, command):
 
 
 def test_clean_by_age(out, command):
-    for name, started in enumerate(["2020-01-01T00:00:00Z", now(), now(), now()]):
+    for name, started in enumerate(["2020-01-01T00:00:00Z", "2020-01-02T00:00:00Z", now(), now(), now()]):
         add_run(out, str(name), [cell("pass")], started=started)
     command("clean", "--older-than", 7)
-    assert list(contents(out)) == ["1", "2", "3"]
+    assert list(contents(out)) == ["1", "2", "3", "4"]
 
 
 def test_clean_drops_old_exports_and_venvs_only_on_request(command, folder):

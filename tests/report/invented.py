@@ -3,8 +3,9 @@
 import json
 
 from trtmatrix.catalog.case import CaseFile
-from trtmatrix.store.records import FORMAT, Attempt, ExportFacts, Latency, Observed, Result, RunHeader
+from trtmatrix.store.records import FORMAT, ExportFacts, Observed, Result, RunHeader
 from trtmatrix.store.store import Store, write_lines
+from trtmatrix.verdict.attempt import Attempt, Latency
 
 H100 = "NVIDIA H100 80GB HBM3"
 TACTICS_OFF = {"tactic_sources": {"CUBLAS": False, "CUBLAS_LT": False, "CUDNN": False}}

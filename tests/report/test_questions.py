@@ -7,6 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from report.invented import NO_PLUGIN, REPORT, RTX, TRT
+from support.project import ROOT
+from trtmatrix.analysis.known_messages import message_rules
+from trtmatrix.catalog.corpus import load_corpus
+from trtmatrix.store.store import Store
 
 
 def row(page, name):
@@ -205,5 +209,18 @@ def test_a_whole_log_finds_its_cause_and_errors_that_were_only_reported(visit):
     noise = "\n".join(f"[I] Found a plugin for node {number}" for number in range(20))
     page.get_by_label("Error text").fill(f"{noise}\n[E] No importer registered for op: Mish\n{noise}")
     page.reload()
-    expect(page.locator("#found section").first.locator("b")).to_have_text(["Det"])
+    expect(page.locator("#found section").locator("b")).to_have_text(["Det"])  # No known failure is about Mish.
+    page.get_by_label("Error text").fill(f"{noise}\n[E] No importer registered for op: LayerNormalization\n{noise}")
     expect(page.locator("#found section").last).to_contain_text("TensorRT ≥7, <8reported, not measured")
+
+
+def test_the_search_page_applies_the_rules_for_known_cases_as_check_does(visit):
+    cases = load_corpus([ROOT / "cases"]).files.values()
+    rules = sorted({rule for case in cases for each in case.expect for rule in message_rules(case, each)})
+    stored = (each.target_verdict for each in Store(ROOT / "reports").results() if not each.suite)
+    texts = sorted({f"{each.message} {each.operator}" for each in stored if each and each.outcome.is_failure})
+    texts += ["qwerty asdf", "Plugin not found", "[E] Error Code 1: output SIGSEGV"]
+    search = "([rules, texts]) => texts.map((text) => matchPatterns(rules, text).map((rule) => rules.indexOf(rule)))"
+    found = visit("search.html").evaluate(search, [[rule._asdict() for rule in rules], texts])
+    assert found == [[place for place, rule in enumerate(rules) if rule.matches(text)] for text in texts]
+    assert (sum(map(bool, found)) > 20, found[-3:]) == (True, [[], [], []])

@@ -34,7 +34,7 @@ def test_only_a_change_of_results_or_cases_writes_it_again(tmp_path):
     store = sample_store(tmp_path)
     index = write_site(store, CASES)
     index.write_text("untouched")
-    store.begin().finish()
+    add_run(store, store.runs()[-1].header.started.replace(":00Z", ":01Z"), [])
     assert write_site(store, CASES).read_text() == "untouched"
 
     renamed = CASES | {"resnet": CASES["resnet"].model_copy(update={"title": "Renamed"})}
@@ -179,7 +179,7 @@ def test_the_rerun_command_of_a_real_result_makes_the_same_cell(project):
     (first,) = store.results()
     assert project.command(*shlex.split(rerun_command(first))[1:]).code == 0
     assert [(each.cell, each.reused) for each in store.results()] == [(first.cell, False)] * 2
-    assert "1 cell held against its own previous result" in (store.root / "site/index.html").read_text()
+    assert "1 cell compared with its own previous result" in (store.root / "site/index.html").read_text()
 
 
 def test_rerun_commands():

@@ -1,10 +1,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trtmatrix.analysis.causes import cause
 from trtmatrix.running.bench import Order
 from trtmatrix.running.confirming import run_trial
-from trtmatrix.store.records import Attempt
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.signature import failure_signature
 
 ENDINGS = {
     "pass": Attempt(outcome="pass", stage="compare"),
@@ -17,7 +17,7 @@ ENDINGS = {
 
 
 def trial(*endings, previous=None):
-    return trial_from(iter(endings), Order(previous=cause(ENDINGS[previous]) if previous else None))
+    return trial_from(iter(endings), Order(previous=failure_signature(ENDINGS[previous]) if previous else None))
 
 
 def trial_from(script, order):
@@ -72,13 +72,15 @@ def test_confirming_in_a_later_run_gives_the_verdict_of_confirming_at_once(endin
     script = iter(endings)
     made = trial_from(script, Order(confirm_later=True))
     if made.verdict.is_unconfirmed:
-        made = trial_from(script, Order(unconfirmed=made.verdict, previous=cause(made.verdict)))
+        made = trial_from(script, Order(unconfirmed=made.verdict, previous=failure_signature(made.verdict)))
     assert not made.verdict.is_unconfirmed
     if endings[0] in ("pass", "wrong", "rejected", "crash"):
         assert made == trial(*endings)
 
 
 def test_a_change_and_a_timeout_are_never_left_for_later():
-    changed = trial_from(iter(["wrong", "pass", "pass"]), Order(confirm_later=True, previous=cause(ENDINGS["pass"])))
+    changed = trial_from(
+        iter(["wrong", "pass", "pass"]), Order(confirm_later=True, previous=failure_signature(ENDINGS["pass"]))
+    )
     assert changed.verdict.outcome == "pass"
     assert trial_from(iter(["timeout", "pass"]), Order(confirm_later=True)).verdict.outcome == "pass"

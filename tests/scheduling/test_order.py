@@ -12,7 +12,8 @@ from trtmatrix.environments.gpus import Gpu
 from trtmatrix.exporting.export import Export, Manifest, Workload
 from trtmatrix.running.backlog import estimate_seconds
 from trtmatrix.running.seats import HEAD_START_SECONDS, head_start_for
-from trtmatrix.store.records import Attempt, ExportFacts, Label
+from trtmatrix.store.records import ExportFacts, Label
+from trtmatrix.verdict.attempt import Attempt
 
 
 def cells_parsed(lab):

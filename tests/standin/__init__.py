@@ -34,6 +34,8 @@ _STAGES = {
     "slow": "run",  # for `amount` seconds
     "wait": "build",  # for as long as the file that `message` names exists
     "log": "build",  # logs `message` as an error, and carries on
+    "warn": "build",  # logs `message` as a warning
+    "fp32-only": "build",  # takes the FP16 flag, and chooses FP32 for every layer
     "flood": "build",  # logs `amount` MiB, not all of it UTF-8
     "child": "build",  # leaves a process in a session of its own; `events` has its pid
     "eat-memory": "build",  # takes `amount` MiB, and carries on if it is still alive
@@ -43,6 +45,7 @@ _STAGES = {
     "rename": "load",  # the first output
     "wrong": "run",  # floats are off by the share `amount`, integers by one, and booleans are flipped
     "wrong-small": "run",  # zeroes the floats below a hundredth of the largest
+    "tf32": "run",  # as TensorRT-RTX: rounds to TF32 whatever the flag says, unless NVIDIA_TF32_OVERRIDE is 0
     "nan": "run",
     "unwritten": "run",  # leaves the output buffers as they were
 }
@@ -66,16 +69,19 @@ class Gpu:
     gib: int = 8
 
 
-def make(folder, version="10.8.0.43", faults=None, *, gpus=1, python=sys.executable, tools=(), packages=()) -> Path:
+def make(
+    folder, version="10.8.0.43", faults=None, *, gpus=1, python=sys.executable, tools=(), packages=(), full_dims=False
+) -> Path:
     """Return an interpreter for ``--target python:PATH``. Calling this again on a folder changes what it does.
 
     `faults` maps an operator, or "*" for any model, to a kind of fault, a `Fault`, or a list of them. `gpus` is a
     number or a list of `Gpu`; a worker started under `gpu_variables` has those instead. `tools` may name "trtexec",
-    "onnx2trt" and "onnx-tensorrt". `packages` are more folders to import from.
+    "onnx2trt" and "onnx-tensorrt". `packages` are more folders to import from. `full_dims` gives TensorRT 6 the parser
+    of the branch 6.0-full-dims, in place of the one that it comes with.
     """
     folder = Path(folder).resolve()
     (folder / "bin").mkdir(parents=True, exist_ok=True)
-    _configure(folder, version, faults or {})
+    _configure(folder, {"version": version, "full_dims": full_dims}, faults or {})
     search = [HERE / "site", *([HERE / "backend"] if "onnx-tensorrt" in tools else []), *packages]
     wrapper = _write_script(
         folder / "bin" / "python",
@@ -92,7 +98,7 @@ def make(folder, version="10.8.0.43", faults=None, *, gpus=1, python=sys.executa
 def set_faults(python, faults):
     """Change how a stand-in misbehaves, also in the workers that are up."""
     folder = Path(python).parents[1]
-    _configure(folder, json.loads((folder / "standin.json").read_text())["version"], faults)
+    _configure(folder, json.loads((folder / "standin.json").read_text()), faults)
 
 
 def gpu_variables(folder, gpus=1) -> dict[str, str]:
@@ -120,13 +126,13 @@ def make_plugin(folder, operator, *, registers_itself=True) -> Path:
     return library
 
 
-def _configure(folder, version, faults):
+def _configure(folder, release, faults):
     listed = [
         _describe(operator, fault)
         for operator, given in faults.items()
         for fault in (given if isinstance(given, list) else [given])
     ]
-    (folder / "standin.json").write_text(json.dumps({"version": version, "faults": listed}))
+    (folder / "standin.json").write_text(json.dumps(release | {"faults": listed}))
 
 
 def _describe(operator, fault):

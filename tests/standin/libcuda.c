@@ -60,6 +60,11 @@ int cuDeviceGetCount(int *found) { *found = count; return OK; }
 int cuDeviceGet(int *device, int index) { *device = index; return index < count ? OK : INVALID_DEVICE; }
 int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "%s", gpus[device].name); return OK; }
 int cuDeviceGetUuid(char *uuid, int device) { memset(uuid, 0, 16); uuid[15] = gpus[device].number; return OK; }
+int cuDeviceGetUuid_v2(char *uuid, int device) {
+    cuDeviceGetUuid(uuid, device);
+    uuid[0] = strstr(gpus[device].name, " MIG ") != NULL; /* Only this version tells an instance from its GPU. */
+    return OK;
+}
 int cuDeviceTotalMem_v2(size_t *size, int device) { *size = (size_t)gpus[device].gib << 30; return OK; }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {

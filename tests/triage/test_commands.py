@@ -41,7 +41,7 @@ def test_bisect_names_the_first_rtx_release_that_builds_swish(project):
     done = project.with_json("bisect", "swish", "--target", "rtx-1.[4-7]")
     (history,) = done.document["histories"]
     assert (done.code, history["last_bad"], history["first_fixed"]) == (0, "rtx-1.4", "rtx-1.5")
-    assert "numbers were not checked" in history["summary"]
+    assert (history["first_fixed_outcome"], "numbers were not checked" in history["summary"]) == ("built", True)
 
 
 def test_bisect_orders_by_version_and_keeps_the_products_apart(project):
@@ -141,6 +141,19 @@ def test_an_interrupted_reduction_keeps_its_best(project):
         assert "Stopped before" in process.stdout.read()
     kept = operators(project.folder / "small.onnx")
     assert process.returncode == 3 and "Erf" in kept and len(kept) < 100
+
+
+def test_the_script_compares_unordered_rows_as_trtmatrix_does(project):
+    """The faulty engine negates its output, which swaps the two columns and keeps the set of all values."""
+    pythons = add_targets(
+        project, bad=("10.8.0.43", {"Concat": standin.Fault("wrong", amount=-2)}), good=("10.9.0", {})
+    )
+    graph = "g (float[8,1] x) => (float[8,2] y) { n = Neg(x)  y = Concat <axis = 1> (x, n) }"
+    project.graph_case("pairs", graph=graph, shapes=[(8, 1)], toml='compare.sets = [["y"]]')
+    assert project.command("repro", "pairs", "--target", "bad").code == 0
+    code, line = run_script(pythons["bad"], project.folder / "repro")
+    assert (code, line.startswith("FAILED at compare")) == (1, True), line
+    assert run_script(pythons["good"], project.folder / "repro")[0] == 0
 
 
 def test_the_script_is_valid_in_the_oldest_containers():

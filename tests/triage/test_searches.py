@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trtmatrix.store.records import Attempt, ExportFacts, Result
+from trtmatrix.store.records import ExportFacts, Result
 from trtmatrix.triage.blame import blame
 from trtmatrix.triage.history import History, Step
 from trtmatrix.triage.searching import search
 from trtmatrix.triage.shrinking import shrink
+from trtmatrix.verdict.attempt import Attempt
 
 VERDICTS = {
     "P": Attempt(outcome="pass", stage="compare"),

@@ -12,8 +12,8 @@ from trtmatrix.environments.connection import Exchange, Worker
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.interpreter import Interpreter
 from trtmatrix.environments.venv import VirtualEnvironment
-from trtmatrix.running.diagnosis import diagnose
 from trtmatrix.worker import tensors
+from trtmatrix.worker.log_parser import diagnose
 
 
 def graph(text, opset=13):

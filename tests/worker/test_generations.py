@@ -53,7 +53,7 @@ class TestEachGeneration(ThroughThePythonApi):
     @classmethod
     def target(cls, request, tmp_path_factory):
         version, frontend = request.param
-        with Target(standin.make(tmp_path_factory.mktemp("trt"), version), frontend) as target:
+        with Target(standin.make(tmp_path_factory.mktemp("trt"), version, full_dims=True), frontend) as target:
             yield target
 
 

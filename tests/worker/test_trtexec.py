@@ -14,7 +14,7 @@ from worker.routes import NEG, Route, X
 
 
 def start(folder, version="8.5.3.1", faults=None):
-    return Target(standin.make(folder, version, faults, tools=["trtexec"]), "trtexec")
+    return Target(standin.make(folder, version, faults, tools=["trtexec"], full_dims=True), "trtexec")
 
 
 def runs(target):

@@ -1,17 +1,20 @@
-"""What changed since the results before: regressed, fixed, changed cause, new, flaky, slower."""
+"""What changed since the results before: regressed, fixed, changed cause, case edited, new, flaky, slower."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from trtmatrix.analysis.causes import cause
 from trtmatrix.analysis.latency import describe_slowdown, is_slower, latency_of
-from trtmatrix.store.records import Attempt, CellId, Result
-from trtmatrix.vocabulary import Outcome, Stage
+from trtmatrix.store.records import CellId, Result, newest_conclusive
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.shift import Shift, shift
+from trtmatrix.verdict.signature import ended_alike
+from trtmatrix.vocabulary import Outcome
 
 Side = Literal["exporter", "target"]
 SIDES: tuple[Side, ...] = ("exporter", "target")
@@ -25,6 +28,8 @@ class Kind(StrEnum):
     FLAKY = "flaky"
     SLOWER = "slower"
     FIXED = "fixed"
+    #: The verdict changed together with the case or the test, so the software under test may well be the same.
+    EDITED = "case-edited"
     #: The first finding of a cell, or a failure at a stage that the cell had never reached.
     NEW = "new"
 
@@ -44,6 +49,8 @@ class Change(NamedTuple):
     #: The result that it was held against, and its verdict. None for `new`, and may be for `flaky`.
     before: Result | None = None
     old: Attempt | None = None
+    #: For `flaky`: the attempts that disagree, of one run or of the night's runs.
+    attempts: tuple[Attempt, ...] = ()
 
     @property
     def cell(self) -> CellId:
@@ -53,7 +60,7 @@ class Change(NamedTuple):
     def transition(self) -> str:
         """Such as ``pass -> fail at build``."""
         if self.kind is Kind.FLAKY:
-            return ", then ".join(map(describe, self.after.attempts))
+            return ", then ".join(map(describe, self.attempts))
         if self.kind is Kind.SLOWER and self.old and self.old.latency and self.new.latency:
             return describe_slowdown(self.old.latency, self.new.latency)
         return f"{describe(self.old)} -> {describe(self.new)}" if self.old else describe(self.new)
@@ -62,7 +69,7 @@ class Change(NamedTuple):
     def failure(self) -> Attempt | None:
         """The failure that came or went. None if there is none on either side."""
         if self.kind is Kind.FLAKY:
-            return next((each for each in self.after.attempts if each.outcome.is_failure), None)
+            return next((each for each in self.attempts if each.outcome.is_failure), None)
         return next((each for each in (self.new, self.old) if each and each.outcome.is_failure), None)
 
 
@@ -74,40 +81,71 @@ class Group(NamedTuple):
     failure: Attempt | None
     changes: list[Change]
 
+    @property
+    def is_gone(self) -> bool:
+        """Whether its failure is the old verdict, and no longer the new one."""
+        return self.kind is not Kind.FLAKY and self.failure is not self.changes[0].new
+
 
 def describe(attempt: Attempt) -> str:
     """Such as ``pass`` or ``crash at build``."""
     return f"{attempt.outcome} at {attempt.stage}" if attempt.outcome.is_failure else str(attempt.outcome)
 
 
-def changes(before: Iterable[Result], after: Iterable[Result]) -> list[Change]:
-    """Hold each cell of `after` against what `before`, oldest first, last found out about it.
+class Changes(list[Change]):
+    """The changes of a night, in the order of their kinds."""
 
-    `error` and `skipped` find out nothing. So they are never a change, and they hide none that comes later.
+    #: How many of its cells were tested, and how many of those had an earlier result to be compared with.
+    tested = compared = 0
+
+
+def changes(before: Iterable[Result], night: Iterable[Result], future: Collection[str] = ()) -> Changes:
+    """Compare each cell's newest conclusive result of `night` with its last one in `before`. Both are oldest first.
+
+    A rerun within the night is thus compared with the night before too, and neither hides a regression nor makes a
+    fix. Only a cell that has no earlier night is compared with its own first result of this one.
+    Nothing counts as fixed against the runs whose ids are in `future`, which may really be the newer ones.
     """
-    newest = newest_tested(after)
-    pasts = {cell: _Past() for cell in newest}
+    tonight: dict[CellId, list[Result]] = defaultdict(list)
+    for result in night:
+        tonight[result.cell].append(result)
+    pasts = {cell: _Past() for cell in tonight}
     for result in before:
         if past := pasts.get(result.cell):
             past.add(result)
-    found = [change for cell, result in newest.items() for change in pasts[cell].changes_to(result)]
-    return sorted(found, key=lambda change: list(Kind).index(change.kind))
+    found = Changes()
+    for cell, results in tonight.items():
+        tested = sum(result.is_conclusive for result in results)
+        found.tested += tested > 0
+        found.compared += tested > 1 or (tested > 0 and pasts[cell].tested is not None)
+        found += [
+            change
+            for change in pasts[cell].changes_to(results)
+            if not (change.kind is Kind.FIXED and change.before and change.before.run in future)
+        ]
+    found.sort(key=lambda change: list(Kind).index(change.kind))
+    return found
 
 
-def newest_tested(results: Iterable[Result]) -> dict[CellId, Result]:
-    """Return the newest result that tested each cell, or if none did, the newest of all."""
-    newest: dict[CellId, Result] = {}
-    for result in results:
-        if result.cell not in newest or _supersedes(result, newest[result.cell]):
-            newest[result.cell] = result
-    return newest
+def is_edited(before: Result, after: Result) -> bool:
+    """Say whether the case or the test changed between two results of one cell."""
+    old, new = before.export, after.export
+    if old is None or new is None:
+        return False
+    if old.source and new.source:  # A new comment changes the source, and leaves what targets are given alone.
+        return old.source != new.source and not (old.content and old.content == new.content)
+    # The first release stored no fingerprints. There a new reuse key with the very same software shows our own edit.
+    is_same_software = (before.observed, old.versions) == (after.observed, new.versions)
+    has_new_key = "" not in (before.key, after.key) and before.key != after.key
+    return not (old.source or new.source) and is_same_software and has_new_key
 
 
 def group_by_cause(found: Iterable[Change]) -> list[Group]:
     """Gather changes so that one cause reads as one item. Within a kind, failures and large groups come first."""
     members: dict[tuple[object, ...], list[Change]] = defaultdict(list)
     for change in found:
-        members[change.kind, change.failure and cause(change.failure)].append(change)
+        signature = change.failure and change.after.signature(change.failure)
+        members[change.kind, change.failure is change.new, signature].append(change)
     groups = [Group(each[0].kind, each[0].failure, each) for each in members.values()]
     return sorted(groups, key=lambda group: (list(Kind).index(group.kind), group.failure is None, -len(group.changes)))
 
@@ -150,7 +188,7 @@ class _Past:
         return past
 
     def add(self, result: Result) -> None:
-        self.tested = result if _is_tested(result) else self.tested
+        self.tested = result if result.is_conclusive else self.tested
         self.timed = result if latency_of(result) else self.timed
         for side, verdict in _findings(result):
             if not (side == "target" and result.flaky):
@@ -165,30 +203,63 @@ class _Past:
             id(self.timed),
         )
 
-    def changes_to(self, result: Result) -> Iterator[Change]:
-        found = [change for side, new in _findings(result) if (change := self._compare(side, result, new))]
+    def changes_to(self, night: Sequence[Result]) -> Iterator[Change]:
+        (newest,) = newest_conclusive(night).values()
+        found = [change for side in SIDES if (change := self._over_night(side, night))]
         yield from found
-        if not found and self.tested is None and result.outcome.is_success:
-            yield Change(Kind.NEW, "target" if result.attempts else "exporter", result, result.verdict)
-        if self.timed and (old := latency_of(self.timed)) and (new := latency_of(result)) and is_slower(old, new):
-            verdict = result.attempts[result.chosen]
-            yield Change(Kind.SLOWER, "target", result, verdict, self.timed, self.timed.target_verdict)
+        if not found and self.tested is None and newest.outcome.is_success:
+            yield Change(Kind.NEW, "target" if newest.attempts else "exporter", newest, newest.verdict)
+        timed = self.timed or next(filter(latency_of, night), None)
+        if timed and (old := latency_of(timed)) and (new := latency_of(newest)) and is_slower(old, new):
+            kind = Kind.EDITED if is_edited(timed, newest) else Kind.SLOWER
+            yield Change(kind, "target", newest, newest.attempts[newest.chosen], timed, timed.target_verdict)
+
+    def _over_night(self, side: Side, night: Sequence[Result]) -> Change | None:
+        seen = [_Finding(result, verdict) for result in night for own, verdict in _findings(result) if own == side]
+        if len(seen) < 2:
+            return self._compare(side, *seen[0]) if seen else None
+        # A rerun that stops short of the failing stage does not undo the failure.
+        failure = next((each for each in _Past.of(night).findings[side] if each.verdict.outcome.is_failure), None)
+        last = seen[-1] if seen[-1].result.flaky else failure or seen[-1]
+        change = self._compare(side, *last)
+        if change is not None and change.kind is not Kind.NEW:
+            return change
+        earlier = list(takewhile(lambda each: each.result is not last.result, seen))
+        if change is not None or not self.findings[side]:  # No earlier night says anything about it.
+            unclear = (Shift.UNKNOWN, Shift.UNCHECKED)
+            first = next((each for each in earlier if shift(each.verdict, last.verdict) not in unclear), None)
+            within = _Past.of([first.result])._compare(side, *last) if first else None
+            if within is not None and within.kind is not Kind.NEW:
+                return within
+        if any(_is_flip(each, last) for each in earlier):
+            return Change(Kind.FLAKY, side, *last, attempts=tuple(each.verdict for each in seen))
+        # An earlier run's own attempts may have disagreed.
+        flaky = (self._compare(side, *each) for each in earlier if side == "target" and each.result.flaky)
+        return change or next(filter(None, flaky), None)
 
     def _compare(self, side: Side, result: Result, new: Attempt) -> Change | None:
         earlier = self.findings[side][::-1]
         if side == "target" and result.flaky:
             if self.tested and (result.reused or _made(result) == _made(self.tested)):
                 return None  # It was reported when it was made.
-            return Change(Kind.FLAKY, side, result, new, *(earlier[0] if earlier else (None, None)))
-        if new.outcome.is_success:
-            gone = (old for old in earlier if old.verdict.outcome.is_failure and _overrules(_Finding(result, new), old))
-            return next((Change(Kind.FIXED, side, result, new, *old) for old in gone), None)
-        for old in earlier:
-            if old.verdict.outcome.is_failure:
-                return None if cause(old.verdict) == cause(new) else Change(Kind.CHANGED_CAUSE, side, result, new, *old)
-            if _got_through(old.verdict, new.stage):
-                return Change(Kind.REGRESSED, side, result, new, *old)
-        return Change(Kind.NEW, side, result, new)
+            flaky = Change(Kind.FLAKY, side, result, new, attempts=result.attempts)
+            return flaky._replace(before=earlier[0].result, old=earlier[0].verdict) if earlier else flaky
+        for before, old in earlier:
+            moved = shift(old, new, trigger_absent=result.trigger_absent)
+            if moved is Shift.FAILS_ON_BOTH and ended_alike(old, new):
+                return None
+            if moved in _KINDS:
+                kind = Kind.EDITED if is_edited(before, result) else _KINDS[moved]
+                return Change(kind, side, result, new, before, old)
+        return Change(Kind.NEW, side, result, new) if new.outcome.is_failure else None
+
+
+_KINDS = {Shift.BREAKS: Kind.REGRESSED, Shift.FIXED: Kind.FIXED, Shift.FAILS_ON_BOTH: Kind.CHANGED_CAUSE}
+
+
+def _is_flip(old: _Finding, new: _Finding) -> bool:
+    moved = shift(old.verdict, new.verdict, trigger_absent=new.result.trigger_absent)
+    return moved in (Shift.BREAKS, Shift.FIXED) and not is_edited(old.result, new.result)
 
 
 def _findings(result: Result) -> Iterator[tuple[Side, Attempt]]:
@@ -203,25 +274,10 @@ def _made(result: Result) -> tuple[str, list[tuple[str, Outcome]]]:
     return result.run, [(attempt.date, attempt.outcome) for attempt in result.attempts]
 
 
-def _is_tested(result: Result) -> bool:
-    """A good export alone does not make a cell tested."""
-    return any(side == "target" or verdict.outcome.is_failure for side, verdict in _findings(result))
-
-
-def _supersedes(new: Result, old: Result) -> bool:
-    """A good export alone does supersede a failed one."""
-    return _is_tested(new) or not _is_tested(old) or (old.blame == "torch" and any(_findings(new)))
-
-
-def _got_through(verdict: Attempt, stage: Stage | None) -> bool:
-    if stage in (Stage.VERIFY, Stage.COMPARE):  # `ran` had no numbers to hold its own against.
-        return verdict.outcome is Outcome.PASS
-    return stage is None or verdict.cleared(stage)
-
-
 def _overrules(new: _Finding, old: _Finding) -> bool:
     if new.verdict.outcome.is_failure:
         return True
     if old.verdict.outcome.is_failure:
-        return _got_through(new.verdict, old.verdict.stage) and not new.result.trigger_absent
-    return new.verdict.outcome is old.verdict.outcome or _got_through(new.verdict, old.verdict.stage)
+        return shift(old.verdict, new.verdict, trigger_absent=new.result.trigger_absent) is Shift.FIXED
+    stage = old.verdict.stage
+    return new.verdict.outcome is old.verdict.outcome or stage is None or new.verdict.cleared(stage)

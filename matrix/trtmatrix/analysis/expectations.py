@@ -9,7 +9,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from trtmatrix.catalog.expectation import Expectation
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import in_range
 
 

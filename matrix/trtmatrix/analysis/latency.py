@@ -8,7 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from trtmatrix.catalog.settings import describe_settings
-from trtmatrix.store.records import Latency, Result
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Latency
 from trtmatrix.versions import release
 
 #: Two builds of one graph choose different tactics, which the spread within one measurement does not show.

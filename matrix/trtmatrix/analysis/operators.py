@@ -186,7 +186,7 @@ def _trial(results: list[Result], forms: int, types: tuple[str, ...]) -> Trial:
 
 def _answer(result: Result) -> Answer:
     verdict = result.target_verdict
-    if verdict is None or not verdict.outcome.is_finding or result.trigger_absent:
+    if verdict is None or not verdict.outcome.is_finding or result.trigger_absent or verdict.is_models_fault:
         return Answer.UNTESTED
     if verdict.outcome.is_success:
         return Answer(verdict.outcome)

@@ -8,9 +8,9 @@ from functools import cache, lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from trtmatrix.analysis.causes import cause
 from trtmatrix.catalog.settings import describe_settings
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import Release, release
 
 #: The releases that are known to exist, by product.
@@ -92,6 +92,8 @@ class Clause(NamedTuple):
             return "lacks the trigger"
         if not verdict.outcome.is_failure:
             return "exports" if verdict.outcome != "pass" and _is_export(verdict) else _VERBS[verdict.outcome]
+        if verdict.is_models_fault:
+            return "overflows" if verdict.silent else "cannot run at its declared sizes"
         return "is silently wrong" if verdict.silent else f"{_VERBS[verdict.outcome]} at {verdict.stage}"
 
 
@@ -140,7 +142,8 @@ def ranges(results: Iterable[Result], known: Releases) -> list[Range]:
         for conditions, exporter, version, verdict in _sides(result):
             if verdict.outcome.is_finding and release(version):
                 absent = result.trigger_absent and verdict.outcome.is_success
-                series[conditions, exporter].append(Point(version, verdict, result, (*cause(verdict), absent), absent))
+                finding = (*result.signature(verdict), absent)
+                series[conditions, exporter].append(Point(version, verdict, result, finding, absent))
     merged: dict[tuple[object, ...], Range] = {}
     for (conditions, exporter), points in series.items():
         found = Range(conditions, [], _spans(points, frozenset(known.get(conditions.product, ()))))

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from trtmatrix.analysis.expectations import Judgement, judge
 from trtmatrix.catalog.expectation import Expectation
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome
 
 #: An export that no expectation is about, and that leaves the target's side to speak for the cell.

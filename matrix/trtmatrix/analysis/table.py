@@ -43,7 +43,7 @@ class CellRow:
     status: Status
     """How the outcome compares with what the case expects."""
     blame: str | None
-    """The product whose failure this is."""
+    """The product whose failure this is, or `model` if the model itself is at fault."""
     message: str
     """The line that names the cause."""
     export_outcome: Outcome | None
@@ -64,6 +64,12 @@ class CellRow:
     run: str
     unconfirmed: bool = False
     """Whether the target's failure still awaits a second attempt in a fresh worker."""
+    reason: str | None = None
+    """Why it ended so: `overflow`, `fixed-size`, `too-sensitive` or `precision-unused`. Null for most cells."""
+    precision_built: str | None = None
+    """What the engine computes in."""
+    unsupported_gpu: bool = False
+    """Whether the vendor does not list the GPU for this release."""
 
 
 def cell_row(result: Result, status: Status) -> CellRow:
@@ -98,6 +104,9 @@ def cell_row(result: Result, status: Status) -> CellRow:
         date=verdict.date,
         run=result.run,
         unconfirmed=result.unconfirmed,
+        reason=verdict.reason,
+        precision_built=target.precision_built if target else None,
+        unsupported_gpu=result.observed.unsupported_gpu,
     )
 
 

@@ -5,42 +5,11 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from enum import StrEnum
 
 from trtmatrix.analysis.latency import MIN_SHARE, is_slower, latency_of
-from trtmatrix.store.records import Attempt, CellId, Latency, Result
-from trtmatrix.vocabulary import Outcome, Stage
-
-
-class Shift(StrEnum):
-    BREAKS = "breaks"
-    FIXED = "fixed"
-    FAILS_ON_BOTH = "fails-on-both"
-    #: Both passed.
-    HOLDS = "holds"
-    #: Neither failed, but the numbers of at least one were never checked.
-    UNCHECKED = "unchecked"
-    #: One failed at a stage that the other never reached, or one says nothing at all.
-    UNKNOWN = "unknown"
-
-
-def shift(old: Attempt, new: Attempt) -> Shift:
-    """Compare two verdicts by their outcomes and stages. A stage that was not reached is untested."""
-    if not (old.outcome.is_finding and new.outcome.is_finding):
-        return Shift.UNKNOWN
-    if old.outcome.is_failure and new.outcome.is_failure:
-        return Shift.FAILS_ON_BOTH
-    if new.outcome.is_failure:
-        return Shift.BREAKS if _clears(old, new.stage) else Shift.UNKNOWN
-    if old.outcome.is_failure:
-        return Shift.FIXED if _clears(new, old.stage) else Shift.UNKNOWN
-    return Shift.HOLDS if old.outcome is new.outcome is Outcome.PASS else Shift.UNCHECKED
-
-
-def _clears(success: Attempt, stage: Stage | None) -> bool:
-    if stage is Stage.COMPARE:  # `ran` had no numbers to hold its own against.
-        return success.outcome is Outcome.PASS
-    return stage is not None and success.cleared(stage)
+from trtmatrix.store.records import CellId, Result
+from trtmatrix.verdict.attempt import Attempt, Latency
+from trtmatrix.verdict.shift import Shift, shift
 
 
 def slower_columns(results: Iterable[Result]) -> dict[CellId, list[str]]:
@@ -76,8 +45,5 @@ def workaround_shifts(own: Iterable[Result], workaround: Iterable[Result]) -> li
 
 
 def _workaround_shift(failure: Attempt, other: Result) -> Shift:
-    if other.export and failure.stage is not None and failure.stage.is_exporters:
-        verdict = other.export.verdict
-        unverified = failure.stage is Stage.VERIFY and verdict.outcome is Outcome.RAN
-        return Shift.UNKNOWN if unverified else shift(failure, verdict)
-    return shift(failure, other.verdict)
+    is_exporters = failure.stage is not None and failure.stage.is_exporters
+    return shift(failure, other.export.verdict if other.export and is_exporters else other.verdict)

@@ -17,8 +17,9 @@ from trtmatrix.catalog.corpus import load_case, search_path
 from trtmatrix.errors import HostError, InputError, suggest
 from trtmatrix.exporting.recipes import plan_recipes
 from trtmatrix.outputs.cells import Row, cell_name
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
 from trtmatrix.store.store import Store
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome, Stage
 
 _LOG_LINES = 40

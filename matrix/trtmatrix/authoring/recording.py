@@ -13,7 +13,8 @@ from trtmatrix.authoring.symptoms import error_band, has_band, message_pattern
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.catalog.catalog import Catalog
 from trtmatrix.catalog.expectation import Expectation
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import Release, release
 from trtmatrix.vocabulary import DEFAULT_VARIANT
 

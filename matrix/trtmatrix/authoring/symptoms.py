@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from trtmatrix.analysis.causes import signature
-from trtmatrix.store.records import Attempt
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.signature import message_of
 from trtmatrix.vocabulary import Outcome
 
 #: A pattern quotes this many stretches of a message at most, each of about this many characters at most.
@@ -32,7 +32,7 @@ def message_pattern(attempt: Attempt) -> str | None:
     if attempt.signal and attempt.signal in message:
         return _escaped(attempt.signal)
     words = list(re.finditer(r"\S+", message))
-    lasting = signature(message, attempt.node if attempt.node != attempt.operator else None).split()
+    lasting = message_of(attempt).split()
     blocks = SequenceMatcher(None, [word[0] for word in words], lasting, autojunk=False).get_matching_blocks()
     spans = [_span(words[start : start + size]) for start, _, size in blocks if size]
     longest = sorted(sorted(spans, key=lambda span: span[0] - span[1])[:_STRETCHES])

@@ -71,12 +71,19 @@ class Form(Entry):
     """By input. Left out, it spans the sample inputs."""
     feedback: dict[str, str] = {}
     """Inputs that, after the first sample, take the named output of the sample before."""
-    weights: Literal["seeded", "own"] = "seeded"
-    """Whether a torch module's parameters are drawn from the seeded generator, or left as `build` set them."""
+    weights: Literal["seeded", "stable", "own"] = "seeded"
+    """A torch module's parameters: drawn from the seeded generator, the same but scaled so that Swish and gates do not
+    amplify rounding, or left as `build` set them."""
     compare: Comparison = Comparison()
     settings: Settings = Settings()
     timeout: float = Field(default=900, gt=0)
-    """Seconds that one stage may take."""
+    """Seconds that one stage may take, and the model file's own code too."""
+
+    @model_validator(mode="after")
+    def _has_no_target_settings(self) -> Self:
+        if self.settings.true_fp32:
+            raise ValueError("settings.true_fp32 applies to a whole target. Use --setting true_fp32=true instead")
+        return self
 
 
 class VariantEntry(Form):

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from trtmatrix.catalog.fields import Entry, Name, Pattern, VersionRange, VersionText
 from trtmatrix.catalog.settings import Settings, describe_settings
+from trtmatrix.versions import in_range
 from trtmatrix.vocabulary import ExportMode, Frontend, Stage
 
 
@@ -70,11 +71,16 @@ class Target(EnvironmentEntry):
     settings: Settings = Settings()
     compute_capability: VersionRange = ""
     """The GPUs that the release can build for. On any other it is skipped before it is installed."""
+    official_compute_capabilities: tuple[VersionRange, ...] = ()
+    """The GPUs that the vendor lists, if the release also runs on others. Results from those others are marked."""
     cuda: VersionText = ""
     driver: VersionText = ""
     """The driver that the image was built for. An older one often works, so this only feeds advice."""
     plugins: tuple[str, ...] = ()
     """Plugin libraries to load."""
+
+    def supports_officially(self, compute_capability: str) -> bool:
+        return any(in_range(compute_capability, each) for each in self.official_compute_capabilities or ("",))
 
     @property
     def column(self) -> str:

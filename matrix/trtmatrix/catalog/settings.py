@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from trtmatrix.catalog.fields import Entry
 
@@ -24,15 +24,22 @@ class Settings(Entry):
     """Build an engine that later releases can load."""
     timing_cache: bool = False
     """Take the timings of tactics from the cell's earlier builds, which makes them faster and tests less."""
+    true_fp32: bool = False
+    """Forbid TF32, which TensorRT-RTX otherwise uses whatever its builder is told. It applies to a whole target."""
+
+    @model_serializer(mode="wrap")
+    def _only_named(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave out what was not named, or a copy that was read back would override everything with defaults."""
+        return {key: value for key, value in serialize(self).items() if key in self.model_fields_set}
 
     def changed(self) -> dict[str, Any]:
         """Return the settings that differ from the defaults."""
         return self.model_dump(exclude_defaults=True)
 
     def overlaid(self, other: Settings) -> Settings:
-        """Return these settings with `other`'s on top."""
-        merged = self.changed()
-        for key, value in other.changed().items():
+        """Return these settings with those that `other` names on top, even where it names a default."""
+        merged = self.model_dump()
+        for key, value in other.model_dump().items():
             merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
         return Settings(**merged)
 

@@ -9,21 +9,21 @@ from itertools import product
 from pathlib import Path
 
 from trtmatrix.catalog.case import ShapeRange
-from trtmatrix.checking import steadiness
+from trtmatrix.checking import determinism
 from trtmatrix.checking.drawing import SCALES, STYLES, Scale, Style, draw_sample, shapes_at
+from trtmatrix.checking.fixed_sizes import BatchAxes, FailingNode, failing_node, size_like_inputs
 from trtmatrix.checking.givens import Given, check_bytes, read_givens
 from trtmatrix.checking.roles import describe_inputs
 from trtmatrix.checking.wishes import Shapes, Wishes, describe_shape, describe_shapes
 from trtmatrix.comparing.arrays import Arrays
-from trtmatrix.comparing.tolerance import loosest
+from trtmatrix.comparing.rules import loosest
 from trtmatrix.errors import InputError
 from trtmatrix.exporting import graphs
-from trtmatrix.exporting.reference import RUNTIMES, Opinion, Runtime, ask
+from trtmatrix.exporting.reference import RUNTIMES, Opinion, Runtime, affordable, ask
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Precision
 
-#: onnx.reference holds every weight twice, and would take hours.
-_MOST_BYTES_FOR_PYTHON = 256 << 20
-_TRIES_FOR_STEADY_VALUES = 3
+_TRIES_FOR_VALUES = 3
 
 
 @dataclass
@@ -35,10 +35,12 @@ class Choice:
     expected: list[Arrays] | None = None
     runtime: Runtime | None = None
     problem: str = ""
-    #: The precision whose tolerances apply.
+    #: Sets the scale of errors.
     compared_as: Precision = "fp32"
     #: False if sizes had to be guessed and none worked, so that even a build would prove nothing.
     is_usable: bool = True
+    #: Set if the model cannot run at a size that it declares or that was asked for.
+    failure: Attempt | None = None
     #: What the user should know of the choice, in sentences.
     notes: list[str] = field(default_factory=list)
 
@@ -48,20 +50,14 @@ def choose_samples(path: Path, wishes: Wishes | None = None, runtimes: Sequence[
     return _Chooser(path, wishes or Wishes(), runtimes).choose()
 
 
-def affordable(runtimes: Sequence[Runtime], files: Sequence[Path]) -> list[Runtime]:
-    is_large = sum(file.stat().st_size for file in files) > _MOST_BYTES_FOR_PYTHON
-    return [runtime for runtime in runtimes if runtime == "onnxruntime" or not is_large]
-
-
 class _Chooser:
     def __init__(self, path: Path, wishes: Wishes, runtimes: Sequence[Runtime]) -> None:
         model = graphs.load_graph(path)
-        files = [path, *(path.parent / name for name in graphs.external_files(model))]
-        self._path, self._rules = path, wishes.compare
-        self._runtimes = affordable(runtimes, files)
+        self._path, self._wishes = path, wishes
+        self._runtimes = affordable(runtimes, path)
         self._inputs = describe_inputs(model)
         self._givens = read_givens(self._inputs, wishes)
-        self._randomness = steadiness.randomness(model)
+        self._randomness = determinism.randomness(model)
         self._first = self._givens.samples[0] if self._givens.samples else Given()
         self._guessed = [port.name for port in self._inputs if port.is_dynamic and port.name not in self._first.shapes]
         self._draws_values = any(port.name not in self._first.values for port in self._inputs)
@@ -75,11 +71,13 @@ class _Chooser:
             choice.problem = f"input '{unfit[0]}' is not a tensor of numbers"
             return choice
         scale, style = self._find_start()
+        if choice.failure:
+            return choice
         plan = self._plan(scale, style)
         choice.profile = self._profile(scale, [shapes for shapes, _ in plan])
         choice.notes[:0] = self._describe([shapes for shapes, _ in plan])
         if choice.runtime is not None:
-            self._find_steady_values(plan, style)
+            self._find_values(plan, style)
         elif choice.is_usable:
             choice.samples = self._draw(plan, style, 0)
         else:
@@ -102,6 +100,8 @@ class _Chooser:
                     break
             else:  # It takes the model and none of our inputs, so an engine would only be blamed for them.
                 choice.is_usable = not self._draws_values
+                if len(scales) == 1:
+                    self._check_asked_size(self._shapes(scales[0], self._first), self._first, STYLES[-1])
                 break
         choice.problem = choice.problem or "no reference runtime could run it"
         return SCALES[0], STYLES[0]
@@ -112,45 +112,89 @@ class _Chooser:
         later = [(self._shapes(scale, given), given) for given in self._givens.samples[1:]]
         if not self._givens.samples:
             later = [(self._shapes(larger, Given()), Given()) for larger in scale.larger()]
-        refused = []
+        refused: list[tuple[Shapes, Given]] = []
         for shapes, given in later:
-            if not given.values and (shapes in refused or any(shapes == other for other, _ in plan)):
+            if not given.values and any(shapes == other for other, _ in (*plan, *refused)):
                 continue
             if any(0 in shape for shape in shapes.values()) and not given.values:
                 self._choice.notes.append(f"{describe_shapes(shapes)} is empty, so it is built for but not run.")
             elif self._choice.runtime and self._try(self._choice.runtime, shapes, given, style).outputs is None:
-                refused.append(shapes)
+                refused.append((shapes, given))
             else:
                 plan.append((shapes, given))
                 if not self._givens.samples:
                     break
-        if refused:
-            sizes = " or ".join(map(describe_shapes, refused[:2]))
-            self._choice.notes.append(
-                f"The model is less dynamic than it declares: {self._choice.runtime} cannot run it at {sizes}."
-            )
+        for shapes, given in refused if self._givens.samples else ():
+            self._check_asked_size(shapes, given, style)
+        if self._choice.runtime and not (self._choice.failure or self._wishes.reference_only):
+            self._check_batch(plan, style)
+        if refused and not self._choice.failure:
+            self._warn(*refused[0], style)
         return plan
 
-    def _find_steady_values(self, plan: list[tuple[Shapes, Given]], first_style: Style) -> None:
+    def _check_asked_size(self, shapes: Shapes, given: Given, style: Style) -> None:
+        """The model has failed at sizes that the user gave. That is its fault, unless values of ours may be."""
+        asked = {port.name: shapes[port.name] for port in self._inputs if port.is_dynamic}
+        node = self._failing_node(shapes, given, style) if asked.keys() & given.shapes.keys() else None
+        if node and not node.reads_guess and not self._choice.failure:
+            self._choice.failure = node.verdict(
+                f"the model cannot run at a size that was asked for: at {describe_shapes(asked)}"
+            )
+
+    def _check_batch(self, plan: list[tuple[Shapes, Given]], style: Style) -> None:
+        """Fail a model that declares a dynamic batch and runs at one size only, unless --shapes asks for no other."""
+        axes, runtime = BatchAxes(self._inputs), self._choice.runtime
+        sizes = {axes.size_in(shapes) for shapes, _ in plan}
+        if len(sizes) > 1 or None in sizes or runtime is None:
+            return
+        others = list(axes.others(*plan[0]))
+        if any(self._try(runtime, shapes, given, style).outputs is not None for shapes, given in others):
+            return
+        shapes, given = others[0]
+        node = self._failing_node(shapes, Given(), style, given)
+        is_pinned = bool(self._wishes.shapes or self._givens.bounds)
+        if node and not node.reads_guess and not is_pinned:
+            summary = f"the model declares a dynamic batch and works only at batch {sizes.pop()}"
+            self._choice.failure = node.verdict(f"{summary}: at batch {axes.size_in(shapes)}")
+        elif node and self._givens.samples:
+            self._warn(shapes, given, style)
+
+    def _warn(self, shapes: Shapes, given: Given, style: Style) -> None:
+        node = self._failing_node(shapes, given, style) or f"{self._choice.runtime} cannot run it"
+        self._choice.notes.append(
+            f"Warning: the model is less dynamic than it declares. At {describe_shapes(shapes)}, {node}"
+        )
+
+    def _failing_node(
+        self, shapes: Shapes, asked: Given, style: Style, used: Given | None = None
+    ) -> FailingNode | None:
+        """`used` holds the values to run on, where they are not what the user `asked` for at these sizes."""
+        try:
+            check_bytes(self._inputs, shapes)
+        except InputError:
+            return None
+        (sample,) = self._draw([(shapes, used or asked)], style, 0)
+        return failing_node(self._path, sample, size_like_inputs(self._inputs) - asked.values.keys())
+
+    def _find_values(self, plan: list[tuple[Shapes, Given]], first_style: Style) -> None:
+        """Draw the samples, and again with other values if the outputs hold NaN."""
         choice = self._choice
         assert choice.runtime is not None
         style = first_style
-        for seed in range(_TRIES_FOR_STEADY_VALUES if self._draws_values else 1):
+        for seed in range(_TRIES_FOR_VALUES if self._draws_values else 1):
             samples = self._draw(plan, style, seed)
             opinion = ask(choice.runtime, self._path, samples, {})
             if opinion.outputs is None:
                 choice.problem = choice.problem or opinion.problem
                 continue
             choice.samples = samples
-            choice.problem = self._randomness or steadiness.doubt(
-                self._path, samples, opinion, choice.compared_as, self._rules
-            )
+            choice.problem = self._randomness or determinism.nan_in(opinion)
             if not choice.problem:
                 choice.expected = opinion.outputs
                 choice.notes += _weak_outputs(opinion.outputs)
             if not choice.problem or self._randomness:
                 return
-            style = "positive" if "NaN" in choice.problem and style == "varied" else style
+            style = "positive" if style == "varied" else style
 
     def _profile(self, scale: Scale, sampled: list[Shapes]) -> dict[str, ShapeRange]:
         bounds = [self._shapes(scale, given) for given in self._givens.bounds]

@@ -43,7 +43,7 @@ class Scale(NamedTuple):
 SCALES = [
     *(Scale(1, side, length) for side, length in ((224, 16), (256, 32), (640, 64), (512, 128), (320, 8), (416, 77))),
     *(Scale(1, side, length) for side, length in ((384, 256), (128, 512), (64, 4), (32, 3), (28, 1024), (300, 16000))),
-    Scale(2, 224, 16),
+    *(Scale(batch, 224, 16) for batch in (2, 3, 4, 8, 16, 32)),
 ]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -43,6 +43,9 @@ def read_givens(inputs: Sequence[Input], wishes: Wishes) -> Givens:
     ports = {each.name: each for each in inputs}
     samples = [_from_npz(Path(path), ports) for path in wishes.inputs]
     samples += [_from_shapes(shapes, ports, "--shapes") for shapes in wishes.shapes]
+    for path, sample in zip(wishes.inputs, samples, strict=False) if wishes.reference_only else ():
+        for name in (name for name in ports if name not in sample.values):
+            raise InputError(f"{path} lacks the input '{name}'. Save each one, as numpy.savez(path, NAME=array).")
     bounds = _bounds(wishes, ports, samples)
     if bounds:
         for sample in samples:
@@ -137,22 +140,20 @@ def _fitting(port: Input, shape: Shape, source: str) -> Shape:
 
 
 def _from_npz(path: Path, ports: dict[str, Input]) -> Given:
-    arrays = _load_npz(path)
-    if len(ports) == 1 and list(arrays) == ["arr_0"]:  # Saved without a name.
-        arrays = {next(iter(ports)): arrays["arr_0"]}
     given = Given()
-    for name, array in arrays.items():
+    for name, array in load_npz(path, ports).items():
         port = _named(name, ports, str(path))[0]
         given.shapes[port.name] = _fitting(port, array.shape, str(path))
         given.values[port.name] = _converted(array, port, path)
     return given
 
 
-def _load_npz(path: Path) -> Arrays:
+def load_npz(path: Path, names: Collection[str]) -> Arrays:
+    """Read the arrays of a file. If one is wanted and one was saved without a name, it gets that of `names`."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > 2 * MOST_INPUT_BYTES:
-                raise InputError(f"{path} holds more than the limit of {MOST_INPUT_BYTES >> 30} GiB of inputs.")
+                raise InputError(f"{path} holds more than the limit of {MOST_INPUT_BYTES >> 30} GiB of arrays.")
             arrays = {
                 name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
                 for name in archive.namelist()
@@ -163,7 +164,7 @@ def _load_npz(path: Path) -> Arrays:
         arrays = {}
     if not arrays:
         raise InputError(f"{path} is not a .npz of arrays of numbers. Write it with numpy.savez(path, NAME=array).")
-    return arrays
+    return {next(iter(names)): arrays["arr_0"]} if len(names) == 1 and list(arrays) == ["arr_0"] else arrays
 
 
 def _converted(array: Array, port: Input, path: Path) -> Array:
@@ -172,7 +173,7 @@ def _converted(array: Array, port: Input, path: Path) -> Array:
         return array.view(wanted)  # numpy saves bfloat16 as bare bytes.
     if array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):
-            converted = array.astype(wanted, order="C")
+            converted = array.astype(wanted, order="C", copy=False)
         if not is_exact(converted) or np.array_equal(converted, array):
             return converted
     raise InputError(f"{path}: input '{port.name}' is {wanted}, which cannot hold these {array.dtype} values.")

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from trtmatrix.analysis.expectations import describes
+from trtmatrix.analysis.known_messages import has_telling_words, message_rules, trigger_sets
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.catalog.expectation import Expectation
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import in_range
-from trtmatrix.vocabulary import DEFAULT_VARIANT
+from trtmatrix.vocabulary import Outcome
 
 
 class KnownCase(NamedTuple):
@@ -25,40 +26,52 @@ class KnownCase(NamedTuple):
 
 
 def known_cases(result: Result, operators: Collection[str], cases: Mapping[str, CaseFile]) -> list[KnownCase]:
-    """Return the matching cases, the surest first."""
+    """Return the cases with the same message, or else the cases that may be the same failure."""
     failure = result.target_verdict
     if failure is None or not failure.outcome.is_failure:
         return []
     found = []
     for name, case in cases.items():
-        met = [each for each in case.expect if _matches(each, case, result, failure, operators)]
-        if met:
+        alike = [each for each in case.expect if _fails_alike(each, result, failure)]
+        sure = [each for each in alike if _has_same_message(each, case, failure, operators)]
+        if met := sure or [each for each in alike if _is_plausible(each, case, result, failure, operators)]:
             workarounds = {variant: form.description for variant, form in case.variants.items() if form.workaround}
             link = next(filter(None, (*(each.link for each in met), *case.links)), None)
-            found.append(
-                KnownCase(name, case.title, any(_is_telling(each, failure) for each in met), workarounds, link)
-            )
-    return sorted(found, key=lambda each: not each.same_message)
+            found.append(KnownCase(name, case.title, bool(sure), workarounds, link))
+    return [each for each in found if each.same_message] or found
 
 
-def _matches(known: Expectation, case: CaseFile, result: Result, failure: Attempt, operators: Collection[str]) -> bool:
-    # How wrong the numbers are depends on the rest of the model.
-    if known.product == "torch" or not describes(known.model_copy(update={"error": None}), failure):
+def _fails_alike(known: Expectation, result: Result, failure: Attempt) -> bool:
+    return (
+        known.product != "torch"
+        # How wrong the numbers are depends on the rest of the model.
+        and describes(known.model_copy(update={"error": None}), failure)
+        and in_range(str(result.export.opset if result.export else ""), known.opsets)
+    )
+
+
+def _has_same_message(known: Expectation, case: CaseFile, failure: Attempt, operators: Collection[str]) -> bool:
+    culprits = _culprits(failure)
+    text = " ".join([failure.message, *(culprits or operators)])
+    has_triggers = any(each & culprits or each <= set(operators) for each in trigger_sets(case, known))
+    return not failure.silent and has_triggers and any(rule.matches(text) for rule in message_rules(case, known))
+
+
+def _is_plausible(
+    known: Expectation, case: CaseFile, result: Result, failure: Attempt, operators: Collection[str]
+) -> bool:
+    """With no message that identifies the case, the release and the operators must agree."""
+    is_in_range = known.product == result.observed.product and in_range(result.observed.version, known.versions)
+    if not is_in_range or known.precision not in (None, result.precision):
         return False
-    if not in_range(str(result.export.opset if result.export else ""), known.opsets):
-        return False
-    names = [name for name in (DEFAULT_VARIANT, *case.variants) if any(fnmatchcase(name, g) for g in known.variants)]
-    triggers = [set(case.form(name).triggers) for name in names]
-    # Many messages, such as "Plugin not found", are the same for any operator.
-    if culprits := {failure.operator, *failure.unsupported} - {None}:
-        has_trigger = any(each & culprits for each in triggers)
-    else:
-        has_trigger = any(each and each <= set(operators) for each in triggers)
-    if _is_telling(known, failure):
-        return has_trigger or not (culprits or any(triggers))
-    is_in_reach = known.product == result.observed.product and in_range(result.observed.version, known.versions)
-    return has_trigger and is_in_reach and known.precision in (None, result.precision)
+    triggers = list(filter(None, trigger_sets(case, known)))
+    if not triggers:
+        return has_telling_words(known, failure.message)
+    if culprits := _culprits(failure):
+        return any(each & culprits for each in triggers)
+    says_no_cause = failure.silent or failure.outcome is not Outcome.FAIL
+    return says_no_cause and any(each <= set(operators) for each in triggers)
 
 
-def _is_telling(known: Expectation, failure: Attempt) -> bool:
-    return known.message is not None and not failure.silent and not failure.signal
+def _culprits(failure: Attempt) -> set[str]:
+    return set(filter(None, (failure.operator, *failure.unsupported)))

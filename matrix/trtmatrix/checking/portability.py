@@ -14,7 +14,7 @@ from trtmatrix.checking.probing import Prober, with_settings
 from trtmatrix.errors import StoppedError
 from trtmatrix.exporting.export import Export
 from trtmatrix.running.bench import Order
-from trtmatrix.store.records import Attempt
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome, Stage
 
 

@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import helper
 
 from trtmatrix.checking.givens import read_givens
 from trtmatrix.checking.roles import describe_inputs
@@ -27,6 +31,8 @@ class FileRecipe:
     #: Every file that the export depends on.
     files: tuple[Path, ...]
     operators: tuple[str, ...]
+    #: The declared type of each output, if it is a tensor.
+    outputs: dict[str, np.dtype[Any] | None]
     #: Wishes that could not be honoured, in sentences.
     remarks: tuple[str, ...] = ()
 
@@ -67,7 +73,9 @@ def _recipe(path: Path, name: str, wishes: Wishes, *, alone: bool) -> FileRecipe
     precision, remarks = _precision(wishes.precision, "int8" if is_quantized else graphs.own_precision(vetted.model))
     files = (vetted.path, *vetted.weight_files, *map(Path, (*wishes.inputs, *wishes.raw_inputs.values())))
     wishes = wishes.model_copy(update={"precision": precision})
-    return FileRecipe(Label(case=name, precision=precision), vetted.path, wishes, files, operators, remarks)
+    types = {value.name: value.type.tensor_type.elem_type for value in vetted.model.graph.output}
+    outputs = {output: helper.tensor_dtype_to_np_dtype(kind) if kind else None for output, kind in types.items()}
+    return FileRecipe(Label(case=name, precision=precision), vetted.path, wishes, files, operators, outputs, remarks)
 
 
 def _precision(wanted: Precision | None, own: Precision) -> tuple[Precision, tuple[str, ...]]:

@@ -34,6 +34,8 @@ class Wishes(Entry):
     settings: Settings = Settings()
     compare: Comparison = Comparison()
     timeout: float = 900
+    reference_only: bool = False
+    """No engine will be built, so nothing is drawn, converted or tried at other sizes."""
 
 
 def parse_shapes(text: str, option: str = "--shapes") -> Shapes:

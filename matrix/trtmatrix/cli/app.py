@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -15,6 +16,7 @@ from trtmatrix.cli import (
     check,
     clean,
     cluster,
+    compare,
     diff,
     doctor,
     export,
@@ -43,6 +45,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "run": (run.run, "Run the cases on each target, and write the report."),
     "check": (check.check, "Say which releases run your own ONNX files."),
+    "compare": (compare.compare, "Judge outputs that an engine produced elsewhere."),
     "bisect": (bisect.bisect, "Find the release that broke or fixed a model."),
     "reduce": (reduce.reduce, "Shrink a model to the fewest nodes that fail alike."),
     "repro": (repro.repro, "Write a reproducer and the text for a bug report."),
@@ -79,6 +82,8 @@ def _options(
 
 def main() -> None:
     gc.set_threshold(50_000)  # A store is hundreds of thousands of objects, which the collector would keep going over.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As for stderr: a name may not fit the terminal's encoding.
     try:
         app(prog_name="trtmatrix")
     except InputError as error:

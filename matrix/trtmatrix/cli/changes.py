@@ -16,6 +16,7 @@ _STYLES = {
     Kind.FLAKY: "bold magenta",
     Kind.SLOWER: "bold yellow",
     Kind.FIXED: "bold green",
+    Kind.EDITED: "bold cyan",
     Kind.NEW: "bold blue",
 }
 _GROUP_LIMIT = 10
@@ -42,7 +43,7 @@ def print_changes(console: Console, changes: Sequence[Change], *, everything: bo
 def _print_group(console: Console, group: Group, limit: int) -> None:
     heading = Text.assemble((group.kind.label, _STYLES[group.kind]))
     if failure := group.failure:
-        heading.append(f"  {'was ' if group.kind is Kind.FIXED else ''}{describe(failure)}")
+        heading.append(f"  {'was ' if group.is_gone else ''}{describe(failure)}")
         heading.append(f": {one_line(failure.message)}" if failure.message else "")
     lines = [heading]
     for change in group.changes[:limit]:

@@ -44,10 +44,13 @@ def clean(
 
 def _clean_store(out: Path, keep: int | None, age: timedelta | None, dry_run: bool) -> None:
     from trtmatrix.analysis.changes import baselines
+    from trtmatrix.store.nights import future_warnings
     from trtmatrix.store.retention import apply_trim, plan_trims
     from trtmatrix.store.store import Store
 
     runs = Store(out).runs()
+    for warning in future_warnings(runs):
+        typer.echo(warning, err=True)
     trims = plan_trims(runs, baselines, keep=keep, age=age)
     if not dry_run:
         for trim in trims:

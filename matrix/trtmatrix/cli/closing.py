@@ -10,7 +10,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trtmatrix.analysis.causes import cause
 from trtmatrix.analysis.expectations import Judgement, Status
 from trtmatrix.cli.words import STYLES, count, short_verdict
 from trtmatrix.logs import printable
@@ -23,6 +22,7 @@ from trtmatrix.vocabulary import Outcome
 _MOST_ROWS, _MOST_COLUMNS = 200, 8
 _CAUSES_SHOWN, _CELLS_SHOWN = 30, 4
 _WIDTH_OF_A_LOG = 200
+_LONGEST_LINE = 1000
 
 
 def open_console() -> Console:
@@ -68,6 +68,13 @@ def print_limits(console: Console, summary: Summary) -> None:
     built = {each.observed.limit for each in summary.results if each.outcome is Outcome.BUILT and each.observed.limit}
     for limit in sorted(built):
         say(console, f"'built' is not a pass. Those engines were not run, so their numbers were not checked: {limit}")
+    if marked := {f"{each.target} on {each.gpu}" for each in summary.results if each.observed.unsupported_gpu}:
+        advice = "A fault seen only here may not occur on other GPUs."
+        say(console, f"Not officially supported by NVIDIA: {', '.join(sorted(marked))}. {advice}", "yellow")
+    for warning in summary.warnings:
+        say(console, warning, "yellow")
+    if summary.results and not any(each.is_conclusive for each in summary.results):
+        say(console, "This run tested nothing. Earlier results still apply.", "yellow")
     if unconfirmed := sum(each.unconfirmed for each in summary.results):
         say(console, f"{count(unconfirmed, 'failure')} left unconfirmed. Run again without --no-confirm.", "yellow")
     if summary.undone:
@@ -79,7 +86,7 @@ def print_limits(console: Console, summary: Summary) -> None:
 def say(console: Console, line: str, style: str = "") -> None:
     """Print a line as it is: never as markup, and never folded."""
     indent = line[: len(line) - len(line.lstrip())]
-    console.print(Text(indent + one_line(line), style), soft_wrap=True)
+    console.print(Text(indent + one_line(line, _LONGEST_LINE), style), soft_wrap=True)
 
 
 def _table(cells: list[tuple[Result, Judgement]]) -> Table:
@@ -121,7 +128,9 @@ def _print_surprises(console: Console, cells: list[tuple[Result, Judgement]]) ->
     for result, judgement in cells:
         if judgement.status is Status.UNEXPECTED_FAILURE:
             failure = judgement.attempt or result.verdict
-            groups[cause(failure)].append((f"! unexpected {short_verdict(failure)}: {failure.message}", result))
+            groups[result.signature(failure)].append(
+                (f"! unexpected {short_verdict(failure)}: {failure.message}", result)
+            )
         elif judgement.status is Status.UNEXPECTED_PASS and (known := judgement.expectation):
             heading = f"! unexpected pass: {result.case} expects {known.outcome} at {known.stage}"
             groups[heading].append((f"{heading} on {known.product} {known.versions}", result))

@@ -24,13 +24,14 @@ def diff(
     markdown: options.MarkdownFile = None,
     csv: options.CsvFile = None,
 ) -> None:
-    """Show what regressed, was fixed, changed cause, is new, flaky or slower. Exits with 1 on a regression.
+    """Show what regressed, was fixed, changed cause, is new, flaky or slower.
 
-    With no arguments, the newest night is held against all that came before it.
+    With no arguments, the newest night is compared with all that came before it. Exits with 1 on a regression, and
+    with 3 if nothing could be compared.
     """
     from rich.console import Console
 
-    from trtmatrix.analysis.changes import Kind, changes
+    from trtmatrix.analysis.changes import Kind
     from trtmatrix.cli.changes import print_changes
     from trtmatrix.cli.comparison import between, newest_night
     from trtmatrix.outputs.files import write_files
@@ -41,7 +42,7 @@ def diff(
     comparison = newest_night(out) if before is None else between(before, str(out) if after is None else after, out)
     results = [result for result, _ in comparison.after]
     judgements = [judgement for _, judgement in comparison.after]
-    found = changes(comparison.before, results)
+    found = comparison.changes()
 
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     console.print(comparison.title)
@@ -51,3 +52,5 @@ def diff(
     write_files(results, judgements, found, json=json, junit=junit, markdown=markdown, csv=csv)
     if any(change.kind is Kind.REGRESSED for change in found):
         raise typer.Exit(ExitCode.UNEXPECTED)
+    if not found.compared:
+        raise typer.Exit(ExitCode.INCOMPLETE)

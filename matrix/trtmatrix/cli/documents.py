@@ -38,10 +38,10 @@ def history_as_json(history: History) -> dict[str, Any]:
     return {
         "product": history.product,
         "held": history.held or None,
-        "last_good": broke and broke.before.name,
+        **_without_failure("last_good", broke.before if broke else None),
         "first_bad": broke and broke.after.name,
         "last_bad": fixed and fixed.before.name,
-        "first_fixed": fixed and fixed.after.name,
+        **_without_failure("first_fixed", fixed.after if fixed else None),
         "monotonic": history.is_monotonic,
         "changes": [
             {"kind": turn.kind, "before": _step(turn.before), "after": _step(turn.after), "between": turn.between}
@@ -52,5 +52,13 @@ def history_as_json(history: History) -> dict[str, Any]:
     }
 
 
+def _without_failure(key: str, step: Step | None) -> dict[str, str | None]:
+    """Name a release beside its outcome, which may be only `built`. A file without the trigger shows nothing."""
+    if step is None or step.result.trigger_absent:
+        return {key: None, f"{key}_outcome": None}
+    return {key: step.name, f"{key}_outcome": step.verdict.outcome}
+
+
 def _step(step: Step) -> dict[str, Any]:
-    return {"name": step.name, "version": step.version, "outcome": step.verdict.outcome, "stage": step.verdict.stage}
+    verdict = {"outcome": step.verdict.outcome, "stage": step.verdict.stage}
+    return {"name": step.name, "version": step.version, **verdict, "trigger_absent": step.result.trigger_absent}

@@ -10,15 +10,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trtmatrix.analysis.causes import cause
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.checking.known import known_cases
 from trtmatrix.checking.portability import Grid, is_refusal
 from trtmatrix.cli.closing import say
 from trtmatrix.cli.words import STYLES, short_verdict
 from trtmatrix.outputs.cells import one_line
-from trtmatrix.store.records import Attempt, ExportFacts, Result
-from trtmatrix.vocabulary import Outcome
+from trtmatrix.store.records import ExportFacts, Result
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.signature import failure_signature
+from trtmatrix.vocabulary import Outcome, Reason
 
 _KNOWN_CASES_SHOWN = 3
 _HEADINGS = {
@@ -36,21 +37,36 @@ def print_findings(
     opset = f"opset {facts.opset}, " if facts and facts.opset else ""
     say(console, f"{results[0].case} ({opset}{results[0].precision})", "bold")
     print_choices(console, facts)
-    groups: defaultdict[object, list[Result]] = defaultdict(list)
+    own_failure = facts.verdict if facts and facts.verdict.is_models_fault else None
+    if own_failure:
+        say(console, f"  the model itself fails, on any release: {own_failure.message}", "red")
+    groups: defaultdict[object, list[tuple[Result, Attempt]]] = defaultdict(list)
     for result in results:
-        if (verdict := result.verdict).outcome.is_finding:
-            groups[cause(verdict), verdict.operator, verdict.unsupported, verdict.notes].append(result)
+        verdict = result.target_verdict if own_failure else result.verdict
+        if verdict and verdict.outcome.is_finding:
+            remarks = _heading(verdict), verdict.unsupported, verdict.notes
+            groups[failure_signature(verdict), remarks].append((result, verdict))
     several_gpus = len({result.gpu for result in results}) > 1
-    for members in sorted(groups.values(), key=lambda each: each[0].outcome.is_failure):
-        verdict = members[-1].verdict
-        names = ", ".join(_name(result, several_gpus) for result in members)
-        heading = Text(_HEADINGS.get(verdict.outcome) or short_verdict(verdict), STYLES[verdict.outcome])
+    for members in sorted(groups.values(), key=lambda each: each[0][1].outcome.is_failure):
+        result, verdict = members[-1]
+        names = ", ".join(_name(each, several_gpus) for each, _ in members)
+        limit = ", at the sizes that work" if own_failure and verdict.outcome is Outcome.PASS else ""
+        heading = Text(_heading(verdict) + limit, STYLES[verdict.outcome])
         console.print(Text.assemble("  ", heading, ": ", one_line(names, 5000)), soft_wrap=True)
         if verdict.outcome.is_failure:
             print_failure(console, verdict)
-            _print_known_cases(console, members[-1], operators, cases)
-        for note in () if verdict.outcome.is_failure else verdict.notes:
-            say(console, f"      {note}")
+            _print_known_cases(console, result, operators, cases)
+        else:
+            for line in filter(None, (verdict.reason and verdict.message, *verdict.notes)):
+                say(console, f"      {line}")
+
+
+def _heading(verdict: Attempt) -> str:
+    if verdict.outcome is Outcome.PASS and verdict.precision_built == "tf32":
+        return f"{_HEADINGS[verdict.outcome]} in TF32"
+    if verdict.reason == Reason.PRECISION_UNUSED:
+        return "runs, but not in the precision asked for"
+    return _HEADINGS.get(verdict.outcome) or short_verdict(verdict)
 
 
 def print_choices(console: Console, facts: ExportFacts | None) -> None:
@@ -76,7 +92,9 @@ def print_grid(console: Console, grid: Grid) -> None:
     for builder in grid.columns:
         table.add_row(Text(one_line(builder)), *(_grid_cell(grid, builder, loader) for loader in grid.columns))
     console.print(table)
-    reasons = {cause(each) if each.outcome.is_failure else each.message: each for each in grid.verdicts.values()}
+    reasons = {
+        failure_signature(each) if each.outcome.is_failure else each.message: each for each in grid.verdicts.values()
+    }
     for verdict in reasons.values():
         if not verdict.outcome.is_success:
             say(console, f"  {'refused' if is_refusal(verdict) else short_verdict(verdict)}: {verdict.message}")

@@ -16,12 +16,14 @@ def merge(
     from trtmatrix.catalog.corpus import load_corpus
     from trtmatrix.report.site import write_site
     from trtmatrix.store import merging
-    from trtmatrix.store.nights import missing_shards, nights
+    from trtmatrix.store.nights import future_warnings, missing_shards, nights
     from trtmatrix.store.store import Store
 
     store = Store(out)
     merged = merging.merge(sources, store)
     typer.echo(f"Runs added to {out}: {len(merged.added)}. Already there: {len(merged.known)}.")
+    for warning in future_warnings(store.runs()):
+        typer.echo(warning, err=True)
     if missing := missing_shards(nights(store.runs())[-1]):
         typer.echo(f"Missing shards: {', '.join(missing)}.")
     cases = load_corpus().files

@@ -16,12 +16,15 @@ def report(
     """Write the HTML report of the stored results to DIR/site, and print the path of its front page."""
     from trtmatrix.catalog.corpus import load_corpus
     from trtmatrix.report.site import write_site
+    from trtmatrix.store.nights import future_warnings
     from trtmatrix.store.store import Store
 
     store = Store(out)
     if not store.runs():
         raise InputError(f"There are no results in {out}. Make some with `trtmatrix run`, or name a store with --out.")
     corpus = load_corpus()
+    for warning in future_warnings(store.runs()):
+        typer.echo(warning, err=True)
     for problem in corpus.problems.values():
         typer.echo(f"Warning: {problem}", err=True)
     typer.echo(write_site(store, corpus.files))

@@ -36,6 +36,7 @@ def repro(
     from trtmatrix.cli import closing, findings, subjects
     from trtmatrix.cli.inquiry import Inquiry
     from trtmatrix.cli.session import open_session
+    from trtmatrix.exporting.references import References
     from trtmatrix.triage.bundle import check_destination, write_bundle
 
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
@@ -45,11 +46,12 @@ def repro(
     with open_session(inquiry.catalog, jobs=jobs, memory=memory) as session:
         specimen = inquiry.specimen(session)
         results = specimen.prober.each(specimen.try_on, targets)
+        findings.print_findings(console, results, specimen.export.workload.operators, {})
+        failed = subjects.newest_failure(results)
+        closing.print_troubles(console, results)
+        culprit = targets[results.index(failed)]
+        export = specimen.as_given_to(culprit)
+        write_bundle(output, export, culprit, failed, results, inquiry.catalog, References(session.studio))
 
-    findings.print_findings(console, results, specimen.export.workload.operators, {})
-    failed = subjects.newest_failure(results)
-    closing.print_troubles(console, results)
-    culprit = targets[results.index(failed)]
-    write_bundle(output, specimen.as_given_to(culprit), culprit, failed, results, inquiry.catalog)
     closing.say(console, f"Wrote {output}, for {failed.column}. Its ISSUE.md has the text and the commands.", "bold")
     closing.say(console, "The folder holds the model with its weights and inputs. Nothing was sent anywhere.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from trtmatrix.analysis.changes import describe
-from trtmatrix.store.records import Attempt
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome
 
 STYLES = {
@@ -24,6 +24,8 @@ def short_verdict(attempt: Attempt) -> str:
         return f"pass {attempt.error:.1e}" if attempt.error else "pass exactly"
     if attempt.outcome.is_failure and attempt.signal:
         return f"{describe(attempt)} ({attempt.signal})"
+    if attempt.is_models_fault:
+        return f"{describe(attempt)} (model)"
     return describe(attempt)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from trtmatrix.worker import tensors
 from trtmatrix.worker.tensors import NUMPY_TYPES, Slot, Tensor
+from trtmatrix.worker.tensors import is_exact as is_exact
 
 Array = np.ndarray[Any, Any]
 #: Inputs or outputs, by name.
@@ -43,13 +44,17 @@ def read_arrays(path: Path, slots: Mapping[str, Slot]) -> Arrays:
     return {name: to_array(tensor) for name, tensor in tensors.read(str(path), dict(slots)).items()}
 
 
+def map_arrays(path: Path, slots: Mapping[str, Slot]) -> Arrays:
+    """Like `read_arrays`, but a large array stays in the file. That file may be removed, and must not be rewritten."""
+    large = {name: slot for name, slot in slots.items() if slot["size"] > 1 << 20 and slot["dtype"] in NUMPY_TYPES}
+    arrays = read_arrays(path, {name: slot for name, slot in slots.items() if name not in large})
+    for name, slot in large.items():
+        arrays[name] = np.asarray(np.memmap(path, NUMPY_TYPES[slot["dtype"]], "r", slot["offset"], (*slot["shape"],)))
+    return {name: arrays[name] for name in slots}
+
+
 def write_arrays(stream: Any, arrays: Mapping[str, Array]) -> dict[str, Slot]:
     return tensors.write(stream, {name: to_tensor(np.asarray(array)) for name, array in arrays.items()})
-
-
-def is_exact(array: Array) -> bool:
-    """Say whether it holds integers or booleans, which must match exactly."""
-    return array.dtype.kind in "iub" or array.dtype.name.startswith(("int", "uint"))
 
 
 def widened(array: Array) -> Array:

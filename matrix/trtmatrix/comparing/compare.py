@@ -1,102 +1,90 @@
-"""Compares outputs with a reference, element by element."""
+"""Turns a comparison of outputs into a verdict."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from trtmatrix.catalog.case import Comparison
-from trtmatrix.comparing.arrays import Array, Arrays, is_exact, widened
-from trtmatrix.comparing.rows import aligned
-from trtmatrix.comparing.tolerance import Tolerance, scales, tolerance_for
-from trtmatrix.vocabulary import Precision
-from trtmatrix.worker.tensors import POISON
-
-
-class Difference(NamedTuple):
-    #: The worst mismatch, in words. Empty if the outputs match.
-    problem: str = ""
-    #: The largest difference as a share of its scale. None where shapes differ or nothing finite can be said.
-    error: float | None = 0.0
-    max_abs: float | None = 0.0
-    tolerance: float | None = None
-
-    def figures(self) -> dict[str, Any]:
-        """Return the fields that an `Attempt` records."""
-        return {"error": _short(self.error), "max_abs": _short(self.max_abs), "tolerance": self.tolerance}
+from trtmatrix.comparing.arrays import Arrays
+from trtmatrix.comparing.rules import DEFAULTS, loosest, rules_for
+from trtmatrix.comparing.simulation import Simulation
+from trtmatrix.verdict.attempt import Attempt, OutputFigures
+from trtmatrix.vocabulary import Outcome, Precision, Reason, Stage
+from trtmatrix.worker.compare import Difference, OutputDifference, compare_samples
+from trtmatrix.worker.rows import Rules
 
 
 def compare(
-    actual: Iterable[Arrays], expected: Iterable[Arrays], precision: Precision, rules: Comparison
+    actual: Iterable[Arrays], expected: Iterable[Arrays], precision: Precision, given: Comparison
 ) -> Difference:
-    """Compare the outputs of each sample."""
-    tolerance = tolerance_for(precision, rules)
-    found = [
-        each._replace(problem=f"{each.problem}, in sample {number}") if each.problem and number > 1 else each
-        for number, (outputs, reference) in enumerate(zip(actual, expected, strict=True), 1)
-        for each in _compare_sample(outputs, reference, rules, tolerance)
-    ]
-    failures = [each for each in found if each.problem] or found or [Difference()]
-    worst = max(failures, key=lambda each: np.inf if each.error is None else each.error)
-    largest = None if worst.max_abs is None else max(each.max_abs or 0.0 for each in failures)
-    return Difference(worst.problem, worst.error, largest, tolerance.rtol)
+    """Compare the outputs of each sample with the fixed tolerance."""
+    return compare_samples(actual, expected, rules_for(precision, given))
 
 
-def _compare_sample(actual: Arrays, expected: Arrays, rules: Comparison, tolerance: Tolerance) -> Iterator[Difference]:
-    for name, reference in expected.items():
-        problem = _structural_problem(actual.get(name), reference)
-        if problem:
-            yield Difference(f"output '{name}' {problem}", None, None)
-            return
-    actual, expected = aligned(actual, expected, rules, tolerance)
-    for name, reference in expected.items():
-        if reference.size:
-            each = _compare_values(actual[name], reference, tolerance)
-            yield each._replace(problem=f"output '{name}' {each.problem}") if each.problem else each
+def rules_with(simulation: Simulation, declared: Precision, given: Comparison) -> Rules:
+    """`declared` is the looser of the precision that was asked for and the graph's own.
+
+    It sets the scale of errors, so that an expectation's band holds for a release that uses TF32 and one that does not.
+    """
+    if simulation.is_whole:
+        return rules_for(declared, given)
+    rules = rules_for(loosest(declared, simulation.precision), given)
+    if not simulation.problem:
+        return rules
+    # A wide minimum scale would hide zeroed scores among a few detections.
+    return rules._replace(tolerance=rules.tolerance._replace(coarse=DEFAULTS["fp32"].coarse))
 
 
-def _structural_problem(actual: Array | None, reference: Array) -> str:
-    if actual is None:
-        return "is missing"
-    if actual.shape != reference.shape:
-        return f"has shape {list(actual.shape)}, expected {list(reference.shape)}"
-    if is_exact(actual) != is_exact(reference):
-        return f"has type {actual.dtype}, expected {reference.dtype}"
-    return ""
+def judge_outputs(
+    actual: Sequence[Arrays], expected: Sequence[Arrays], simulation: Simulation, rules: Rules
+) -> Attempt:
+    """Return `pass`, `fail`, or `ran` if a wrong engine could have passed too."""
+    difference = compare_samples(actual, simulation.references(expected), rules, simulation.allowances)
+    # An output that is wrong without an overflow is the engine's fault, whatever happened to the others.
+    wrong = [each for each in difference.outputs if each.problem]
+    engines = Difference([each for each in wrong if each.name not in simulation.overflows])
+    speaking = engines if engines.outputs else difference
+    fields = figures(speaking) | {"outputs": tuple(map(_output_figures, difference.outputs))}
+    precision, notes = simulation.precision.upper(), []
+    if simulation.problem:
+        notes.append(f"Fixed tolerances apply, since rounding could not be simulated: {simulation.problem}.")
+    if engines.outputs:
+        fields |= {"outcome": Outcome.FAIL, "message": engines.problem, "silent": True}
+    elif wrong:
+        overflow = simulation.overflows[difference.worst.name]
+        fields |= {"outcome": Outcome.FAIL, "reason": Reason.OVERFLOW, "silent": True}
+        fields |= {"message": f"{overflow.sentence}; {difference.problem}"}
+        fields |= {"node": overflow.node, "operator": overflow.operator}
+        notes.append("This is a fault of the model at this precision, and not of TensorRT.")
+    elif difference.doubt:
+        message = f"the model is too sensitive to check in {precision}: {difference.doubt}"
+        fields |= {"outcome": Outcome.RAN, "reason": Reason.TOO_SENSITIVE, "message": message}
+    else:
+        fields |= {"outcome": Outcome.PASS}
+    if not wrong:
+        notes += [f"This engine avoids it, but {sentence}." for sentence in simulation.warnings]
+    return Attempt(stage=Stage.COMPARE, notes=tuple(notes), **fields)
 
 
-def _compare_values(actual: Array, reference: Array, tolerance: Tolerance) -> Difference:
-    # Looked at as bytes, because a boolean that was never written would otherwise read as true.
-    as_bytes = np.ascontiguousarray(actual).reshape(-1).view(np.uint8).reshape(*actual.shape, actual.itemsize)
-    unwritten = (as_bytes == POISON).all(axis=-1)
-    found, wanted = widened(actual), widened(reference)
-    with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
-        alike = (found == wanted) | (np.isnan(found) & np.isnan(wanted))
-        distance = np.where(alike, 0.0, np.abs(found - wanted))
-        if is_exact(reference):
-            # Not as floats, which cannot tell large 64-bit integers apart.
-            wrong = actual.astype(np.int64) != reference.astype(np.int64)
-            wrong = wrong | (unwritten & (actual.dtype == np.bool_))
-            errors = distance / max(float(np.abs(wanted).max()), 1.0)
-        else:
-            errors = np.nan_to_num(
-                np.where(alike, 0.0, distance / scales(wanted, tolerance)), nan=np.inf, posinf=np.inf
-            )
-            wrong = errors > tolerance.limit
-    count = f"{np.count_nonzero(wrong)} of {wrong.size} values"
-    if not wrong.any():
-        return Difference("", float(errors.max()), float(distance.max()))
-    if unwritten[wrong].all():
-        return Difference(f"was never written ({count})", None, None)
-    place = np.unravel_index(np.argmax(np.where(wrong, errors, -1.0)), wrong.shape)
-    example = f"at {[int(index) for index in place]} it is {found[place]:.6g}, expected {wanted[place]:.6g}"
-    if not np.isfinite(errors[place]):
-        return Difference(f"differs in NaN or infinity: {example} ({count} differ)", None, None)
-    size = "" if is_exact(reference) else f" by {100 * errors[place]:.3g}%"
-    return Difference(f"is wrong{size}: {example} ({count} differ)", float(errors[place]), float(distance.max()))
+def figures(difference: Difference) -> dict[str, Any]:
+    """Return the figures of the worst output, as an `Attempt` records them."""
+    worst = difference.worst
+    counted = [each for each in difference.outputs if bool(each.problem) == bool(worst.problem)]
+    largest = None if worst.max_abs is None else max((each.max_abs or 0.0 for each in counted), default=0.0)
+    return {"error": _short(worst.error), "tolerance": _short(worst.tolerance), "max_abs": _short(largest)}
 
 
-def _short(value: float | None) -> float | None:
-    return None if value is None or not np.isfinite(value) else float(f"{value:.3g}")
+def _output_figures(output: OutputDifference) -> OutputFigures:
+    return OutputFigures(
+        name=output.name,
+        outcome=Outcome.FAIL if output.problem else Outcome.RAN if output.doubt else Outcome.PASS,
+        message=output.problem or output.doubt,
+        wrong=output.wrong,
+        **{name: _short(getattr(output, name)) for name in ("error", "tolerance", "max_abs", "allowance_used")},
+    )
+
+
+def _short(value: float | None) -> Any:
+    return None if value is None or not math.isfinite(value) else float(f"{value:.3g}")

@@ -85,8 +85,10 @@ def prospect(entry: EnvironmentEntry, host: Host) -> Finding:
         return finding("missing", "does not support this GPU", "`trtmatrix list targets` shows each release's range.")
     if entry.kind == "container" and not host.has_gpu_runtime:
         return finding("missing", "needs Docker's GPU runtime")
-    if entry.product == "tensorrt-rtx" and not any("RTX" in gpu.name for gpu in suited):
-        return finding("warning", "can build engines, but may not run them on a GPU that is not an RTX")
+    if isinstance(entry, Target) and not any(entry.supports_officially(gpu.compute_capability) for gpu in suited):
+        return finding(
+            "warning", "can build engines, but may not run them on a GPU that it does not officially support"
+        )
     if () < release(suited[0].driver)[:1] < release(entry.driver)[:1]:
         advice = "That often works, above all on data-centre GPUs. If CUDA fails to start, update the driver."
         return finding("warning", "was made for a newer driver", advice)
@@ -120,8 +122,9 @@ def _docker_findings(daemon: Daemon) -> Iterable[Finding]:
     else:
         yield Finding("GPU runtime", "missing", "containers cannot be given a GPU", troubles.TOOLKIT_ADVICE)
     if (free := daemon.free_bytes()) is not None:
-        text = f"{decimal(free)} free; an NGC image takes up to {decimal(int(_LARGEST_IMAGE_BYTES))}"
-        tight = free < _LARGEST_IMAGE_BYTES
+        largest = int(daemon.image_bytes(_LARGEST_IMAGE_BYTES))
+        text = f"{decimal(free)} free; an NGC image takes up to {decimal(largest)}"
+        tight = free < largest
         yield Finding("Images", "warning" if tight else "ok", text, troubles.DISK_ADVICE if tight else "")
     key = f"is sent to {NGC} only" if troubles.ngc_key() else "is not set; public images need none"
     yield Finding("NGC", "ok", f"{troubles.KEY_VARIABLE} {key}")

@@ -8,7 +8,7 @@ import selectors
 import shutil
 import signal
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +22,9 @@ from trtmatrix.errors import HostError
 from trtmatrix.vocabulary import Stage
 
 START_SECONDS = 300
+
+#: Seconds, which start again with each stage. A function gives them by stage, and gets None before the first.
+Timeout = float | Callable[[Stage | None], float]
 
 _PIPES = ("requests", "replies", "log", "lifeline")
 _POLL_SECONDS = 0.2
@@ -76,8 +79,8 @@ class Worker:
             return True
         return all(any(folder.is_relative_to(known) for known in self.inputs) for folder in folders)
 
-    def call(self, function: str, timeout: float, /, **arguments: Any) -> Exchange:
-        """Run ``module:function`` in the worker. `timeout` is in seconds, and starts again with each stage."""
+    def call(self, function: str, timeout: Timeout, /, **arguments: Any) -> Exchange:
+        """Run ``module:function`` in the worker."""
         return self._converse(json.dumps({"call": function, "arguments": arguments}).encode() + b"\n", timeout)
 
     def scrub(self, text: str) -> str:
@@ -112,7 +115,7 @@ class Worker:
         """Return what the environment printed before the worker took over."""
         return self.scrub(self._process.output()) if self._process else ""
 
-    def _converse(self, request: bytes, timeout: float) -> Exchange:
+    def _converse(self, request: bytes, timeout: Timeout) -> Exchange:
         exchange, log = Exchange(), logs.LogClipper()
         self.is_alive = False  # until it has answered
         entered = time.monotonic()
@@ -125,8 +128,8 @@ class Worker:
             elif event["event"] not in ("waiting", "flushed"):
                 self._conclude(exchange, event)
                 break
-            elif elapsed > timeout:
-                exchange.ending, exchange.message = "timeout", f"no answer within {timeout:g} s"
+            elif elapsed > (limit := timeout(exchange.stage) if callable(timeout) else timeout):
+                exchange.ending, exchange.message = "timeout", f"no answer within {limit:g} s"
                 break
         self._drain(log)
         exchange.log = (self.banner() if exchange.ending == "lost" else "") + self.scrub(log.text())

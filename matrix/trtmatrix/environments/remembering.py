@@ -12,11 +12,12 @@ from trtmatrix.files import cache_dir, code_digest, digest, write_atomically
 
 
 def remembered(environment: Environment, context: object, ask: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Return what `ask` gave last time, if the environment, the worker's code and `context` are still the same."""
+    """Return what `ask` gave last time, if the environment, the smoke test's code and `context` are still the same."""
     fingerprint = environment.fingerprint()
     if fingerprint is None:
         return ask()
-    path = cache_dir() / "observed" / f"{digest(fingerprint, context, code_digest('worker/**/*.py'))}.json"
+    code = code_digest("worker/**/*.py", "running/smoke_*.py")
+    path = cache_dir() / "observed" / f"{digest(fingerprint, context, code)}.json"
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(path.read_bytes()))
     answer = ask()

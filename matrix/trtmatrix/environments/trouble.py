@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from trtmatrix.catalog.entries import Sign
 from trtmatrix.environments.connection import Exchange
 from trtmatrix.errors import HostError, UnavailableError
 from trtmatrix.logs import printable, without_local_paths
-from trtmatrix.store.records import Attempt
-from trtmatrix.vocabulary import Outcome, Stage
-from trtmatrix.worker.channel import STAGE_MARK
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.vocabulary import Outcome
+from trtmatrix.worker import log_parser
 
 OUT_OF_MEMORY = "killed for lack of memory (SIGKILL)"
 
@@ -37,26 +36,16 @@ def unanswered(exchange: Exchange) -> Attempt:
     return attempt_from(exchange, outcome, message=exchange.message, signal=exchange.signal)
 
 
-def stage_log(log: str, stage: Stage | None) -> str:
-    """Return the log from the start of a stage on. What an earlier stage got over is no cause."""
-    return log.rpartition(STAGE_MARK.format(stage) + "\n")[2]
-
-
-def find_sign(attempt: Attempt, signs: Iterable[Sign], *, has_gpu: bool) -> tuple[Sign, str] | None:
+def find_sign(attempt: Attempt, signs: Sequence[Sign], *, has_gpu: bool) -> tuple[Sign, str] | None:
     """Return the first sign that a failed attempt shows, and the line that shows it."""
     if attempt.outcome.is_success or attempt.silent:  # No trouble with the host excuses wrong numbers.
         return None
-    for sign in signs:
-        if sign.without_gpu and has_gpu:
-            continue
-        for text in (attempt.message, stage_log(attempt.log, attempt.stage) if sign.anywhere else ""):
-            if match := re.search(sign.pattern, text):
-                start = text.rfind("\n", 0, match.start()) + 1
-                return sign, text[start:].partition("\n")[0][:1000]
-    return None
+    section = log_parser.stage_log(attempt.log, attempt.stage)
+    found = log_parser.find_sign(attempt.message, section, [vars(sign) for sign in signs], has_gpu)
+    return None if found is None else (signs[found[0]], found[1])
 
 
-def excused(attempt: Attempt, signs: Iterable[Sign], *, has_gpu: bool) -> Attempt:
+def excused(attempt: Attempt, signs: Sequence[Sign], *, has_gpu: bool) -> Attempt:
     """Return the attempt as `error` or `skipped` if it shows a sign of host trouble, and otherwise as it is."""
     found = find_sign(attempt, signs, has_gpu=has_gpu)
     if found is None:

@@ -13,7 +13,8 @@ from trtmatrix.catalog.case import Comparison, ShapeRange
 from trtmatrix.catalog.settings import Settings
 from trtmatrix.errors import InputError
 from trtmatrix.files import digest
-from trtmatrix.store.records import FORMAT, Attempt, ExportFacts, Label, Record
+from trtmatrix.store.records import FORMAT, ExportFacts, Label
+from trtmatrix.verdict.attempt import Attempt, Record
 from trtmatrix.vocabulary import Precision
 
 if TYPE_CHECKING:
@@ -46,8 +47,10 @@ class Workload(Record):
     authority: Authority | None = None
     feedback: dict[str, str] = {}
     precision: Precision = "fp32"
-    #: The precision whose tolerances apply: the looser of that asked for and the graph's own.
+    #: The looser of the precision that was asked for and the graph's own. It sets the scale of errors.
     compared_as: Precision = "fp32"
+    #: The coarsest precision that the graph's own nodes compute in. None in an export of the first release.
+    graph_precision: Precision | None = None
     compare: Comparison = Comparison()
     settings: Settings = Settings()
     timeout: float = 900
@@ -63,6 +66,8 @@ class Manifest(Record):
     model: str = MODEL
     #: Likewise: the model as an FP16 graph, where FP16 was asked for.
     fp16_model: str | None = None
+    #: Why there is none, though FP16 was asked for.
+    fp16_problem: str = ""
     #: The size of each file, by which one that was cut short is noticed.
     sizes: dict[str, int] = {}
     #: A fingerprint of each file that the case imported.
@@ -117,9 +122,24 @@ class Export:
         return digest(self.workload.model_dump_json())
 
     @property
+    def has_own_types(self) -> bool:
+        """Whether the graph itself is in the reduced precision that was asked for, and is not converted by anyone."""
+        workload = self.workload
+        if workload.graph_precision is None:
+            return workload.precision != "fp16" or self.label.suite is not None or self.fp16_model == self.model
+        return self.label.suite is not None or workload.graph_precision == workload.precision
+
+    @property
     def folders(self) -> tuple[Path, ...]:
         """The folders that a worker must see. The parent is named, so that one worker serves its siblings too."""
         return (self.folder.parent, self.model.parent) if self.model.parent != self.folder else (self.folder.parent,)
+
+    def compared_as(self, precision: Precision) -> Export:
+        """Return the export with its errors on the scale of `precision`, unless the graph's own is coarser."""
+        from trtmatrix.comparing.rules import loosest
+
+        workload = self.workload.model_copy(update={"compared_as": loosest(self.workload.compared_as, precision)})
+        return Export(self.folder, self.manifest.model_copy(update={"workload": workload}))
 
     def damaged_file(self) -> str | None:
         """Return the name of a file that has been removed or cut short since the export was loaded."""
@@ -140,9 +160,9 @@ class Export:
         return self
 
     def _read(self, groups: tuple[Slots, ...]) -> Iterator[Arrays]:
-        from trtmatrix.comparing.arrays import read_arrays
+        from trtmatrix.comparing.arrays import map_arrays
 
-        return (read_arrays(self.folder / TENSORS, slots) for slots in groups)
+        return (map_arrays(self.folder / TENSORS, slots) for slots in groups)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

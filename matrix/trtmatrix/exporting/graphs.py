@@ -14,6 +14,14 @@ from trtmatrix.files import file_digest
 from trtmatrix.vocabulary import Precision
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+RANDOM_OPERATORS = {
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+    "Bernoulli",
+    "Multinomial",
+}
 
 
 def load_graph(path: Path) -> ModelProto:
@@ -67,6 +75,15 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
         yield from ([attribute.t] if attribute.HasField("t") else attribute.tensors)
 
 
+def constants(model: ModelProto) -> dict[str, TensorProto]:
+    """Return the initializers and the tensors of Constant nodes, by the name under which nodes read them."""
+    found = {tensor.name: tensor for graph in all_graphs(model) for tensor in graph.initializer}
+    for node in all_nodes(model):
+        if node.op_type == "Constant":
+            found |= {name: each.t for name in node.output for each in node.attribute if each.HasField("t")}
+    return found
+
+
 def external_files(model: ModelProto) -> list[str]:
     """Return the files that hold external weights, relative to the model's folder."""
     external = (tensor for tensor in all_tensors(model) if tensor.data_location == TensorProto.EXTERNAL)
@@ -93,12 +110,15 @@ def ports(model: ModelProto) -> list[dict[str, Any]]:
 
 
 def own_precision(model: ModelProto) -> Precision:
-    """Return the coarsest arithmetic that the graph itself asks for."""
+    """Return the coarsest type that the graph's own nodes compute in."""
     nodes = list(all_nodes(model))
     if {"QuantizeLinear", "DequantizeLinear"} <= {node.op_type for node in nodes}:
         return "int8"
     types = {value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)}
-    types |= {tensor.data_type for tensor in all_tensors(model)}
+    # A weight that is only cast to another type is merely stored in its own.
+    computed = {name for node in nodes if node.op_type != "Cast" for name in node.input}
+    types |= {tensor.data_type for name, tensor in constants(model).items() if name in computed}
+    types |= {each.t.data_type for node in nodes if node.op_type != "Constant" for each in node.attribute}
     types |= {attribute.i for node in nodes for attribute in node.attribute if attribute.name == "to"}
     return "bf16" if TensorProto.BFLOAT16 in types else "fp16" if TensorProto.FLOAT16 in types else "fp32"
 

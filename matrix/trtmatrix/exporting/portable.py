@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from trtmatrix.catalog.case import CaseFile
+from trtmatrix.catalog.stored import stored_case
 from trtmatrix.environments.trouble import as_attempt
 from trtmatrix.errors import HostError, InputError, StoppedError
 from trtmatrix.exporting.cache import ExportCache
@@ -80,6 +82,6 @@ def read_portable(root: Path) -> tuple[list[Export], Mapping[str, CaseFile]]:
         raise InputError(f"There are no exports in {root}. Make them with `trtmatrix export --output {root}`.")
     files = {export.label.case: export.folder / _CASE for export in exports}
     try:
-        return exports, {name: CaseFile.model_validate_json(p.read_bytes()) for name, p in files.items() if p.exists()}
+        return exports, {name: stored_case(json.loads(p.read_bytes())) for name, p in files.items() if p.exists()}
     except ValueError:
         raise InputError(f"A {_CASE} in {root} is damaged. Export it again.") from None

@@ -13,9 +13,10 @@ from trtmatrix.catalog.case import Variant
 from trtmatrix.catalog.entries import Exporter
 from trtmatrix.environments import trouble
 from trtmatrix.exporting.export import Export, Manifest
-from trtmatrix.exporting.studio import SERVICE_SECONDS, Studio, fingerprints
-from trtmatrix.files import file_digest
-from trtmatrix.store.records import Attempt, Label
+from trtmatrix.exporting.studio import SERVICE_SECONDS, Studio, fingerprints, slow_case
+from trtmatrix.files import code_digest, digest, file_digest
+from trtmatrix.store.records import Label
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import in_range
 from trtmatrix.vocabulary import Outcome, Stage
 
@@ -44,22 +45,38 @@ class CaseRecipe:
         files = sorted(path for path in self.variant.case.folder.rglob("*") if _is_source(path))
         key: list[object] = [form, [(path, file_digest(path)) for path in files]]
         exporter = self.exporter
+
+        def fill(folder: Path) -> Manifest:
+            made = self._export(exporter, studio, form, folder) if exporter else self._build_graph(studio, form, folder)
+            return self._with_source(made, form, files)
+
         if exporter is None:
-            return studio.cached(self.label, key, lambda folder: self._build_graph(studio, form, folder))
+            return studio.cached(self.label, key, fill)
         if reason := self._impossibility(exporter, studio):
             verdict = Attempt(outcome=Outcome.SKIPPED, stage=Stage.EXPORT, message=reason)
             versions = {"torch": exporter.version} if exporter.version else {}
             return Export.without_file(self.label, verdict, mode=exporter.mode, versions=versions)
         key.append(studio.exporter_fingerprint(exporter))
-        return studio.cached(self.label, key, lambda folder: self._export(exporter, studio, form, folder))
+        return studio.cached(self.label, key, fill)
 
     @property
     def _path(self) -> str:
         return str(self.variant.case.folder / self.variant.form.model)
 
+    def _seconds(self, stage: Stage | None) -> float:
+        """The case's own code runs before the first stage. A limit meant for TensorRT must not fail a slow exporter."""
+        return self.variant.form.timeout if stage is None else max(self.variant.form.timeout, SERVICE_SECONDS)
+
+    def _with_source(self, manifest: Manifest, form: dict[str, Any], files: Sequence[Path]) -> Manifest:
+        """Fingerprint the case's definition, which is the same in every checkout."""
+        own = [(path.name, file_digest(path)) for path in files]
+        imported = sorted(known for path, known in manifest.sources.items() if Path(path) not in files)
+        source = digest(form, own, imported, code_digest("worker/weights.py", "worker/draw.py"))
+        return manifest.model_copy(update={"facts": manifest.facts.model_copy(update={"source": source})})
+
     def _build_graph(self, studio: Studio, form: dict[str, Any], folder: Path) -> Manifest:
         function = "trtmatrix.exporting.service:seal_graph_case"
-        manifest = studio.seal(self.label, folder, function, path=self._path, form=form)
+        manifest = studio.seal(self.label, folder, function, self.variant.form.timeout, path=self._path, form=form)
         verdict = manifest.facts.verdict
         if self.opset == self.variant.form.opset or not re.search("not valid ONNX|opset-version", verdict.message):
             return manifest
@@ -103,10 +120,12 @@ class CaseRecipe:
             shutil.rmtree(written, ignore_errors=True)
             written.mkdir()
             request = {"path": self._path, "form": form, "opset": self.opset, "mode": exporter.mode}
-            timeout = max(self.variant.form.timeout, SERVICE_SECONDS)
-            exchange = worker.call(".exporter:export", timeout, folder=str(written), **request)
+            exchange = worker.call(".exporter:export", self._seconds, folder=str(written), **request)
             reply = exchange.value or {}
-            if exchange.ending != "reply":
+            if exchange.ending == "timeout" and exchange.stage is None:
+                attempt = trouble.unanswered(exchange)
+                attempt = attempt.model_copy(update=slow_case(attempt))
+            elif exchange.ending != "reply":
                 attempt = trouble.unanswered(exchange)
             elif "broken_case" in reply:
                 message = f"error in the case: {worker.scrub(reply['broken_case'])}"

@@ -10,10 +10,14 @@ import numpy as np
 
 from trtmatrix.comparing.arrays import Arrays, has_raw_form
 from trtmatrix.exporting import graphs
+from trtmatrix.reference.options import session_options
 from trtmatrix.worker import channel
 
 Runtime = Literal["onnxruntime", "onnx.reference"]
 RUNTIMES: tuple[Runtime, ...] = ("onnxruntime", "onnx.reference")
+
+#: onnx.reference holds every weight twice, and would take hours.
+_MOST_BYTES_FOR_PYTHON = 256 << 20
 
 _Infer = Callable[[Arrays], Mapping[str, Any]]
 
@@ -27,6 +31,14 @@ class Opinion(NamedTuple):
     problem: str = ""
     #: Whether it took the model and then failed on the inputs, as against lacking an operator, type or opset.
     failed_on_inputs: bool = False
+
+
+def affordable(runtimes: Sequence[Runtime], model: Path) -> list[Runtime]:
+    """Return those of `runtimes` that can run a model of this size in reasonable time."""
+    size = model.stat().st_size
+    if size <= _MOST_BYTES_FOR_PYTHON:
+        size += sum((model.parent / name).stat().st_size for name in graphs.external_files(graphs.load_graph(model)))
+    return [runtime for runtime in runtimes if runtime == "onnxruntime" or size <= _MOST_BYTES_FOR_PYTHON]
 
 
 def ask(runtime: Runtime, model: Path, samples: Sequence[Arrays], feedback: Mapping[str, str]) -> Opinion:
@@ -53,13 +65,7 @@ def ask(runtime: Runtime, model: Path, samples: Sequence[Arrays], feedback: Mapp
 def _onnxruntime(model: Path) -> _Infer:
     import onnxruntime
 
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    # Fusions change the arithmetic, above all of quantized graphs, and have bugs of their own.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.enable_cpu_mem_arena = False
-    options.add_session_config_entry("session.disable_prepacking", "1")  # It would copy every weight.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options = session_options()
     try:
         session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
     except Exception as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,16 @@ import numpy as np
 
 from trtmatrix.catalog.case import Form, ShapeRange
 from trtmatrix.comparing.arrays import Arrays, to_tensor, write_arrays
-from trtmatrix.comparing.rows import check_rules
-from trtmatrix.comparing.tolerance import loosest
+from trtmatrix.comparing.compare import rules_with
+from trtmatrix.comparing.rules import check_rules, loosest
 from trtmatrix.exporting import graphs
 from trtmatrix.exporting.export import FP16_MODEL, MODEL, TENSORS, Authority, Workload
-from trtmatrix.exporting.halving import write_fp16_model
+from trtmatrix.exporting.fp16 import Conversion, verify_conversion, write_fp16_model
 from trtmatrix.exporting.reference import Runtime
-from trtmatrix.exporting.verifying import Verification, find_reference, verify_against_torch
-from trtmatrix.files import file_digest
-from trtmatrix.store.records import Attempt, ExportFacts
+from trtmatrix.exporting.verifying import Verification, find_reference, simulate_form, verify_against_torch
+from trtmatrix.files import digest, file_digest
+from trtmatrix.store.records import ExportFacts
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome, Precision, Stage
 from trtmatrix.worker import channel
 
@@ -32,16 +34,18 @@ def seal(
     expected: list[Arrays] | None = None,
     authority: Authority = "author",
     model: Path | None = None,
+    can_simulate: bool = False,
 ) -> dict[str, Any]:
     """Write the tensors into `folder`, and return the manifest's fields, for `Studio.seal` to complete.
 
     The model is ``model.onnx`` in `folder`, unless `model` says where it lies. Without `expected`, a reference
     runtime is asked. Without `samples`, targets only build it. Raises ValueError if the pieces do not fit together.
+    `can_simulate` says that ONNX Runtime is known to run the model, though `runtimes` does not name it.
     """
     path = model or folder / MODEL
     graph = graphs.load_graph(path)
     ports, operators, own_precision = graphs.ports(graph), graphs.operators(graph), graphs.own_precision(graph)
-    facts = {
+    facts: dict[str, Any] = {
         "opset": graphs.opset_of(graph),
         "ir_version": graph.ir_version,
         "triggers": form.triggers,
@@ -57,25 +61,23 @@ def seal(
 
     channel.enter(Stage.VERIFY)
     verification = _verify(path, form, samples, expected, authority, own_precision, runtimes)
-    verdict, fp16_model = verification.verdict, None
-    if form.precision == "fp16" and own_precision == "fp16":
-        fp16_model = str(model or MODEL)
-    elif form.precision == "fp16" and verification.is_usable:
-        problem = write_fp16_model(path, folder / FP16_MODEL)
-        fp16_model = None if problem else FP16_MODEL
-        fingerprint += "" if problem else file_digest(folder / FP16_MODEL)
-        verdict = verdict.model_copy(update={"notes": (*verdict.notes, *filter(None, [problem]))})
-    sealed = {
-        "model": str(model or MODEL),
-        "fp16_model": fp16_model,
-        "facts": ExportFacts(verdict=verdict, **facts).model_dump(),
-    }
-    if not verification.is_usable:
-        return sealed
-
     outputs_wanted = verification.expected or []
     for sample, before in zip(samples[1:], outputs_wanted, strict=False):
         sample |= {name: before[source] for name, source in form.feedback.items()}
+    verdict, sealed = verification.verdict, dict[str, Any](model=str(model or MODEL))
+    if form.precision == "fp16" and verification.is_usable:
+        simulated = verification if can_simulate or "onnxruntime" in runtimes else Verification(verdict)
+        converted = None if own_precision == "fp16" else folder / FP16_MODEL
+        conversion, warnings = _prepare_fp16(path, converted, form, samples, simulated)
+        verdict = verdict.model_copy(update={"notes": (*verdict.notes, *conversion.notes, *warnings)})
+        if conversion.problem:
+            sealed["fp16_problem"] = conversion.problem
+        else:
+            sealed["fp16_model"] = FP16_MODEL if converted else sealed["model"]
+            fingerprint += file_digest(converted) if converted else ""
+    if not verification.is_usable:
+        return sealed | {"facts": ExportFacts(verdict=verdict, **facts).model_dump()}
+
     with (folder / TENSORS).open("wb") as stream:
         slots = [[write_arrays(stream, each) for each in group] for group in (samples, outputs_wanted)]
     workload = Workload(
@@ -89,9 +91,41 @@ def seal(
         expected=tuple(slots[1]),
         authority=verification.authority,
         compared_as=loosest(form.precision, own_precision),
+        graph_precision=own_precision,
         **form.model_dump(include={"feedback", "precision", "compare", "settings", "timeout"}),
     )
-    return sealed | {"workload": workload.model_dump()}
+    content = _content(workload, samples, outputs_wanted)
+    facts |= {"source": content, "content": content}
+    return sealed | {"facts": ExportFacts(verdict=verdict, **facts).model_dump(), "workload": workload.model_dump()}
+
+
+def _content(workload: Workload, samples: Sequence[Arrays], expected: Sequence[Arrays]) -> str:
+    """Fingerprint what a target is asked. A runtime's outputs are left out: their last digits differ between hosts."""
+    written = [*samples, *(expected if workload.authority == "author" else ())]
+    values = [
+        (name, array.shape, hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).hexdigest())
+        for arrays in written
+        for name, array in arrays.items()
+        if name not in workload.feedback
+    ]
+    return digest(
+        workload.model_dump(include={"graph", "profile", "precision", "compare", "settings", "timeout"}), values
+    )
+
+
+def _prepare_fp16(
+    path: Path, converted: Path | None, form: Form, samples: Sequence[Arrays], verification: Verification
+) -> tuple[Conversion, list[str]]:
+    """Write and verify the FP16 graph unless `converted` is None. Also return warnings of an overflow."""
+    conversion = write_fp16_model(path, converted) if converted else Conversion()
+    if not verification.expected:
+        return conversion, []
+    expected, authority = verification.expected, verification.authority
+    simulation = simulate_form(path, form, samples, expected, "fp16" if converted else "fp32", authority)
+    if converted and not conversion.problem and not simulation.problem:
+        rules = rules_with(simulation, "fp16", form.compare)
+        conversion = verify_conversion(conversion, converted, samples, expected, simulation, rules)
+    return conversion, [f"Warning: {sentence}. An engine that does so is wrong." for sentence in simulation.warnings]
 
 
 def _verify(

@@ -9,20 +9,23 @@ from typing import Any
 import numpy as np
 import onnx
 
-from trtmatrix.catalog.case import VariantEntry
+from trtmatrix.catalog.case import Form, VariantEntry
 from trtmatrix.comparing.arrays import read_arrays, write_arrays
-from trtmatrix.comparing.rows import check_rules
+from trtmatrix.comparing.rules import check_rules
 from trtmatrix.exporting import graphs
-from trtmatrix.exporting.export import MODEL, Export, Slots
-from trtmatrix.exporting.reference import Runtime, ask
+from trtmatrix.exporting.export import MODEL, Export, Manifest, Slots
+from trtmatrix.exporting.reference import Runtime, affordable, ask
 from trtmatrix.exporting.sealing import seal
-from trtmatrix.exporting.verifying import invalidity, weakness
+from trtmatrix.exporting.verifying import invalidity, simulate_form, weakness
+from trtmatrix.vocabulary import Precision, Stage
+from trtmatrix.worker import channel
 from trtmatrix.worker.modelfile import ModelFile
 
 
 def seal_graph_case(folder: str, runtimes: list[Runtime], path: str, form: dict[str, Any]) -> dict[str, Any]:
     """Export a case whose model file builds an ONNX graph."""
     case, model = VariantEntry(**form), Path(folder) / MODEL
+    channel.enter(Stage.EXPORT)
     with ModelFile(path, case.params | {"opset": case.opset}) as source:
         built = source.call("build")
         copied = []
@@ -56,9 +59,22 @@ def seal_torch_case(
     return seal(Path(folder), case, samples, runtimes, expected=eager, authority="torch")
 
 
-def second_opinion(folder: str, destination: str) -> list[Slots] | None:
+def simulate_export(folder: str, manifest: dict[str, Any], destination: str, precision: Precision) -> dict[str, Any]:
+    """Simulate an export's rounding, write the arrays to `destination`, and return their index."""
+    export = Export(Path(folder), Manifest(**manifest))
+    workload = export.workload
+    form = Form(**workload.model_dump(include={"compare", "feedback"}))
+    samples, expected = list(export.inputs()), list(export.expected())
+    simulation = simulate_form(export.model, form, samples, expected, precision, workload.authority)
+    with open(destination, "wb") as stream:
+        return simulation.write(stream)
+
+
+def second_opinion(folder: str, manifest: dict[str, Any], destination: str) -> list[Slots] | None:
     """Run an export in ONNX's reference implementation, and write the outputs to `destination`."""
-    export = Export.load(Path(folder))
+    export = Export(Path(folder), Manifest(**manifest))
+    if not affordable(["onnx.reference"], export.model):
+        return None
     outputs = ask("onnx.reference", export.model, list(export.inputs()), export.workload.feedback).outputs
     with open(destination, "wb") as stream:
         return None if outputs is None else [write_arrays(stream, each) for each in outputs]

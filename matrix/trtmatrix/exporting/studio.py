@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from trtmatrix.catalog.entries import EnvironmentEntry, Exporter, Sign
 from trtmatrix.environments import trouble
@@ -24,10 +24,8 @@ from trtmatrix.exporting.cache import ExportCache
 from trtmatrix.exporting.export import Export, Manifest, write_manifest
 from trtmatrix.files import code_digest, digest, file_digest
 from trtmatrix.store.records import Label
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome, Stage
-
-if TYPE_CHECKING:
-    from trtmatrix.comparing.arrays import Arrays
 
 #: For reading, verifying and converting a model. It has nothing to do with the time that a case allows TensorRT.
 SERVICE_SECONDS = 900
@@ -59,13 +57,13 @@ class Studio:
         self._service = environment_for(EnvironmentEntry(name="onnx", interpreter=sys.executable), options)
         self._exporters: dict[str, tuple[Environment, dict[str, str]] | HostError] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        code = code_digest("exporting/*.py", "comparing/*.py", "worker/exporter.py", "worker/weights.py")
-        code += code_digest("worker/draw.py", "worker/modelfile.py", "worker/tensors.py")
-        self._context = (code, version("onnx"), version("onnxruntime"))
+        code = code_digest("exporting/*.py", "comparing/*.py", "reference/*.py", "worker/*.py")
+        #: The code and the libraries that exports and references are made with.
+        self.context = (code, version("onnx"), version("onnxruntime"))
 
     def cached(self, label: Label, key: object, fill: Callable[[Path], Manifest]) -> Export:
         """Return the export that `key` stands for. If there is none, `fill` writes its files into an empty folder."""
-        name = digest(label.model_dump(), key, self._context)
+        name = digest(label.model_dump(), key, self.context)
         if found := self.cache.find(name):
             return found
         with self.cache.draft() as folder:
@@ -75,15 +73,22 @@ class Studio:
             write_manifest(folder, manifest)
             return self.cache.keep(folder, name)
 
-    def seal(self, label: Label, folder: Path, function: str, /, **arguments: Any) -> Manifest:
+    def seal(
+        self, label: Label, folder: Path, function: str, case_seconds: float = SERVICE_SECONDS, /, **arguments: Any
+    ) -> Manifest:
         """Call ``module:function(folder, runtimes, **arguments)`` in a worker. It returns what `sealing.seal` does.
 
         A reference runtime that crashes or hangs is nobody's fault here, so the call is made again without it.
+        `case_seconds` limits the stage `export`, in which a case's own code runs.
         """
+
+        def seconds(stage: Stage | None) -> float:
+            return case_seconds if stage is Stage.EXPORT else SERVICE_SECONDS
+
         is_final = True
         for runtimes in _RUNTIME_CHOICES:
             with self.service() as worker:
-                exchange = worker.call(function, SERVICE_SECONDS, folder=str(folder), runtimes=runtimes, **arguments)
+                exchange = worker.call(function, seconds, folder=str(folder), runtimes=runtimes, **arguments)
                 scrub = worker.scrub
             if exchange.ending not in ("exit", "timeout") or exchange.stage is not Stage.VERIFY:
                 break
@@ -92,6 +97,8 @@ class Studio:
             attempt = trouble.unanswered(exchange)
             mistake = {"message": f"error in the case: {attempt.message}", "advice": _SERVICE_ADVICE}
             changes = {"outcome": Outcome.ERROR, **(mistake if exchange.ending == "exception" else {})}
+            if exchange.ending == "timeout" and exchange.stage is Stage.EXPORT:
+                changes |= slow_case(attempt)
             verdict = trouble.excused(attempt.model_copy(update=changes), self.signs, has_gpu=True)
             return Export.without_file(label, verdict).manifest
         sealed = exchange.value
@@ -102,16 +109,6 @@ class Studio:
         verdict["notes"] = [*verdict["notes"], *(f"{name} crashed or hung on it." for name in lost)]
         sources = fingerprints(sealed.get("sources", ()))
         return Manifest(**sealed | {"label": label, "sources": sources, "is_final": is_final})
-
-    def second_opinion(self, export: Export) -> list[Arrays] | None:
-        """Return the outputs of ONNX's reference implementation, or None if it cannot run the model."""
-        from trtmatrix.comparing.arrays import read_arrays
-
-        with self.service() as worker:
-            file = worker.scratch / "opinion.bin"
-            function = "trtmatrix.exporting.service:second_opinion"
-            slots = worker.call(function, SERVICE_SECONDS, folder=str(export.folder), destination=str(file)).value
-            return None if slots is None else [read_arrays(file, each) for each in slots]
 
     def service(self) -> AbstractContextManager[Worker]:
         """Lend a worker in this Python, which can import trtmatrix."""
@@ -182,6 +179,12 @@ class Studio:
             worker.close()
             raise
         return worker, exchange.value["versions"]
+
+
+def slow_case(attempt: Attempt) -> dict[str, Any]:
+    """Return the fields of the verdict for a model file whose own code did not finish."""
+    message = f"error in the case: its model file gave {attempt.message}"
+    return {"message": message, "advice": "Make the model file finish, or raise `timeout` in case.toml."}
 
 
 def fingerprints(paths: Sequence[str]) -> dict[str, str]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from trtmatrix.analysis.changes import Change, Kind
 from trtmatrix.analysis.expectations import Judgement, Status
 from trtmatrix.logs import printable
-from trtmatrix.store.records import Attempt, CellId, Result
+from trtmatrix.store.records import CellId, Result
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome
 
 

@@ -13,9 +13,11 @@ from trtmatrix.analysis.changes import Change
 from trtmatrix.analysis.expectations import Judgement, Status
 from trtmatrix.errors import InputError
 from trtmatrix.files import write_atomically
-from trtmatrix.store.records import FORMAT, Attempt, Result
+from trtmatrix.store.records import FORMAT, Result
+from trtmatrix.verdict.attempt import Attempt
 
 _LOGS: dict[str, Any] = {"attempts": {"__all__": {"log"}}, "export": {"verdict": {"log"}}}
+_SPELLED_OUT = {"advice", "error", "node", "operator", "precision_built", "signal", "reason", "outputs"}
 
 
 def write_json(
@@ -32,7 +34,7 @@ def document_text(cells: Sequence[dict[str, Any]], **sections: Any) -> str:
 def cell_as_json(result: Result, judgement: Judgement) -> dict[str, Any]:
     """Return a result without its logs, and with its verdict spelled out."""
     spelled_out = _verdict(result.verdict) | {
-        **result.verdict.model_dump(include={"advice", "error", "node", "operator", "precision_built", "signal"}),
+        **result.verdict.model_dump(mode="json", include=_SPELLED_OUT),
         "blame": result.blame,
         "column": result.column,
         "trigger_absent": result.trigger_absent,

@@ -12,7 +12,8 @@ from trtmatrix.analysis.expectations import Judgement, Status
 from trtmatrix.files import write_atomically
 from trtmatrix.logs import printable
 from trtmatrix.outputs.cells import Row, column_name, model_name, one_line, rows
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome
 
 #: Characters kept of a log's end. CI servers refuse large files, and the store has the whole log.

@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from trtmatrix.analysis.causes import cause
 from trtmatrix.analysis.changes import Change, Kind, describe, group_by_cause
 from trtmatrix.analysis.expectations import Judgement, Status
 from trtmatrix.analysis.latency import describe_slowdown, slowdowns
@@ -53,7 +52,7 @@ def _changed(changes: Sequence[Change]) -> dict[str, list[Item]]:
     sections: dict[str, list[Item]] = defaultdict(list)
     for group in group_by_cause(changes):
         if group.failure:
-            heading = f"{'was ' if group.kind is Kind.FIXED else ''}{describe(group.failure)}"
+            heading = f"{'was ' if group.is_gone else ''}{describe(group.failure)}"
             heading += f": {_code(group.failure.message)}" if group.failure.message else ""
         else:
             heading = "no failure"
@@ -72,7 +71,7 @@ def _unexpected(cells: list[Row], status: Status) -> list[Item]:
         if row.judgement.status is status:
             verdict = row.culprit
             heading = describe(verdict) + (f": {_code(verdict.message)}" if verdict.message else "")
-            items.setdefault(cause(verdict), (heading, []))[1].append(_code(cell_name(row.result)))
+            items.setdefault(row.result.signature(verdict), (heading, []))[1].append(_code(cell_name(row.result)))
     return list(items.values())
 
 

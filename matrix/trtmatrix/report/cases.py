@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trtmatrix.analysis.ranges import Clause, Range
-from trtmatrix.analysis.upgrade import Shift, workaround_shifts
+from trtmatrix.analysis.upgrade import workaround_shifts
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.report.columns import Column
 from trtmatrix.report.grid import Entry
@@ -17,6 +17,7 @@ from trtmatrix.report.plots import plots
 from trtmatrix.report.reasons import reasons
 from trtmatrix.report.snapshot import HISTORY, Cell, Snapshot
 from trtmatrix.report.wording import day, gpu_name, natural, product_name, route_name, target_name
+from trtmatrix.verdict.shift import Shift
 from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome
 
 

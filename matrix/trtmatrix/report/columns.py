@@ -67,7 +67,9 @@ def _target_column(key: str, results: list[Result]) -> Column:
     settings = describe_settings(newest.settings)
     track = Track(product_name(newest.observed.product), route_name(newest.frontend, settings), settings)
     gpus = sorted({gpu_name(result.gpu) for result in results})
-    host = ", ".join(gpus) if len(gpus) < 3 else f"{len(gpus)} GPUs"
+    unsupported = {gpu_name(result.gpu) for result in results if result.observed.unsupported_gpu}
+    host = ", ".join(f"{gpu} (unsupported)" if gpu in unsupported else gpu for gpu in gpus)
+    host = host if len(gpus) < 3 else f"{len(gpus)} GPUs"
     date = max((result.target_verdict or result.verdict).date for result in results)
     return Column(key, newest.target, target_name(newest), newest.observed.version, track, host, day(date))
 

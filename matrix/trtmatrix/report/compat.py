@@ -97,7 +97,7 @@ class Compat(_Part):
     cases: dict[str, CaseFacts]
     operators: dict[str, list[OperatorFacts]]
     cells: list[CellRow]
-    """The newest result of each cell of the cases. The cells of suites are summed up in `operators`."""
+    """The newest conclusive result of each cell of the cases. The cells of suites are summed up in `operators`."""
 
 
 def write_compat(
@@ -108,7 +108,7 @@ def write_compat(
 ) -> None:
     document = Compat(
         format=1,
-        updated=max((run.started for run in snapshot.runs), default=None),
+        updated=snapshot.updated,
         cases={name: _case(name, snapshot.files.get(name), found) for name, found in ranges.items()},
         operators={name: [_operator(*each) for each in places.items()] for name, places in operators.items()},
         cells=[],

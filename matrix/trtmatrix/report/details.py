@@ -18,7 +18,8 @@ from trtmatrix.report.operators import operator_href
 from trtmatrix.report.output import Output
 from trtmatrix.report.snapshot import Cell, Snapshot
 from trtmatrix.report.wording import link_name, product_name
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Attempt
 
 _CELLS_A_FILE = 400
 
@@ -55,6 +56,7 @@ class _Shard:
             "command": rerun_command(result, is_users=cell.is_users),
             "now": self._result(result, cell),
             "before": cell.before and self._result(cell.before, cell),
+            "untested": cell.untested and self._result(cell.untested, cell),
         }
 
     def _share(self, key: object, describe: Callable[[], Mapping[str, Any]]) -> int:
@@ -102,7 +104,8 @@ class _Shard:
 
     def _attempt(self, attempt: Attempt) -> dict[str, Any]:
         log = self._logbook.publish(attempt.log) if attempt.log else None
-        return _filled(vars(attempt) | {"log": log, "look": self.looks[look_of(attempt)]})
+        outputs = [_filled(vars(output)) for output in attempt.outputs]
+        return _filled(vars(attempt) | {"log": log, "outputs": outputs, "look": self.looks[look_of(attempt)]})
 
 
 def _place(result: Result) -> dict[str, Any]:

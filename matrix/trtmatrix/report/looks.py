@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from trtmatrix.analysis.expectations import Status
-from trtmatrix.store.records import Attempt
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome, Stage
 
 
@@ -28,9 +28,10 @@ NOT_RUN = Look("none", "not run")
 MEANINGS = {
     "pass": ("Pass", "ran on a GPU and matched the reference"),
     "built": ("Built", "the engine was built but never run, so its numbers are unchecked"),
-    "ran": ("Ran", "there is no reference to compare with"),
+    "ran": ("Ran", "its numbers are unchecked: it has no reference, is too sensitive, or did not use the precision"),
     "fail": ("Fail", "TensorRT refused it at the stage shown"),
     "wrong": ("Wrong", "the output is wrong, and nothing complained"),
+    "model": ("Model", "the model itself overflows at this precision, or cannot run at a size that it declares"),
     "crash": ("Crash", "the process died"),
     "timeout": ("Timeout", "the process hung"),
     "torch": ("Export", "PyTorch wrote no file, or a wrong one"),
@@ -57,6 +58,8 @@ def look_of(
 ) -> Look:
     tag = _STATUS_TAGS.get(status, "") if status else ""
     doubt = "flaky" if flaky else "once" if once else ""
+    if verdict.is_models_fault:
+        return Look("model", MEANINGS["model"][0], str(verdict.reason).replace("-", " "), tag or doubt, failed=True)
     return _look(verdict.outcome, verdict.stage, verdict.silent, absent, tag or doubt)
 
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from trtmatrix.analysis.causes import cause, signature
+from trtmatrix.analysis.known_messages import message_rules
 from trtmatrix.analysis.latency import latency_of
-from trtmatrix.analysis.upgrade import shift, slower_columns
+from trtmatrix.analysis.upgrade import slower_columns
 from trtmatrix.report.columns import Column
 from trtmatrix.report.grid import Numbering
 from trtmatrix.report.looks import Look, look_of
@@ -19,7 +19,9 @@ from trtmatrix.report.output import Output
 from trtmatrix.report.reasons import failures
 from trtmatrix.report.snapshot import Cell, Snapshot
 from trtmatrix.report.wording import gpu_name, natural, product_name, range_name
-from trtmatrix.store.records import Attempt
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.shift import shift
+from trtmatrix.verdict.signature import message_of
 
 
 def write_upgrade_data(output: Output, snapshot: Snapshot, columns: Sequence[Column]) -> None:
@@ -34,7 +36,9 @@ def write_upgrade_data(output: Output, snapshot: Snapshot, columns: Sequence[Col
         verdict = result.target_verdict
         if verdict is None or not verdict.outcome.is_finding:
             continue
-        state, _ = states.setdefault((verdict.outcome, verdict.stage, verdict.silent), (len(states), verdict))
+        state, _ = states.setdefault(
+            (verdict.outcome, verdict.stage, verdict.silent, verdict.reason), (len(states), verdict)
+        )
         words = (key.exporter, key.opset and f"opset {key.opset}", key.precision != "fp32" and key.precision)
         latency, failed = latency_of(result), verdict.outcome.is_failure
         files[places[key.column]].append(
@@ -44,7 +48,7 @@ def write_upgrade_data(output: Output, snapshot: Snapshot, columns: Sequence[Col
                 gpu_name(key.gpu),
                 cell.id,
                 state,
-                (causes[cause(verdict)], verdict.message) if failed else None,
+                (causes[result.signature(verdict)], verdict.message) if failed else None,
                 latency.median if latency else None,
                 [places[column] for column in slower.get(key, ())],
                 bool(result.suite),
@@ -83,7 +87,7 @@ def write_search_data(output: Output, snapshot: Snapshot) -> None:
     ]
     reported = [
         {
-            "pattern": each.message,
+            **rule._asdict(),
             "title": file.title,
             "href": case_href(name),
             "where": f"{product_name(each.product)} {range_name(each.versions)}",
@@ -91,7 +95,7 @@ def write_search_data(output: Output, snapshot: Snapshot) -> None:
         }
         for name, file in snapshot.files.items()
         for each in file.expect
-        if each.message
+        for rule in message_rules(file, each)
     ]
     output.data("errors", {"errors": errors, "reported": reported})
 
@@ -102,7 +106,7 @@ def _by_name(item: tuple[str, str]) -> Any:
 
 def _words(failure: Attempt) -> str:
     """Return the wordings to match a pasted text against, one a line. A shell reports a signal in its own words."""
-    words = signature(failure.message, failure.node if failure.node != failure.operator else None)
+    words = message_of(failure)
     if failure.signal and failure.signal in signal.Signals.__members__:
         return f"{words}\n{failure.signal}\n{signal.strsignal(signal.Signals[failure.signal])}"
     return words

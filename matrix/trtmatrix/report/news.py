@@ -1,24 +1,19 @@
-"""What changed: in the last day of results, and before it."""
+"""What changed: in the newest night, and before it."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from trtmatrix.analysis.causes import signature
 from trtmatrix.analysis.changes import Change, Group, Kind, group_by_cause
 from trtmatrix.analysis.expectations import Status
 from trtmatrix.report.looks import Look, look_of
 from trtmatrix.report.snapshot import Cell, Snapshot
 from trtmatrix.report.wording import day, natural, target_name
-from trtmatrix.store.records import RunHeader
+from trtmatrix.verdict.signature import normalized
 from trtmatrix.vocabulary import Outcome
 
-#: Results arrive from several hosts, each at its own hour. Runs this close to the newest one count as one night.
-#: It is less than a day, so that last night's run is left out even if it started late.
-_NIGHT = timedelta(hours=20)
 #: Of an item's cells, how many are listed.
 _LISTED = 50
 
@@ -30,6 +25,7 @@ KINDS = {
     "flaky": ("Flaky", "error"),
     "slower": ("Slower", "timeout"),
     "fixed": ("Fixed", "pass"),
+    "case-edited": ("Case edited", "skipped"),
     "unexpected-pass": ("Unexpected pass", "pass"),
     "error": ("Host error", "error"),
 }
@@ -56,6 +52,8 @@ class Item(NamedTuple):
     #: The targets or exporters.
     places: list[str]
     lines: list[Line]
+    #: Whether `message` is of a failure that is no longer there.
+    is_gone: bool = False
 
 
 class Night(NamedTuple):
@@ -72,38 +70,21 @@ class Night(NamedTuple):
 
 class News(NamedTuple):
     latest: Night
-    #: How many of the latest night's cells had a result before, and how many had none.
+    #: How many cells the latest night tested that had a result before, and how many that had none.
     compared: int
     first: int
     earlier: list[Night]
+    warnings: list[str]
 
 
 def gather_news(snapshot: Snapshot) -> News:
-    if not snapshot.runs:
-        return News(Night("", []), 0, 0, [])
-    newest = max(snapshot.runs, key=_start)
-    tonight = {run.id for run in snapshot.runs if _start(newest) - _start(run) < _NIGHT}
-    latest: list[Change] = []
-    earlier: dict[str, list[Change]] = defaultdict(list)
-    for run in reversed(snapshot.runs):
-        for change in snapshot.changes.get(run.id, ()):
-            stands = run.id in tonight and _stands(change, snapshot.cell_of(change.after))
-            (latest if stands else earlier[day(run.started)]).append(change)
-    cells = [cell for cell in snapshot.cells.values() if cell.run.id in tonight]
+    if not snapshot.nights:
+        return News(Night("", []), 0, 0, [], [])
+    *earlier, (started, latest) = snapshot.nights
+    cells = [cell for key, cell in snapshot.cells.items() if key in snapshot.tonight]
     items = _items(latest, snapshot) + _notices(cells, {change.cell for change in latest})
-    compared = sum(len(cell.history) > 1 for cell in cells)
-    nights = [Night(date, _items(found, snapshot)) for date, found in earlier.items()]
-    return News(Night(day(newest.started), items), compared, len(cells) - compared, nights)
-
-
-def _start(run: RunHeader) -> datetime:
-    return datetime.fromisoformat(run.started)
-
-
-def _stands(change: Change, cell: Cell) -> bool:
-    """A change stays news when a rerun confirms it, and goes when a rerun undoes it."""
-    was, now = change.after, cell.result
-    return now is was or not now.outcome.is_finding or (now.outcome, now.stage) == (was.outcome, was.stage)
+    nights = [Night(day(date), _items(found, snapshot)) for date, found in reversed(earlier) if found]
+    return News(Night(day(started), items), latest.compared, latest.tested - latest.compared, nights, snapshot.warnings)
 
 
 def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[Item]:
@@ -120,6 +101,7 @@ def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[Item]:
             list(dict.fromkeys(change.after.title for change in group.changes)),
             sorted({_side_name(change) for change in group.changes}, key=natural),
             [_line(change, snapshot.cell_of(change.after)) for change in group.changes[:_LISTED]],
+            group.is_gone,
         )
         for group in group_by_cause(distinct.values())
     ]
@@ -149,21 +131,27 @@ def _notices(cells: list[Cell], changed: set[object]) -> list[Item]:
     """Return what needs attention although no verdict changed."""
     groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
     for cell in cells:
-        if cell.judgement.status is Status.UNEXPECTED_PASS and cell.key not in changed:
+        newest = cell.untested or cell.result
+        if newest.outcome is Outcome.ERROR:
+            groups["error", normalized(newest.message)].append(cell)
+        elif cell.judgement.status is Status.UNEXPECTED_PASS and cell.key not in changed and not cell.untested:
             groups["unexpected-pass", ""].append(cell)
-        elif cell.result.outcome is Outcome.ERROR:
-            groups["error", signature(cell.result.message)].append(cell)
     return [
         Item(
             kind,
-            members[0].result.message if kind == "error" else "",
+            (members[0].untested or members[0].result).message if kind == "error" else "",
             len(members),
             list(dict.fromkeys(cell.result.title for cell in members)),
             sorted({target_name(cell.result) for cell in members}, key=natural),
-            [Line(cell, _place(cell), None, cell.look, None, cell.href) for cell in members[:_LISTED]],
+            [_notice(cell) for cell in members[:_LISTED]],
         )
         for (kind, _), members in sorted(groups.items(), key=lambda group: (group[0][0] == "error", -len(group[1])))
     ]
+
+
+def _notice(cell: Cell) -> Line:
+    href = f"{cell.href}&result=untested" if cell.untested else cell.href
+    return Line(cell, _place(cell), None, cell.history[-1][1], None, href)
 
 
 def _place(cell: Cell) -> str:

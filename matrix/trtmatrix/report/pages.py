@@ -72,7 +72,7 @@ def _write_views(output: Output, snapshot: Snapshot, catalogued: Releases) -> No
         version=__version__,
         # Goes in the address of every script, or a browser could pair a new page with data that it has cached.
         edition=short_hash(__version__, snapshot.runs, len(cells), snapshot.files),
-        updated=max((run.started for run in snapshot.runs), default=""),
+        updated=snapshot.updated or "",
         private=any(run.profile == "check" for run in snapshot.runs),
         kinds=KINDS,
     )

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from trtmatrix.analysis.causes import cause
 from trtmatrix.report.columns import Column
 from trtmatrix.report.looks import Look, look_of
 from trtmatrix.report.snapshot import Cell
 from trtmatrix.report.wording import natural, target_name
-from trtmatrix.store.records import Attempt
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.signature import FailureSignature
 from trtmatrix.vocabulary import DEFAULT_VARIANT
 
 
@@ -35,10 +35,10 @@ class Reason:
 def reasons(cells: Iterable[Cell], columns: Sequence[Column], *, exporters: bool = True) -> list[Reason]:
     """Return the causes among `cells`: wrong output first, then those of a case's own form, then the commonest."""
     order = {column.key: place for place, column in enumerate(columns)}
-    found: dict[tuple[str, str, str], Reason] = {}
+    found: dict[FailureSignature, Reason] = {}
     for cell in sorted(cells, key=lambda cell: (natural(cell.key.exporter or ""), order[cell.key.column])):
         for failure, place, href in failures(cell, exporters=exporters):
-            reason = found.setdefault(cause(failure), Reason(failure, href))
+            reason = found.setdefault(cell.result.signature(failure), Reason(failure, href))
             reason.cells.append(cell)
             reason.places.setdefault(place, href)
     return sorted(

@@ -13,6 +13,7 @@ from trtmatrix.catalog.case import CaseFile
 from trtmatrix.catalog.catalog import load_catalog
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.files import code_digest, digest
+from trtmatrix.store.nights import nights
 from trtmatrix.store.store import Store, StoredRun
 from trtmatrix.versions import Release, release
 
@@ -45,11 +46,14 @@ def _claim(folder: Path) -> None:
 
 
 def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
-    runs = [run for run in store.runs() if next(run.results(), None)]
+    runs = store.runs()
     known = _catalogued_releases()
     fingerprint = digest(
-        code_digest("report/*.py", "report/templates/*", "report/static/*", "analysis/*.py"),
-        [(run.id, _size(run)) for run in runs],
+        code_digest(
+            "report/*.py", "report/templates/*", "report/static/*", "analysis/*.py", "verdict/*.py", "store/*.py"
+        ),
+        [(run.id, _size(run), run.header.is_in_future) for run in runs if next(run.results(), None)],
+        [night[0].id for night in nights(runs)[-1:]],  # A run with no results is news only if it opens a night.
         {name: file.model_dump_json() for name, file in cases.items()},
         known,
     )

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from trtmatrix.analysis.changes import Change, Kind, baselines, changes
+from trtmatrix.analysis.changes import Changes, Kind, baselines, changes
 from trtmatrix.analysis.expectations import Judgement, Status, judge
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.report.logbook import Logbook
 from trtmatrix.report.looks import Look, look_of
 from trtmatrix.report.output import short_hash
+from trtmatrix.store.nights import future_ids, future_warnings, nights
 from trtmatrix.store.records import CellId, Result, RunHeader
 from trtmatrix.store.store import StoredRun
 
 Shared = TypeVar("Shared")
 
-#: How many of a cell's results its history shows, and for how many runs the changes are kept.
+#: How many of a cell's results its history shows, and for how many nights the changes are kept.
 HISTORY = 60
 _MESSAGE_LIMIT = 2000
 
@@ -30,17 +31,19 @@ class Cell:
     key: CellId
     #: Stays the same from one site to the next, so that links last.
     id: str
-    #: The newest, with tickets of the logbook in place of its logs.
+    #: The newest conclusive one, with tickets of the logbook in place of its logs.
     result: Result
     run: RunHeader
     judgement: Judgement
     look: Look
     #: The day and the look of each result, oldest first.
     history: tuple[tuple[str, Look], ...]
-    #: The earlier results that the next one may be held against.
+    #: The results that a later night may be compared with.
     past: Sequence[Result] = ()
     #: The result from before its last change.
     before: Result | None = None
+    #: A later `error` or `skipped`, which leaves `result` as it is.
+    untested: Result | None = None
 
     @property
     def href(self) -> str:
@@ -52,14 +55,28 @@ class Cell:
         return self.run.profile == "check"
 
 
+class NightChanges(NamedTuple):
+    started: str
+    changes: Changes
+
+
 @dataclass
 class Snapshot:
+    #: Those that have results.
     runs: list[RunHeader]
+    warnings: list[str]
     #: Of the cases that have results.
     files: dict[str, CaseFile] = field(default_factory=dict)
     cells: dict[CellId, Cell] = field(default_factory=dict)
-    #: By run, oldest first. First findings are left out unless they are failures that nobody expected.
-    changes: dict[str, list[Change]] = field(default_factory=dict)
+    #: Oldest first.
+    nights: list[NightChanges] = field(default_factory=list)
+    #: The cells that the newest night tried.
+    tonight: set[CellId] = field(default_factory=set)
+
+    @property
+    def updated(self) -> str | None:
+        """When the newest run with results started."""
+        return self.runs[-1].started if self.runs else None
 
     def cell_of(self, result: Result) -> Cell:
         return self.cells[result.cell]
@@ -74,51 +91,64 @@ class Snapshot:
 
 
 def take_snapshot(runs: Sequence[StoredRun], cases: Mapping[str, CaseFile], logbook: Logbook) -> Snapshot:
-    snapshot = Snapshot([run.header for run in runs])
-    slimmer = _Slimmer(logbook)
+    snapshot = Snapshot([], future_warnings(runs))
+    slimmer, future = _Slimmer(logbook), future_ids(runs)
 
     @cache
     def stored_files() -> dict[str, CaseFile]:
         """Costs a second pass over the store, so it waits until a case is missing from `cases`."""
         return {name: file for run in runs for name, file in run.cases().items()}
 
-    for run in runs:
-        found = []
-        for result in run.results():
-            # A user's model has no case file, even if it shares its name with a case of the corpus.
-            is_case = run.header.profile != "check" and not result.suite
-            if is_case and (file := cases.get(result.case) or stored_files().get(result.case)):
-                snapshot.files[result.case] = file
-            found += _add(snapshot, run.header, slimmer.slim(result))
-        if found:
-            snapshot.changes[run.id] = found
-        if len(snapshot.changes) > HISTORY:
-            del snapshot.changes[next(iter(snapshot.changes))]
+    for night in nights(runs):
+        tonight: dict[CellId, list[Result]] = defaultdict(list)
+        for run in night:
+            for result in run.results():
+                # A user's model has no case file, even if it shares its name with a case of the corpus.
+                is_case = run.header.profile != "check" and not result.suite
+                if is_case and (file := cases.get(result.case) or stored_files().get(result.case)):
+                    snapshot.files[result.case] = file
+                tonight[_add(snapshot, run.header, slimmer.slim(result))].append(result)
+                if not snapshot.runs or snapshot.runs[-1] is not run.header:
+                    snapshot.runs.append(run.header)
+        found = Changes()
+        for key, results in tonight.items():
+            _end_night(snapshot.cells[key], results, future, found)
+        snapshot.nights = [*snapshot.nights[1 - HISTORY :], NightChanges(night[-1].header.started, found)]
+        snapshot.tonight = set(tonight)
     return snapshot
 
 
-def _add(snapshot: Snapshot, run: RunHeader, result: Result) -> list[Change]:
+def _add(snapshot: Snapshot, run: RunHeader, result: Result) -> CellId:
     key, is_users = result.cell, run.profile == "check"
     file = None if is_users else snapshot.files.get(result.case)
     judgement = judge(result, file.expect if file else ())
     status = None if is_users else judgement.status
     once = result.unconfirmed and result.verdict is result.target_verdict
     look = look_of(result.verdict, status, absent=result.trigger_absent, flaky=result.flaky, once=once)
-    old = snapshot.cells.get(key)
-    history = (*(old.history[1 - HISTORY :] if old else ()), (sys.intern(run.started[:10]), look))
-    cell = snapshot.cells[key] = Cell(key, old.id if old else _cell_id(key), result, run, judgement, look, history)
-    is_surprise = status is Status.UNEXPECTED_FAILURE
-    if old:
-        cell.past = [*old.past, old.result]
-        cell.before = old.before
-    elif not (is_surprise or result.flaky):
-        return []
-    found = [change for change in changes(cell.past, [result]) if change.kind is not Kind.NEW or is_surprise]
-    cell.before = next((change.before for change in found if change.before), cell.before)
-    if old:
-        needed = set(map(id, baselines([*cell.past, result])))
-        cell.past = [each for each in cell.past if id(each) in needed]
-    return found
+    cell = snapshot.cells.get(key)
+    if cell is None:
+        cell = snapshot.cells[key] = Cell(key, _cell_id(key), result, run, judgement, look, ())
+    elif result.supersedes(cell.result):
+        cell.result, cell.run, cell.judgement, cell.look, cell.untested = result, run, judgement, look, None
+    else:
+        cell.untested = result
+    cell.history = (*cell.history[1 - HISTORY :], (sys.intern(run.started[:10]), look))
+    return cell.key
+
+
+def _end_night(cell: Cell, results: list[Result], future: Collection[str], found: Changes) -> None:
+    """Add the cell's changes to `found`. First findings are left out unless they are failures that nobody expected."""
+    is_surprise = not cell.is_users and cell.judgement.status is Status.UNEXPECTED_FAILURE
+    if not (cell.past or len(results) > 1 or is_surprise or results[0].flaky):  # As for most cells of a large store.
+        found.tested += results[0].is_conclusive
+        cell.past = results
+        return
+    own = changes(cell.past, results, future)
+    found += [change for change in own if change.kind is not Kind.NEW or is_surprise]
+    found.tested += own.tested
+    found.compared += own.compared
+    cell.before = next((change.before for change in own if change.before), cell.before)
+    cell.past = baselines([*cell.past, *results])
 
 
 def _cell_id(key: CellId) -> str:
@@ -147,7 +177,7 @@ class _Slimmer:
             export=export and self._share((result.case, result.variant, result.opset, result.exporter), export),
             observed=self._share((result.target, result.gpu), result.observed),
             settings=self._share(result.target, result.settings),
-            key="",
+            key="" if export and export.source else result.key,  # Only the first release's results tell an edit by it.
         )
         return result
 

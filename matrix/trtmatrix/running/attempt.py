@@ -4,30 +4,21 @@ from __future__ import annotations
 
 import shutil
 import statistics
-import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 from trtmatrix.catalog.entries import Target
 from trtmatrix.environments import trouble
 from trtmatrix.environments.connection import Exchange, Worker
 from trtmatrix.exporting.export import TENSORS, Export
 from trtmatrix.running.bench import Order
-from trtmatrix.running.diagnosis import diagnose
-from trtmatrix.store.records import Attempt, Latency
-from trtmatrix.vocabulary import Outcome, Stage
-from trtmatrix.worker.channel import STAGE_MARK
-
-if TYPE_CHECKING:
-    from trtmatrix.comparing.arrays import Arrays
-
-#: Gives the outputs of `onnx.reference` for an export, if it can.
-Referee = Callable[[Export], "list[Arrays] | None"]
+from trtmatrix.running.judging import EngineRun
+from trtmatrix.verdict.attempt import Attempt, Latency
+from trtmatrix.vocabulary import Outcome
+from trtmatrix.worker.log_parser import diagnose, profile_warnings
 
 
-def attempt_cell(
-    worker: Worker, target: Target, export: Export, order: Order, *, cannot_run: str, referee: Referee
-) -> Attempt:
+def attempt_cell(worker: Worker, target: Target, export: Export, order: Order, *, cannot_run: str) -> EngineRun:
     """`cannot_run` is why this host stops after `build`, if it does. Host trouble is not yet told from failure."""
     engine, outputs = worker.scratch / "engine.plan", worker.scratch / "outputs.bin"
     for leftover in (engine, outputs):
@@ -49,13 +40,14 @@ def attempt_cell(
     if order.save_engine and engine.exists():
         shutil.copyfile(engine, order.save_engine)
 
+    arrays = None
     if name := export.damaged_file():  # The target was not given what the verdict would be about.
         message, advice = f"the export's {name} was removed or cut short during the run", "Run the same command again."
         verdict = trouble.attempt_from(exchange, Outcome.ERROR, message=message, advice=advice)
     elif exchange.ending != "reply":
         verdict = _unanswered(exchange)
     elif "absent" in reply:
-        verdict = trouble.attempt_from(exchange, Outcome.SKIPPED, message=reply["absent"])
+        verdict = trouble.attempt_from(exchange, Outcome.SKIPPED, message=reply["absent"], advice=reply["advice"])
     elif "rejected" in reply:
         verdict = _rejected(exchange, worker)
     elif cannot_run:
@@ -63,15 +55,18 @@ def attempt_cell(
     elif not export.workload.expected:
         verdict = trouble.attempt_from(exchange, Outcome.RAN, message="there is no reference to compare with")
     else:
-        from trtmatrix.comparing.arrays import read_arrays  # A run with nothing to do is spared numpy.
+        from trtmatrix.comparing.arrays import map_arrays  # A run with nothing to do is spared numpy.
 
-        verdict = judge_outputs(exchange, export, [read_arrays(outputs, slots) for slots in reply["outputs"]], referee)
+        verdict = trouble.attempt_from(exchange, Outcome.RAN)
+        arrays = [map_arrays(outputs, slots) for slots in reply["outputs"]]
     observed = {
         "precision_built": reply.get("precision_built"),
         "latency": _latency(reply.get("timings", ())),
         "fresh_worker": worker.served == 0,
+        "notes": profile_warnings(exchange.log),
     }
-    return verdict.model_copy(update=observed)
+    typing = reply.get("strongly_typed", False), reply.get("tf32", False)
+    return EngineRun(verdict.model_copy(update=observed), arrays, *typing)
 
 
 def job_for(target: Target, export: Export) -> dict[str, Any]:
@@ -79,6 +74,7 @@ def job_for(target: Target, export: Export) -> dict[str, Any]:
     return workload.model_dump(include={"precision", "ports", "operators", "profile", "samples", "feedback"}) | {
         "model": str(export.model),
         "fp16_model": str(export.fp16_model) if export.fp16_model else None,
+        "fp16_problem": export.manifest.fp16_problem,
         "tensors": str(export.folder / TENSORS),
         "settings": target.settings.overlaid(workload.settings).changed(),
     }
@@ -104,41 +100,6 @@ def _rejected(exchange: Exchange, worker: Worker) -> Attempt:
         operator=worker.scrub(reply.get("operator") or "") or found.operator,
         unsupported=tuple(reply.get("unsupported", ())),
         silent=silent,
-    )
-
-
-def judge_outputs(exchange: Exchange, export: Export, outputs: list[Arrays], referee: Referee) -> Attempt:
-    from trtmatrix.comparing.compare import compare
-
-    started, workload = time.monotonic(), export.workload
-    rules = (workload.compared_as, workload.compare)
-    difference = compare(outputs, export.expected(), *rules)
-    outcome, notes = Outcome.FAIL if difference.problem else Outcome.PASS, []
-    if difference.problem and workload.authority == "onnx.reference":
-        notes.append("This rests on onnx.reference alone: onnxruntime cannot run the model.")
-    if difference.problem and workload.authority == "onnxruntime":
-        second = referee(export)
-        if second is None:
-            notes.append("This rests on onnxruntime alone: onnx.reference cannot run the model.")
-        elif not compare(second, export.expected(), *rules).problem:
-            notes.append("onnx.reference agrees with onnxruntime.")
-        elif (other := compare(outputs, second, *rules)).problem:
-            notes.append("onnxruntime and onnx.reference disagree with each other, and the engine matches neither.")
-        else:
-            outcome, difference = Outcome.PASS, other
-            notes.append("The engine matches onnx.reference. onnxruntime disagrees with both.")
-    summary = difference.problem or f"error {difference.error:.2g}, allowed {difference.tolerance:g}"
-    lines = [STAGE_MARK.format(Stage.COMPARE), f"[{'E' if difference.problem else 'I'}] {summary}", *notes, ""]
-    return trouble.attempt_from(
-        exchange,
-        outcome,
-        stage=Stage.COMPARE,
-        message=difference.problem,
-        silent=outcome is Outcome.FAIL,
-        notes=tuple(notes),
-        seconds=exchange.seconds | {Stage.COMPARE: round(time.monotonic() - started, 3)},
-        log=exchange.log + "\n".join(lines),
-        **difference.figures(),
     )
 
 

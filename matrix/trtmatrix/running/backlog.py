@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from trtmatrix.exporting.export import Export
-from trtmatrix.store.records import Attempt
+from trtmatrix.verdict.attempt import Attempt
 
 #: A cell that is thought to take longer than this starts in its turn, whatever its operators.
 SHORT_SECONDS = 5.0

@@ -8,15 +8,17 @@ from typing import NamedTuple, Protocol
 
 from trtmatrix.catalog.entries import Target
 from trtmatrix.exporting.export import Export
-from trtmatrix.store.records import Attempt, Observed
+from trtmatrix.store.records import Observed
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.signature import FailureSignature
 
 
 @dataclass(frozen=True)
 class Order:
     """How to run one cell."""
 
-    #: `analysis.causes.cause` of its last verdict. A different one is confirmed in a fresh worker.
-    previous: tuple[str, str, str] | None = None
+    #: Of its last verdict. A different one is confirmed in a fresh worker.
+    previous: FailureSignature | None = None
     #: Measure latency, with the GPU otherwise idle.
     latency: bool = False
     #: Use a worker that has served no other cell.

@@ -12,12 +12,17 @@ from trtmatrix.exporting.export import Export
 from trtmatrix.files import code_digest, digest, file_digest
 from trtmatrix.running.backlog import Backlog
 from trtmatrix.running.bench import Bench, Trial
-from trtmatrix.store.records import Attempt, CellId, Label, Observed, Result
+from trtmatrix.store.records import CellId, Label, Observed, Result
+from trtmatrix.verdict.attempt import Attempt
 
 #: The code that can change a target's verdict. Whole packages are named, so that a new module is not forgotten.
 VERDICT_CODE = (
     "worker/**/*.py",
     "comparing/*.py",
+    "reference/*.py",
+    "verdict/*.py",
+    "exporting/references.py",
+    "exporting/service.py",
     "running/*.py",
     "environments/connection.py",
     "environments/trouble.py",

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-from trtmatrix.analysis.causes import cause
 from trtmatrix.running.bench import Order, Trial
-from trtmatrix.store.records import Attempt
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.signature import ended_alike, failure_signature
 from trtmatrix.vocabulary import Outcome
 
 
@@ -37,7 +37,7 @@ def run_trial(attempt: Try, order: Order, wants_gpu_alone: Callable[[Attempt], b
         return made
 
     first = order.unconfirmed or make(fresh=order.isolated)
-    if order.confirm and _needs_confirming(first, order) and cause(make(fresh=True)) != cause(first):
+    if order.confirm and _needs_confirming(first, order) and not ended_alike(make(fresh=True), first):
         make(fresh=True)
     return _decide(attempts, counted)
 
@@ -45,7 +45,7 @@ def run_trial(attempt: Try, order: Order, wants_gpu_alone: Callable[[Attempt], b
 def _needs_confirming(attempt: Attempt, order: Order) -> bool:
     if not attempt.outcome.is_finding or attempt.outcome is Outcome.TIMEOUT:  # That has had the GPU to itself.
         return False
-    if order.previous is not None and order.previous != cause(attempt):
+    if order.previous is not None and not order.previous.matches(failure_signature(attempt)):
         return True
     return attempt.is_suspect and not order.confirm_later
 
@@ -57,5 +57,5 @@ def _decide(attempts: list[Attempt], counted: list[int]) -> Trial:
     if not trusted:
         return Trial(tuple(attempts), len(attempts) - 1)
     failures = [index for index in trusted if attempts[index].outcome.is_failure]
-    flaky = len({cause(attempts[index]) for index in findings}) > 1
+    flaky = not all(ended_alike(attempts[index], attempts[findings[0]]) for index in findings)
     return Trial(tuple(attempts), (failures or trusted)[0], flaky)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
+from trtmatrix.analysis.changes import Change, Kind, changes
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.running.bench import Trial
-from trtmatrix.store.records import Attempt, CellId, Result
+from trtmatrix.store.nights import future_ids, future_warnings, joins, nights, results_of
+from trtmatrix.store.records import CellId, Result
 from trtmatrix.store.store import Store, StoredRun
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome
 
 
@@ -25,8 +28,7 @@ class Ledger:
     ) -> None:
         """Without `reuse`, only an interrupted run of the same `selection` is carried on."""
         runs = store.runs()
-        resumed = _interrupted(runs, selection)
-        self._earlier = [run for run in runs if run.id not in resumed]
+        resumed = self._resumed = _interrupted(runs, selection)
         self._unwritten_cases = dict(cases)
         self._trials: dict[str, Trial] = {}
         self._newest: dict[CellId, Result] = {}
@@ -37,6 +39,10 @@ class Ledger:
                     self._learn(result, reusable=reuse or run.id in resumed)
         resumes = resumed[0] if resumed else None
         self._writer = store.begin(profile=profile, shard=shard, selection=selection, resumes=resumes)
+        last = nights(runs)[-1] if runs else []
+        self._tonight = last if last and joins(self._writer.header, last) else []
+        self._earlier = runs[: len(runs) - len(self._tonight)]
+        self.warnings = future_warnings(runs)
 
     @property
     def run_id(self) -> str:
@@ -49,15 +55,18 @@ class Ledger:
         """Return what the target last made of this cell, host trouble aside."""
         return self._findings.get(cell)
 
-    def earlier_results(self) -> Iterator[Result]:
-        """Yield the results that this run is held against, oldest first."""
-        for run in self._earlier:
-            yield from run.results()
-
-    def news(self, results: Iterable[Result]) -> list[Result]:
-        """Return the results that are not themselves among the earlier ones, and so could be a change."""
-        earlier = {run.id for run in self._earlier}
-        return [result for result in results if result.run not in earlier]
+    def changes(self, results: Sequence[Result]) -> list[Change]:
+        """Return the night's changes in the cells of this run's `results`, as `diff` and the site tell them."""
+        tonight = {self.run_id, *(run.id for run in self._tonight)}
+        cells = {result.cell for result in results if result.run in tonight}
+        if not cells:
+            return []
+        stored = [result for result in results_of(self._tonight) if result.cell in cells]
+        own = [result for result in results if result.run == self.run_id]
+        found = changes(results_of(self._earlier), [*stored, *own], future_ids(self._earlier))
+        # An earlier run of this night has already said that its cells are new, unless this one resumes it.
+        told = {result.cell for result in stored if result.is_conclusive and result.run not in self._resumed}
+        return [change for change in found if change.kind is not Kind.NEW or change.cell not in told]
 
     def record(self, result: Result) -> Result:
         """Store a result, unless it is the cell's newest already. Return it as it is to be shown."""

@@ -18,15 +18,18 @@ from trtmatrix.environments.pool import WorkerPool
 from trtmatrix.environments.remembering import remembered
 from trtmatrix.errors import HostError, UnavailableError
 from trtmatrix.exporting.export import Export
+from trtmatrix.exporting.references import References
 from trtmatrix.exporting.studio import Studio
 from trtmatrix.files import file_digest
 from trtmatrix.running.attempt import attempt_cell
 from trtmatrix.running.bench import Order, Trial
 from trtmatrix.running.confirming import run_trial
-from trtmatrix.running.proof import NEEDS_GPU, start_proven
+from trtmatrix.running.judging import EngineRun, judge_run
 from trtmatrix.running.seats import Seats, head_start_for
+from trtmatrix.running.smoke_test import NEEDS_GPU, measure_tf32, start_proven
 from trtmatrix.running.timings import lent_timings, timings_file
-from trtmatrix.store.records import Attempt, Observed
+from trtmatrix.store.records import Observed
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import in_range
 from trtmatrix.vocabulary import Outcome
 
@@ -48,6 +51,7 @@ class LocalBench:
         self._gpus = gpus
         self._studio = studio
         self._control = studio.control
+        self._references = References(studio)
         self._seats = Seats(gpus, studio.control, head_start_for(gpus, studio.options))
         self._pool = WorkerPool(slots + SPARE_WORKERS)
         self._columns: dict[str, tuple[Environment, Observed]] = {}
@@ -62,13 +66,15 @@ class LocalBench:
             self._control.report(target.column, "building a trivial engine")
             with self._seats.take() as gpu:
                 worker, observed = self._start(environment, target, gpu, [exports])
-            self._pool.put(worker)
+                with self._pool.lease(lambda _: False, lambda: worker):
+                    observed = measure_tf32(worker, target, observed)
             return observed.model_dump()
 
         try:
             environment.prepare(self._control)
             plugins = [file_digest(Path(path)) for path in target.plugins if os.path.isfile(path)]
-            context = (target.model_dump(), plugins, self._gpus[:1], platform.node(), os.environ.get("PATH"))
+            variables = [os.environ.get(name) for name in ("PATH", "NVIDIA_TF32_OVERRIDE")]
+            context = (target.model_dump(), plugins, self._gpus[:1], platform.node(), variables)
             observed = Observed.model_validate(remembered(environment, context, prove))
         except BaseException:
             environment.release()
@@ -92,7 +98,9 @@ class LocalBench:
             with self._seats.take(alone=alone) as gpu:
                 if alone and any(map(was_starved, made)):  # Idle workers hold memory too.
                     self._pool.close(lambda worker: worker.gpu == gpu)
-                made.append(trouble.excused(self._attempt(target, export, order, gpu, fresh), signs, has_gpu=has_gpu))
+                run = self._attempt(target, export, order, gpu, fresh)
+            verdict = judge_run(run, export, self._references, uses_tf32=bool(observed.uses_tf32))
+            made.append(trouble.excused(verdict, signs, has_gpu=has_gpu))
             return made[-1]
 
         def was_crowded(attempt: Attempt) -> bool:
@@ -111,7 +119,7 @@ class LocalBench:
         while self._columns:
             self._columns.popitem()[1][0].release()
 
-    def _attempt(self, target: Target, export: Export, order: Order, gpu: Gpu | None, fresh: bool) -> Attempt:
+    def _attempt(self, target: Target, export: Export, order: Order, gpu: Gpu | None, fresh: bool) -> EngineRun:
         environment, observed = self._columns[target.column]
 
         def suits(worker: Worker) -> bool:
@@ -130,11 +138,9 @@ class LocalBench:
 
         with self._pool.lease(suits, start) as worker:
             with lent_timings(timings_file(self._studio.cache.root, target, observed, export), worker):
-                made = attempt_cell(
-                    worker, target, export, order, cannot_run=observed.limit, referee=self._studio.second_opinion
-                )
+                made = attempt_cell(worker, target, export, order, cannot_run=observed.limit)
             worker.served += 1
-            worker.is_alive = worker.is_alive and not order.isolated and made.outcome is not Outcome.ERROR
+            worker.is_alive = worker.is_alive and not order.isolated and made.attempt.outcome is not Outcome.ERROR
         return made
 
     def _start(
@@ -161,9 +167,7 @@ def _timings_choose_precision(export: Export, observed: Observed) -> bool:
 
     Beside another builder those timings are noise, and an engine that came out in FP32 would pass where a user's fails.
     """
-    is_weakly_typed = observed.product == "tensorrt" and in_range(observed.version, "<11")
-    has_own_types = export.label.suite is not None or export.fp16_model == export.model
-    return is_weakly_typed and export.workload.precision in ("fp16", "bf16") and not has_own_types
+    return not observed.is_strongly_typed and export.workload.precision in ("fp16", "bf16") and not export.has_own_types
 
 
 def local_benches(studio: Studio, jobs: int | None = None) -> list[LocalBench]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from trtmatrix.analysis.changes import Change, Kind, changes
+from trtmatrix.analysis.changes import Change, Kind
 from trtmatrix.analysis.expectations import Judgement, judge
 from trtmatrix.catalog.case import CaseFile
 from trtmatrix.catalog.entries import Target
@@ -57,6 +57,8 @@ class Summary:
     changes: Sequence[Change]
     #: The number of cells that the run did not get to.
     undone: int
+    #: About the store.
+    warnings: Sequence[str] = ()
 
     @property
     def reaches_required_stage(self) -> bool:
@@ -110,5 +112,5 @@ def run_matrix(
         key=lambda each: (each.case, each.title, each.exporter or "", each.opset or 0, names.index(each.column))
     )
     judgements = [judge(each, plan.cases[each.case].expect if each.case in plan.cases else ()) for each in results]
-    found = changes(ledger.earlier_results(), news) if (news := ledger.news(results)) else []
-    return Summary(plan, ledger.run_id, columns, results, judgements, found, total - len(results))
+    undone = total - len(results)
+    return Summary(plan, ledger.run_id, columns, results, judgements, ledger.changes(results), undone, ledger.warnings)

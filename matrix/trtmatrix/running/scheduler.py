@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from trtmatrix.analysis.causes import cause
 from trtmatrix.environments.trouble import as_attempt
 from trtmatrix.errors import HostError, StoppedError
 from trtmatrix.exporting.export import Export
@@ -19,7 +18,9 @@ from trtmatrix.running.backlog import estimate_seconds
 from trtmatrix.running.bench import Order, Trial
 from trtmatrix.running.column import Column
 from trtmatrix.running.ledger import Ledger
-from trtmatrix.store.records import Attempt, Observed, Result
+from trtmatrix.store.records import Observed, Result
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.signature import failure_signature
 from trtmatrix.vocabulary import Outcome
 
 #: Columns that are in progress at once. It bounds the images and workers that are held together.
@@ -159,7 +160,7 @@ class Scheduler:
         last = self._ledger.last_finding(column.cell(export.label))
         stored = self._ledger.reusable(key)
         unconfirmed = stored.verdict if stored and stored.verdict.is_unconfirmed else None
-        order = replace(self._order, previous=cause(last) if last else None, unconfirmed=unconfirmed)
+        order = replace(self._order, previous=failure_signature(last) if last else None, unconfirmed=unconfirmed)
         column.running += 1
         column.warmed = max(column.warmed, column.running)
         subject = f"{export.label.title} on {column.target.column}"

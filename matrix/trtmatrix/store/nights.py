@@ -3,48 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 
-from trtmatrix.store.records import Result
+from trtmatrix.store.records import Result, RunHeader
 from trtmatrix.store.store import StoredRun
 
 Night = list[StoredRun]
 
+#: Less than a day, so that tonight's run starts a new night even if last night's was late.
+LONGEST_NIGHT = timedelta(hours=20)
+#: A pause that ends a night sooner, so that a run in the morning does not cut the next night in two.
+LONGEST_PAUSE = timedelta(hours=12)
+
 
 def nights(runs: Sequence[StoredRun]) -> list[Night]:
-    """Group runs, given oldest first: each with the runs that it resumes, and with the other shards of its split.
-
-    Shards are gathered from the newest back until a number repeats. Going forwards, one lost shard would put
-    every later night out of step.
-    """
-    by_id = {run.id: run for run in runs}
-    taken: set[str] = set()
+    """Group runs, given in the store's order. Later runs never regroup earlier ones."""
     found: list[Night] = []
-    for run in reversed(runs):
-        if run.id in taken:
-            continue
-        if not (found and _is_missing_shard(run, found[-1])):
+    for run in runs:
+        if not (found and joins(run.header, found[-1])):
             found.append([])
-        link: StoredRun | None = run
-        while link and link.id not in taken:
-            taken.add(link.id)
-            found[-1].append(link)
-            link = by_id.get(link.header.resumes or "")
-    return [sorted(night, key=lambda run: run.id) for night in reversed(found)]
+        found[-1].append(run)
+    return found
+
+
+def joins(run: RunHeader, night: Night) -> bool:
+    """Say whether a run belongs to the night before it: it resumes one of its runs, or starts soon after them."""
+    first, last = night[0].header, night[-1].header
+    if any(run.resumes == each.id for each in night):
+        return True
+    if run.is_in_future != last.is_in_future:
+        return False
+    return abs(run.start - first.start) < LONGEST_NIGHT and abs(run.start - last.start) < LONGEST_PAUSE
 
 
 def missing_shards(night: Night) -> list[str]:
-    """Return the shards of the night's split that it lacks, such as ``["2/4"]``."""
-    present = {run.header.shard for run in night}
-    count = (night[-1].header.shard or "").partition("/")[2]
+    """Return the shards of the night's newest split that it lacks, such as ``["2/4"]``."""
+    present = [run.header.shard for run in night if run.header.shard]
+    count = present[-1].partition("/")[2] if present else ""
     every = [f"{number}/{count}" for number in range(1, int(count) + 1)] if count.isdecimal() else []
     return [shard for shard in every if shard not in present]
 
 
 def results_of(runs: Iterable[StoredRun]) -> Iterator[Result]:
-    """Yield the results of some runs, oldest first."""
-    for run in sorted(runs, key=lambda run: run.id):
+    for run in runs:
         yield from run.results()
 
 
-def _is_missing_shard(run: StoredRun, night: Night) -> bool:
-    return run.header.profile == night[0].header.profile and run.header.shard in missing_shards(night)
+def future_ids(runs: Iterable[StoredRun]) -> frozenset[str]:
+    return frozenset(run.id for run in runs if run.header.is_in_future)
+
+
+def future_warnings(runs: Iterable[StoredRun]) -> list[str]:
+    return [
+        f"Warning: run {run.id} is dated in the future. Its place among the others is not known, so it counts as the"
+        " oldest, and nothing counts as fixed against it. Check the clock of its host."
+        for run in runs
+        if run.header.is_in_future
+    ]

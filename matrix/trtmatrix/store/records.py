@@ -1,96 +1,27 @@
-"""The stored form of results. Stores written by any release must stay readable, so fields are only ever added."""
+"""The stored form of results. Stores written by any release must stay readable, so fields are only ever added.
+
+Precisions, front ends and export modes are plain text here, since a later release may have more of them.
+"""
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import field_validator
 
 from trtmatrix.catalog.entries import column_label
 from trtmatrix.catalog.settings import describe_settings
-from trtmatrix.vocabulary import DEFAULT_VARIANT, ExportMode, Frontend, Outcome, Precision, Stage
+from trtmatrix.verdict.attempt import Attempt, Record
+from trtmatrix.verdict.signature import FailureSignature, failure_signature
+from trtmatrix.versions import in_range
+from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome, Stage
 
 #: The version of the store's files and of ``--json``.
 FORMAT = 1
-
-
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Latency(Record):
-    """Time of one inference in milliseconds, measured with the GPU otherwise idle."""
-
-    median: float
-    #: The quartiles, as a measure of the noise.
-    low: float
-    high: float
-    samples: int
-
-
-class Attempt(Record):
-    """One try at one side of a cell: the exporter's (`export`, `verify`) or the target's (`parse` on)."""
-
-    outcome: Outcome
-    #: The last stage entered. None if the environment never came up.
-    stage: Stage | None = None
-    #: The line that names the cause.
-    message: str = ""
-    #: For `error` and `skipped`: the cure.
-    advice: str = ""
-    node: str | None = None
-    operator: str | None = None
-    #: Every operator that the parser has no importer for, and not only the first.
-    unsupported: tuple[str, ...] = ()
-    signal: str | None = None
-    #: The largest difference from the reference, as a share of its channel's scale, and the share that was allowed.
-    error: float | None = None
-    tolerance: float | None = None
-    #: The largest absolute difference.
-    max_abs: float | None = None
-    #: True if nothing complained, and yet the numbers, shapes or types were wrong.
-    silent: bool = False
-    precision_built: str | None = None
-    seconds: dict[Stage, float] = {}
-    latency: Latency | None = None
-    notes: tuple[str, ...] = ()
-    #: Whether the worker had served no cell before.
-    fresh_worker: bool = False
-    #: When it was made. A reused attempt keeps its date.
-    date: str = ""
-    log: str = ""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _dated(cls, data: Any) -> Any:
-        # Not a default, since the store leaves out whatever equals its default.
-        return {"date": now(), **data} if isinstance(data, dict) and "date" not in data else data
-
-    @property
-    def is_suspect(self) -> bool:
-        """Whether it is a failure that an earlier cell of its worker could have caused: any but a plain rejection."""
-        is_plain_rejection = (
-            self.outcome is Outcome.FAIL
-            and self.stage in (Stage.PARSE, Stage.BUILD)
-            and "cuda" not in self.message.lower()
-        )
-        return self.outcome.is_failure and not is_plain_rejection
-
-    @property
-    def is_unconfirmed(self) -> bool:
-        """For a target's attempt. Only ``run --no-confirm`` lets such a one stand."""
-        return self.is_suspect and not self.fresh_worker
-
-    def cleared(self, stage: Stage) -> bool:
-        """Say whether `stage` was entered and went well. A stage that was not reached is untested."""
-        if self.stage is None:
-            return False
-        return stage.order < self.stage.order or (stage == self.stage and self.outcome.is_success)
+#: By this much the clocks of two hosts may differ.
+_CLOCK_DIFFERENCE = timedelta(minutes=15)
 
 
 class Label(Record):
@@ -100,7 +31,7 @@ class Label(Record):
     variant: str = DEFAULT_VARIANT
     #: The opset that was asked for. None for a file that came as it is.
     opset: int | None = None
-    precision: Precision = "fp32"
+    precision: str = "fp32"
     #: None for a bare ONNX graph.
     exporter: str | None = None
     #: The suite that the case belongs to. None for the corpus.
@@ -117,7 +48,7 @@ class ExportFacts(Record):
 
     #: `pass` at `verify` if the file is good, `ran` if there was nothing to hold it against.
     verdict: Attempt
-    mode: ExportMode | None = None
+    mode: str | None = None
     #: Of torch, onnx, Python and so on, as loaded.
     versions: dict[str, str] = {}
     #: Read back from the file.
@@ -129,6 +60,10 @@ class ExportFacts(Record):
     missing_triggers: tuple[str, ...] = ()
     #: The element types of inputs and outputs, in ONNX's words and lower case.
     types: tuple[str, ...] = ()
+    #: Fingerprints of what a person wrote to define the case, and of what targets were given. Both tell an edit from a
+    #: change in the software under test. Empty in results of the first release.
+    source: str = ""
+    content: str = ""
 
 
 class Observed(Record):
@@ -147,6 +82,20 @@ class Observed(Record):
     reach: Stage | None = None
     #: Why it reaches no further.
     limit: str = ""
+    #: Whether it multiplies FP32 matrices in TF32 without being asked to, as measured. None if that is not known.
+    uses_tf32: bool | None = None
+    #: Whether the vendor does not list this GPU for the release. A fault seen only there may not occur on other GPUs.
+    unsupported_gpu: bool = False
+
+    @property
+    def is_strongly_typed(self) -> bool:
+        """Whether the release takes precision from the graph alone."""
+        return self.product == "tensorrt-rtx" or in_range(self.version, ">=11")
+
+    @field_validator("reach", mode="before")
+    @classmethod
+    def _known_stage(cls, stage: object) -> object:
+        return None if isinstance(stage, str) and stage not in tuple(Stage) else stage
 
 
 class CellId(NamedTuple):
@@ -165,7 +114,7 @@ class Result(Label):
     """One cell in one run. Each side has its own verdict, and the cell's is the first that is not a success."""
 
     target: str
-    frontend: Frontend = "python"
+    frontend: str = "python"
     #: The target's builder settings, where they differ from the defaults. They make a column of their own.
     settings: dict[str, Any] = {}
     #: Those that the case adds.
@@ -219,10 +168,25 @@ class Result(Label):
         return self.export is not None and bool(self.export.missing_triggers)
 
     @property
+    def is_conclusive(self) -> bool:
+        """Whether it tested the cell. `error` and `skipped` do not, and nor does a good export alone."""
+        target, export = self.target_verdict, self.export
+        return bool((target and target.outcome.is_finding) or (export and export.verdict.outcome.is_failure))
+
+    def supersedes(self, older: Result) -> bool:
+        """Say whether it takes the place of an older result of its cell. A good export does replace a failed one."""
+        if self.is_conclusive or not older.is_conclusive:
+            return True
+        export_failed = older.export is not None and older.export.verdict.outcome.is_failure
+        return export_failed and self.export is not None and self.export.verdict.outcome.is_finding
+
+    @property
     def blame(self) -> str | None:
-        """The product whose failure this is. None unless the cell failed."""
+        """The product whose failure this is, or ``model``. None unless the cell failed."""
         if not self.outcome.is_failure or self.stage is None:
             return None
+        if self.verdict.is_models_fault:
+            return "model"
         return "torch" if self.stage.is_exporters else self.observed.product
 
     @property
@@ -232,6 +196,19 @@ class Result(Label):
     @property
     def cell(self) -> CellId:
         return CellId(self.case, self.variant, self.opset, self.precision, self.exporter, self.column, self.gpu)
+
+    def signature(self, verdict: Attempt) -> FailureSignature:
+        """Return the signature of one of its verdicts. A graph with no operator of its own goes by its case's name."""
+        return failure_signature(verdict, "+".join(self.export.triggers if self.export else ()) or self.case)
+
+
+def newest_conclusive(results: Iterable[Result]) -> dict[CellId, Result]:
+    """Of results given oldest first, return the newest that tested each cell, or if none did, the newest of all."""
+    newest: dict[CellId, Result] = {}
+    for result in results:
+        if result.cell not in newest or result.supersedes(newest[result.cell]):
+            newest[result.cell] = result
+    return newest
 
 
 class RunHeader(Record):
@@ -248,3 +225,16 @@ class RunHeader(Record):
     shard: str | None = None
     #: A fingerprint of the cells that were asked for, by which the same command finds its interrupted run.
     selection: str = ""
+
+    @property
+    def start(self) -> datetime:
+        """A start that cannot be read counts as long ago."""
+        try:
+            started = datetime.fromisoformat(self.started)
+        except ValueError:
+            return datetime.fromtimestamp(0, UTC)
+        return started if started.tzinfo else started.replace(tzinfo=UTC)
+
+    @property
+    def is_in_future(self) -> bool:
+        return self.start > datetime.now(UTC) + _CLOCK_DIFFERENCE

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from trtmatrix.errors import HostError
 from trtmatrix.store.merging import rewrite
 from trtmatrix.store.nights import Night, nights
-from trtmatrix.store.records import CellId, Result
+from trtmatrix.store.records import CellId, Result, newest_conclusive
 from trtmatrix.store.store import StoredRun, read_lines
 
 #: A run that has neither ended nor written for this long was killed. Until then it may be going on, on any host.
@@ -54,7 +54,8 @@ def plan_trims(
         return []
     newest = {result.cell: result.run for result in _stamped(runs)}
     needed = {(run, cell) for cell, run in newest.items()}
-    for history in (runs, [run for run in runs if run not in every[-1]]):
+    needed |= {(result.run, cell) for cell, result in newest_conclusive(_stamped(runs)).items()}
+    for history in (runs, runs[: -len(every[-1])]):
         needed |= {(result.run, result.cell) for result in baselines(_stamped(history))}
     describer = {name: run.id for run in runs for name in run.cases()}
     trims = []
@@ -91,10 +92,9 @@ def _stamped(runs: Iterable[StoredRun]) -> Iterator[Result]:
 
 
 def _age(night: Night) -> timedelta:
-    try:
-        return datetime.now(UTC) - datetime.fromisoformat(night[-1].header.started)
-    except (ValueError, TypeError):  # A run of unknown age is not an old one.
-        return timedelta()
+    """A run of unknown age is not an old one."""
+    start = night[-1].header.start
+    return datetime.now(UTC) - start if start.timestamp() else timedelta()
 
 
 def _may_be_running(run: StoredRun) -> bool:

@@ -26,9 +26,11 @@ from pydantic import ValidationError
 
 from trtmatrix import __version__, leftovers
 from trtmatrix.catalog.case import CaseFile
+from trtmatrix.catalog.stored import stored_case
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.files import replacing
-from trtmatrix.store.records import FORMAT, CellId, Result, RunHeader, now
+from trtmatrix.store.records import FORMAT, CellId, Result, RunHeader, newest_conclusive
+from trtmatrix.verdict.attempt import now
 
 _CELL = b'{"cell":'
 _FULL_ADVICE = "Free some space. Finished results are kept, and the same command carries on."
@@ -55,7 +57,10 @@ class StoredRun:
 
     def cases(self) -> dict[str, CaseFile]:
         """Return the case files as they were, so that a store renders where its cases are absent."""
-        return {entry["name"]: CaseFile.model_validate(entry["file"]) for entry in self._entries("case")}
+        try:
+            return {entry["name"]: stored_case(entry["file"]) for entry in self._entries("case")}
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.path}: a case file is damaged. Restore it, or move it out of the store.") from None
 
     def is_complete(self) -> bool:
         """Say whether the run got through all its cells."""
@@ -72,10 +77,10 @@ class Store:
         self.folder = root / "runs"
 
     def runs(self) -> list[StoredRun]:
-        """Return every run, oldest first."""
+        """Return every run, oldest first. Runs dated in the future come before all, or they would hide newer ones."""
         # The compressed file sorts last, and so wins while a run is between its two forms.
         runs = {run.id: run for run in map(_open_run, sorted(self.folder.glob("[!.]*.jsonl*"))) if run}
-        return [runs[name] for name in sorted(runs)]
+        return sorted(runs.values(), key=lambda run: (not run.header.is_in_future, run.id))
 
     def results(self) -> Iterator[Result]:
         """Yield every result, oldest first."""
@@ -83,8 +88,8 @@ class Store:
             yield from run.results()
 
     def latest(self) -> dict[CellId, Result]:
-        """Return the newest result of each cell."""
-        return {result.cell: result for result in self.results()}
+        """Return the newest conclusive result of each cell."""
+        return newest_conclusive(self.results())
 
     def cases(self) -> dict[str, CaseFile]:
         return {name: file for run in self.runs() for name, file in run.cases().items()}

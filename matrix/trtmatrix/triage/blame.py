@@ -12,18 +12,21 @@ from trtmatrix.triage.history import GOOD, deepest_failure, state
 
 class Blame(NamedTuple):
     #: None if nothing failed, or the cells cannot tell.
-    side: Literal["exporter", "target"] | None
+    side: Literal["exporter", "target", "model"] | None
     sentence: str
 
 
 def blame(results: Sequence[Result]) -> list[Blame]:
-    """An exporter's own failure and a target's are separate findings, so there may be one of each."""
+    """The failures of an exporter, of the model and of a target are separate findings, so each may be there."""
     found = []
     spoilt = {each.exporter: each.verdict for each in results if each.blame == "torch"}
     if spoilt:
         failures = ", ".join(f"{name} ({verdict.outcome} at {verdict.stage})" for name, verdict in spoilt.items())
         found.append(Blame("exporter", f"The exporter is to blame, before any target sees the file: {failures}."))
-    verdicts = [(each, each.target_verdict) for each in results if each.target_verdict and each.exporter not in spoilt]
+    if own := next((each for each in results if each.blame == "model"), None):
+        found.append(Blame("model", f"The model itself is to blame: {own.message}."))
+    others = [each for each in results if each.exporter not in spoilt and each.blame != "model"]
+    verdicts = [(each, each.target_verdict) for each in others if each.target_verdict]
     deepest = deepest_failure(verdict for _, verdict in verdicts)
     if deepest is not None:
         states = [(result, state(verdict, deepest)) for result, verdict in verdicts]

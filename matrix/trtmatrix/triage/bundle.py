@@ -13,14 +13,17 @@ import numpy as np
 from trtmatrix.catalog.catalog import Catalog
 from trtmatrix.catalog.entries import Target
 from trtmatrix.checking.saving import save_model, save_samples
-from trtmatrix.comparing.arrays import Arrays, is_exact, to_tensor, widened, write_arrays
-from trtmatrix.comparing.tolerance import scales, tolerance_for
+from trtmatrix.comparing.arrays import Arrays, to_tensor
+from trtmatrix.comparing.compare import rules_with
+from trtmatrix.comparing.simulation import Simulation
 from trtmatrix.errors import InputError
 from trtmatrix.exporting import graphs
 from trtmatrix.exporting.cache import ExportCache
-from trtmatrix.exporting.export import FP16_MODEL, MODEL, TENSORS, Export, Workload
+from trtmatrix.exporting.export import FP16_MODEL, MODEL, TENSORS, Export
+from trtmatrix.exporting.references import References
 from trtmatrix.files import PACKAGE
 from trtmatrix.running.attempt import job_for
+from trtmatrix.running.judging import simulated_precision
 from trtmatrix.store.records import Result
 from trtmatrix.triage import lines
 from trtmatrix.triage.issue import issue_text
@@ -37,14 +40,20 @@ def check_destination(folder: Path) -> None:
 
 
 def write_bundle(
-    folder: Path, export: Export, target: Target, failed: Result, results: Sequence[Result], catalog: Catalog
+    folder: Path,
+    export: Export,
+    target: Target,
+    failed: Result,
+    results: Sequence[Result],
+    catalog: Catalog,
+    references: References,
 ) -> None:
     """Write the folder whole or not at all. `failed` is the target's result, and `results` are those of all targets."""
     check_destination(folder)
     with ExportCache(folder.absolute().parent).draft() as draft:
         job = job_for(target, export)
         _write_models(draft, job)
-        _write_job(draft, export, target, failed, job, catalog)
+        _write_job(draft, export, target, failed, job, catalog, _simulation(export, failed, references))
         shutil.copyfile(PACKAGE / "triage" / "script.py", draft / _SCRIPT)
         shutil.copytree(PACKAGE / "worker", draft / "runner", ignore=shutil.ignore_patterns(*_NOT_NEEDED))
         for plugin in target.plugins:
@@ -66,13 +75,31 @@ def _write_models(folder: Path, job: dict[str, Any]) -> None:
     job |= {key: names[job[key]] for key in ("model", "fp16_model") if job[key]}
 
 
+def _simulation(export: Export, failed: Result, references: References) -> Simulation:
+    """The script may be run on a release that gets further, so it needs the allowances whatever the failure was."""
+    observed = failed.observed
+    uses_tf32 = observed.uses_tf32 or export.workload.precision == "tf32"
+    if observed.product == "tensorrt-rtx" and not failed.settings.get("true_fp32"):
+        uses_tf32 = True
+    precision = simulated_precision(export, strongly_typed=observed.is_strongly_typed, uses_tf32=uses_tf32)
+    return references.simulation(export, precision) if export.workload.expected else Simulation(precision)
+
+
 def _write_job(
-    folder: Path, export: Export, target: Target, failed: Result, job: dict[str, Any], catalog: Catalog
+    folder: Path,
+    export: Export,
+    target: Target,
+    failed: Result,
+    job: dict[str, Any],
+    catalog: Catalog,
+    simulation: Simulation,
 ) -> None:
     workload = export.workload
     shutil.copyfile(export.folder / TENSORS, folder / TENSORS)
     with (folder / TENSORS).open("ab") as stream:
-        allowed = [write_arrays(stream, _margins(outputs, workload)) for outputs in export.expected()]
+        index = simulation.write(stream)
+    corrected = index["corrected"] or [{} for _ in workload.expected]
+    rules = rules_with(simulation, workload.compared_as, workload.compare)
     spec = {
         "product": failed.observed.product,
         "frontend": target.frontend,
@@ -80,24 +107,12 @@ def _write_job(
         "plugins": [Path(path).name if Path(path).is_file() else path for path in target.plugins],
         "seconds": _STAGES_TIMED * workload.timeout + 60,
         "job": job | {"tensors": TENSORS},
-        "expected": workload.expected,
-        "allowed": allowed,
-        "in_any_order": [name for group in workload.compare.sets for name in group],
-        "signs_of_host_trouble": [sign.pattern for sign in (*target.signs, *catalog.signs)],
+        "expected": [slots | better for slots, better in zip(workload.expected, corrected, strict=True)],
+        "allowances": index["allowances"],
+        **rules._asdict(),
+        "signs": [sign.model_dump() for sign in (*target.signs, *catalog.signs)],
     }
     (folder / _JOB).write_text(json.dumps(spec, indent=1) + "\n", encoding="utf-8")
-
-
-def _margins(outputs: Arrays, workload: Workload) -> Arrays:
-    """Return how far each element may lie from its reference, so that the script needs no rules of its own."""
-    tolerance, margins = tolerance_for(workload.compared_as, workload.compare), {}
-    for name, values in outputs.items():
-        rtol = max(tolerance.rtol, float(np.finfo(np.float32).tiny))
-        margin = np.zeros(values.shape) if is_exact(values) else rtol * scales(widened(values), tolerance)
-        if counter := workload.compare.counts.get(name):
-            margin[np.arange(values.shape[1]) >= outputs[counter].reshape(-1, 1)] = np.inf
-        margins[name] = np.asarray(margin, np.float32)
-    return margins
 
 
 def _write_raw_inputs(folder: Path, sample: Arrays, narrow: bool) -> dict[str, str]:

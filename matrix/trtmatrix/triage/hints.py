@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from trtmatrix.store.records import Attempt
 from trtmatrix.triage.anatomy import Anatomy
 from trtmatrix.triage.shrinking import Nodes
+from trtmatrix.verdict.attempt import Attempt
 
 _MOST_TRIED_ALONE = 8
 

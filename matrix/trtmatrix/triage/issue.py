@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from trtmatrix.exporting.export import MODEL, Export
 from trtmatrix.logs import without_local_paths
 from trtmatrix.outputs.cells import one_line
-from trtmatrix.store.records import Attempt, Result
+from trtmatrix.store.records import Result
 from trtmatrix.triage.lines import Commands
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import release
 from trtmatrix.vocabulary import Outcome
 
@@ -46,6 +47,8 @@ def issue_text(export: Export, failed: Result, results: Sequence[Result], comman
 
 
 def _symptom(failure: Attempt) -> str:
+    if failure.is_models_fault:
+        return "runs a model that overflows at this precision"
     if failure.silent:
         return "gives wrong outputs without any error"
     verb = {Outcome.CRASH: "crashes", Outcome.TIMEOUT: "hangs"}.get(failure.outcome, "fails")
@@ -80,7 +83,7 @@ def _table(results: Sequence[Result]) -> str:
 def _environment(result: Result) -> Iterable[tuple[str, str | None]]:
     observed = result.observed
     yield _PRODUCTS.get(observed.product or "", "Release"), observed.version
-    yield "GPU", observed.gpu or "none"
+    yield "GPU", (observed.gpu or "none") + " (not officially supported by this release)" * observed.unsupported_gpu
     yield "Compute capability", observed.compute_capability
     yield "Driver", observed.driver
     yield "Image", observed.image

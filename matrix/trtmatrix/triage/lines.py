@@ -77,7 +77,8 @@ def _trtexec(
 ) -> list[str]:
     workload, era, is_rtx = export.workload, _era(observed), observed.product == "tensorrt-rtx"
     model = FP16_MODEL if era >= (11,) and export.fp16_model not in (None, export.model) else MODEL
-    words = ["tensorrt_rtx" if is_rtx else "trtexec", f"--onnx={model}", *["--explicitBatch"] * (era < (8, 4))]
+    words = ["NVIDIA_TF32_OVERRIDE=0"] * bool(settings.get("true_fp32"))
+    words += ["tensorrt_rtx" if is_rtx else "trtexec", f"--onnx={model}", *["--explicitBatch"] * (era < (8, 4))]
     dynamic = [port["name"] for port in workload.ports if port["is_input"] and -1 in (port["shape"] or [-1])]
     dynamic = [name for name in dynamic if name in workload.profile and workload.profile[name].opt]
     for bound in ("min", "opt", "max"):

@@ -8,25 +8,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from trtmatrix import leftovers
-from trtmatrix.analysis.causes import cause
 from trtmatrix.catalog.entries import Target
 from trtmatrix.checking.probing import Prober
 from trtmatrix.errors import HostError, StoppedError
 from trtmatrix.exporting.export import Export
 from trtmatrix.running.bench import Order
-from trtmatrix.store.records import Attempt
 from trtmatrix.triage.cutting import Cutter
 from trtmatrix.triage.hints import hints
 from trtmatrix.triage.shrinking import Nodes, shrink
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.signature import ended_alike
 from trtmatrix.vocabulary import Outcome, Stage
 
 #: After this many pieces in a row meet host trouble, the search has no judge left.
 _MOST_ERRORS = 3
-
-
-def is_same_failure(one: Attempt, other: Attempt) -> bool:
-    """Many messages, such as "Plugin not found", are the same for any operator, so that must agree too."""
-    return cause(one) == cause(other) and len({one.operator, other.operator} - {None}) <= 1
 
 
 class Reduction:
@@ -59,12 +54,12 @@ class Reduction:
             is_rejection = self.failure.outcome is Outcome.FAIL and not self.failure.cleared(Stage.BUILD)
             if not is_rejection and not self.failure.fresh_worker:
                 again = self._try(self.best, Order(confirm=False, isolated=True))
-                self.is_confirmed = is_same_failure(again, self._original)
+                self.is_confirmed = ended_alike(again, self._original)
             self.is_finished = True
 
     def _fails(self, cutter: Cutter, nodes: Nodes, folder: Path) -> bool:
         piece = cutter.cut(nodes, folder, with_reference=self._original.silent)
-        if piece is not None and is_same_failure(verdict := self._try(piece, Order(confirm=False)), self._original):
+        if piece is not None and ended_alike(verdict := self._try(piece, Order(confirm=False)), self._original):
             self._keep(piece)
             if self.best is not self._whole:
                 shutil.rmtree(self.best.folder)

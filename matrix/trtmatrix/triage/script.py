@@ -3,11 +3,11 @@
     python3 repro.py [PLUGIN_LIBRARY]...
 
 job.json says what to build and run, tensors.bin holds the inputs and the expected outputs, and runner/ holds the
-calls to TensorRT: see runner/building.py and runner/execution.py. The exit code is 1 if the model fails, 0 if it
-passes, and 3 if this host cannot tell.
+calls to TensorRT and the comparison: see building.py, execution.py and compare.py there. The exit code is 1 if the
+model fails, 0 if it passes, and 3 if this host cannot tell.
 """
 
-# ruff: noqa: UP006, UP035, B905
+# ruff: noqa: UP006, UP035
 import importlib
 import json
 import os
@@ -21,6 +21,7 @@ from typing import Any, Dict, List, Tuple
 HERE = os.path.dirname(os.path.abspath(__file__))
 STAGES = ("parse", "build", "load", "run", "compare")
 FAILED, PASSED, UNTESTED = 1, 0, 3
+NO_GPU = " on no GPU\n"
 
 
 def main() -> int:
@@ -66,12 +67,20 @@ def judge(spec: Dict[str, Any], scratch: str, ending: str, log: str) -> Tuple[in
     else:
         code, words = FAILED if stages and "Traceback" not in log else UNTESTED, ending
     if code == FAILED:
-        errors = re.findall(r"^\[[EF]\] (.*)", log, re.MULTILINE)[:1]
-        trouble = [line for line in errors if any(re.search(sign, line) for sign in spec["signs_of_host_trouble"])]
+        trouble = "" if stages[-1] == "compare" else host_trouble(spec, log, stages[-1])
         if trouble:
-            return UNTESTED, "NOT TESTED: " + trouble[0]
+            return UNTESTED, "NOT TESTED: " + trouble
         return code, f"FAILED at {stages[-1]}: {words}"
     return code, ("PASSED: " if code == PASSED else "NOT TESTED: ") + words
+
+
+def host_trouble(spec: Dict[str, Any], log: str, stage: str) -> str:
+    """Return the line which shows that the host is the cause, if there is one."""
+    sys.dont_write_bytecode = True
+    logs = importlib.import_module("runner.log_parser")
+    section = logs.stage_log(log, stage)
+    found = logs.find_sign(logs.diagnose(log, stage).message, section, spec["signs"], has_gpu=NO_GPU not in log)
+    return found[1] if found else ""
 
 
 def work(spec: Dict[str, Any], scratch: str, plugins: List[str]) -> int:
@@ -82,11 +91,12 @@ def work(spec: Dict[str, Any], scratch: str, plugins: List[str]) -> int:
 
 
 def attempt(spec: Dict[str, Any], scratch: str, plugins: List[str]) -> Tuple[int, str]:
-    target, tensors = (importlib.import_module("runner." + name) for name in ("target", "tensors"))
+    target = importlib.import_module("runner.target")
+    request = spec["frontend"], plugins, bool(spec["job"]["settings"].get("true_fp32"))
     try:
-        found = target.identify(spec["product"], spec["frontend"], plugins)
+        found = target.identify(spec["product"], *request)
     except ModuleNotFoundError:  # It may be wanted on the other product, TensorRT or TensorRT-RTX.
-        found = target.identify(None, spec["frontend"], plugins)
+        found = target.identify(None, *request)
     print(found["product"], found["version"], "on", found["gpus"][0]["name"] if found["gpus"] else "no GPU")
     job = dict(spec["job"], engine=os.path.join(scratch, "engine.plan"), outputs=os.path.join(scratch, "outputs.bin"))
     job.update({key: os.path.join(HERE, job[key]) for key in ("model", "fp16_model", "tensors") if job[key]})
@@ -101,48 +111,46 @@ def attempt(spec: Dict[str, Any], scratch: str, plugins: List[str]) -> Tuple[int
         has_cleared = STAGES.index(spec["stage"]) <= STAGES.index("run" if job["run"] else "build")
         return PASSED if has_cleared else UNTESTED, words
     print("--- compare ---")
-    for slots, expected, allowed in zip(reply["outputs"], spec["expected"], spec["allowed"]):
-        outputs = tensors.read(job["outputs"], slots)
-        wanted, margins = (tensors.read(job["tensors"], each) for each in (expected, allowed))
-        for name in wanted:
-            if name not in outputs:
-                return FAILED, f"output '{name}' is missing"
-            arrays = [as_array(tensors, group[name]) for group in (outputs, wanted, margins)]
-            problem = difference(arrays[0], arrays[1], arrays[2], name in spec["in_any_order"])
-            if problem:
-                return FAILED, f"output '{name}' {problem}"
-    return PASSED, "the outputs match the reference"
+    return compare(spec, job, reply["outputs"])
+
+
+def compare(spec: Dict[str, Any], job: Dict[str, Any], outputs: List[Any]) -> Tuple[int, str]:
+    """Judge the outputs with the code and the allowances that trtmatrix used."""
+    comparing, rows, tolerance = (
+        importlib.import_module("runner." + name) for name in ("compare", "rows", "tolerance")
+    )
+    allowances = [
+        {
+            name: tolerance.Allowance(**each["flags"], **read(job["tensors"], each["arrays"]))
+            for name, each in sample.items()
+        }
+        for sample in spec["allowances"]
+    ]
+    rules = rows.Rules(tolerance.Tolerance(*spec["tolerance"]), spec["sets"], spec["counts"])
+    actual = [read(job["outputs"], slots) for slots in outputs]
+    difference = comparing.compare_samples(
+        actual, [read(job["tensors"], s) for s in spec["expected"]], rules, allowances
+    )
+    if difference.problem:
+        return FAILED, difference.problem
+    return (UNTESTED, difference.doubt) if difference.doubt else (PASSED, "the outputs match the reference")
+
+
+def read(path: str, slots: Dict[str, Any]) -> Dict[str, Any]:
+    tensors = importlib.import_module("runner.tensors")
+    return {name: as_array(tensors, tensor) for name, tensor in tensors.read(path, slots).items()}
 
 
 def as_array(tensors: Any, tensor: Any) -> Any:
+    """Another type that numpy lacks is given as bytes, which must then be equal."""
     import numpy as np
 
     if tensor.dtype == "bfloat16":  # It is the upper half of a float.
         return (np.frombuffer(tensor.data, np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(tensor.shape)
-    if tensor.dtype == "bool" or tensor.dtype not in tensors.NUMPY_TYPES:
+    if tensor.dtype not in tensors.NUMPY_TYPES:
         values = np.frombuffer(tensor.data, np.uint8)
         return values.reshape(tensor.shape) if values.size == np.prod(tensor.shape) else values
     return tensors.to_array(tensor)
-
-
-def difference(found: Any, wanted: Any, allowed: Any, in_any_order: bool) -> str:
-    """An infinite margin marks padding, which may hold anything."""
-    import numpy as np
-
-    if found.shape != wanted.shape:
-        return f"has shape {list(found.shape)}, expected {list(wanted.shape)}"
-    allowed = allowed if allowed.shape == wanted.shape else np.zeros(wanted.shape)
-    counts = np.isfinite(allowed)
-    found, wanted, allowed = found[counts].astype(float), wanted[counts].astype(float), allowed[counts]
-    if in_any_order and wanted.size:
-        found, wanted, allowed = np.sort(found), np.sort(wanted), allowed.max()
-    with np.errstate(invalid="ignore"):
-        wrong = ~((found == wanted) | (np.isnan(found) & np.isnan(wanted)) | (np.abs(found - wanted) <= allowed))
-    if not wrong.any():
-        return ""
-    first = wrong.argmax()
-    example = f"such as {found[first]:.6g} in place of {wanted[first]:.6g}"
-    return f"is wrong in {wrong.sum()} of {wrong.size} values, {example}"
 
 
 if __name__ == "__main__":

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from trtmatrix.catalog.case import Form
-from trtmatrix.checking import steadiness
-from trtmatrix.checking.choosing import Choice, affordable
+from trtmatrix.checking import determinism
+from trtmatrix.checking.choosing import Choice
 from trtmatrix.checking.service import seal_choice
 from trtmatrix.comparing.arrays import Arrays, read_arrays, write_arrays
 from trtmatrix.exporting import graphs
 from trtmatrix.exporting.export import MODEL, TENSORS, Slots
-from trtmatrix.exporting.reference import RUNTIMES, Opinion, Runtime, ask
+from trtmatrix.exporting.reference import RUNTIMES, Opinion, Runtime, affordable, ask
 from trtmatrix.vocabulary import Precision, Stage
 from trtmatrix.worker import channel
 
@@ -33,18 +33,17 @@ def seal_piece(
     compared_as: Precision,
     with_reference: bool,
 ) -> dict[str, Any]:
-    """A piece with no steady reference gets none, so that a search for wrong numbers cannot end at a mere tie."""
+    """Complete the export of a piece. Only a search for wrong numbers needs its reference."""
     case, model = Form(**form), Path(folder, MODEL)
     choice = Choice([read_arrays(Path(folder, TENSORS), each) for each in slots], case.profile, compared_as=compared_as)
     channel.enter(Stage.VERIFY)
     opinion = _first_opinion(model, choice.samples, runtimes) if with_reference and choice.samples else None
     if opinion is not None:
-        choice.problem = steadiness.randomness(graphs.load_graph(model))
-        choice.problem = choice.problem or steadiness.doubt(model, choice.samples, opinion, compared_as, case.compare)
+        choice.problem = determinism.randomness(graphs.load_graph(model)) or determinism.nan_in(opinion)
         choice.expected, choice.runtime = None if choice.problem else opinion.outputs, opinion.runtime
     return seal_choice(Path(folder), case, choice)
 
 
 def _first_opinion(model: Path, samples: Sequence[Arrays], runtimes: Sequence[Runtime]) -> Opinion | None:
-    opinions = (ask(runtime, model, samples, {}) for runtime in affordable(runtimes, list(model.parent.iterdir())))
+    opinions = (ask(runtime, model, samples, {}) for runtime in affordable(runtimes, model))
     return next((opinion for opinion in opinions if opinion.outputs is not None), None)

@@ -30,7 +30,8 @@ def model_path(library: Library, job: Job) -> str:
     if job.precision != "fp16" or not library.strongly_typed:
         return job.model
     if job.fp16_model is None:
-        raise Absent("this release takes precision from the graph, and the graph could not be converted to FP16")
+        problem = job.fp16_problem or "the graph could not be converted to FP16"
+        raise Absent("this release takes precision from the graph, and " + problem)
     return job.fp16_model
 
 
@@ -44,6 +45,8 @@ def parse(library: Library, network: Any, job: Job) -> Any:
     """Fill `network`, and return the parser, which owns the weights and must live until the engine is built."""
     path = model_path(library, job)
     parser = library.trt.OnnxParser(network, library.logger)
+    for flag in parser_flags(library, job):
+        parser.set_flag(flag)
     if hasattr(parser, "parse_from_file"):  # Only this form finds external weights.
         parsed = parser.parse_from_file(path)
     else:
@@ -60,17 +63,26 @@ def parse(library: Library, network: Any, job: Job) -> Any:
     raise Rejected("the parser refused the model", **details)
 
 
+def parser_flags(library: Library, job: Job) -> List[Any]:
+    """A version-compatible engine cannot hold the plugin for InstanceNormalization, so trtexec asks for the layer."""
+    flag = member(library.trt, "OnnxParserFlag", "NATIVE_INSTANCENORM", required=False)
+    return [flag] if flag is not None and job.settings.get("version_compatible") else []
+
+
 def unsupported_operators(library: Library, parser: Any, job: Job) -> List[str]:
     if not hasattr(parser, "supports_operator"):
         return []
     plugins = library.plugin_names()
+    # The parsers of 8.2 and 8.4 import NonMaxSuppression as this plugin, and yet call it unsupported.
+    if "EfficientNMS_ONNX_TRT" in plugins:
+        plugins.add("NonMaxSuppression")
     return [name for name in job.operators if name not in plugins and not parser.supports_operator(name)]
 
 
-def configure(library: Library, network: Any, job: Job) -> Any:
+def configure(library: Library, network: Any, parser: Any, job: Job) -> Any:
     config = library.builder.create_builder_config()
-    _set_precision(library, config, job.precision)
-    apply_settings(library.trt, config, job.settings)
+    _set_precision(library, config, job)
+    apply_settings(library, config, parser, job.settings)
     # Always, even if empty: 8.5 wants a profile whenever a shape depends on data.
     config.add_optimization_profile(_profile(library, network, job))
     return config
@@ -93,10 +105,21 @@ def save(plan: Any, job: Job) -> None:
         saved.write(plan)
 
 
+def allows_tf32(library: Library, job: Job) -> bool:
+    """Say whether the builder's TF32 flag stays set. TensorRT-RTX uses TF32 whatever it says, so there it stays."""
+    is_wanted = job.precision == "tf32" or library.product == "tensorrt-rtx"
+    return is_wanted and hasattr(library.trt.BuilderFlag, "TF32") and not job.settings.get("true_fp32")
+
+
+def may_use_tf32(library: Library, job: Job) -> bool:
+    """TF32 came with Ampere."""
+    return allows_tf32(library, job) and (library.compute_capability or (8, 0)) >= (8, 0)
+
+
 def precision_built(library: Library, job: Job, engine: Optional[Any] = None) -> str:
-    """Say what the engine computes in. The FP16 flag only allows FP16, so there the engine itself is asked."""
-    if job.precision == "tf32" and not hasattr(library.trt.BuilderFlag, "TF32"):
-        return "fp32"
+    """Say what the builder tells of the precision. A flag only allows a precision, so the engine itself is asked."""
+    if job.precision in ("fp32", "tf32"):
+        return "tf32" if may_use_tf32(library, job) else "fp32"
     if job.precision != "fp16" or library.strongly_typed:
         return job.precision
     if engine is not None and hasattr(engine, "create_engine_inspector"):
@@ -125,6 +148,9 @@ def size_range(job: Job, name: str) -> InputRange:
 
 def _value_range(job: Job, name: str) -> Dict[str, InputRange]:
     """Span the values that the samples give a shape tensor. Only integers can be put in a profile."""
+    if not job.samples:
+        message = "input '{}' is a shape tensor, and no values that suit the model are known".format(name)
+        raise Absent(message, advice="Give its values with --shapes, or real inputs with --inputs.")
     given = [tensors.read(job.tensors, {name: sample[name]})[name] for sample in job.samples]
     if not given[0].dtype.startswith("int") or len({tensor.shape for tensor in given}) > 1:
         return {}
@@ -147,18 +173,27 @@ def precision_flag(library: Library, precision: str) -> Optional[str]:
     return flag if wanted and hasattr(library.trt.BuilderFlag, flag) else None
 
 
-def _set_precision(library: Library, config: Any, precision: str) -> None:
+def _set_precision(library: Library, config: Any, job: Job) -> None:
     trt = library.trt
-    if hasattr(trt.BuilderFlag, "TF32") and precision != "tf32":
+    if hasattr(trt.BuilderFlag, "TF32") and not allows_tf32(library, job):
         config.clear_flag(trt.BuilderFlag.TF32)
-    flag = precision_flag(library, precision)
+    flag = precision_flag(library, job.precision)
     if flag is not None:
         config.set_flag(getattr(trt.BuilderFlag, flag))
     if flag == "FP16" and hasattr(getattr(trt, "ProfilingVerbosity", None), "DETAILED"):
         config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # for `precision_built`
 
 
-def apply_settings(trt: Any, config: Any, settings: Dict[str, Any]) -> None:
+def is_turing_rtx(library: Library) -> bool:
+    """TensorRT-RTX supports Turing, but its engines leave that out unless they are asked for it."""
+    return library.product == "tensorrt-rtx" and library.compute_capability == (7, 5)
+
+
+def apply_settings(library: Library, config: Any, parser: Any, settings: Dict[str, Any]) -> None:
+    trt = library.trt
+    if is_turing_rtx(library):
+        config.num_compute_capabilities = 1
+        config.set_compute_capability(trt.ComputeCapability.SM75, 0)
     if not hasattr(config, "set_memory_pool_limit"):
         config.max_workspace_size = settings.get("workspace_mib", LEGACY_WORKSPACE_MIB) << 20
     elif "workspace_mib" in settings:
@@ -176,6 +211,8 @@ def apply_settings(trt: Any, config: Any, settings: Dict[str, Any]) -> None:
         config.builder_optimization_level = settings["optimization_level"]
     if settings.get("version_compatible"):
         config.set_flag(member(trt, "BuilderFlag", "VERSION_COMPATIBLE"))
+        if hasattr(parser, "get_used_vc_plugin_libraries"):  # The engine must carry the plugins that it needs.
+            config.plugins_to_serialize = parser.get_used_vc_plugin_libraries()
 
 
 def member(trt: Any, enumeration: str, name: str, required: bool = True) -> Any:

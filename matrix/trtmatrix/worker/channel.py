@@ -5,13 +5,14 @@ JSON object a line, and ``log`` takes standard output and error. So banners and 
 A request names a function and its arguments. Before the reply, ``stage`` events say how far the work has come.
 """
 
+import contextlib
 import ctypes
 import importlib
 import json
 import os
 import sys
 import traceback
-from typing import Any, Dict
+from typing import Any, Dict, Iterator
 
 #: Opens each stage's part of the log.
 STAGE_MARK = "--- {} ---"
@@ -28,6 +29,9 @@ def connect(folder: str) -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
+    nothing = os.open(os.devnull, os.O_RDONLY)  # Nobody would answer a case that calls `input`.
+    os.dup2(nothing, 0)
+    os.close(nothing)
 
 
 def send(message: Dict[str, Any]) -> None:
@@ -57,12 +61,25 @@ def describe(error: BaseException) -> str:
     return "{}: {}".format(type(error).__name__, " ".join(str(error).split())[:1000])
 
 
+@contextlib.contextmanager
+def ending_forks() -> Iterator[None]:
+    """End any process that is forked inside the block and leaves it. It would answer a second time."""
+    pid = os.getpid()
+    try:
+        yield
+    finally:
+        if os.getpid() != pid:
+            os._exit(0)
+
+
 def answer(request: Dict[str, Any]) -> Dict[str, Any]:
     """Call the function that a request names, such as ``.target:run_cell``, and return the reply."""
     try:
         module, _, name = request["call"].partition(":")
         function = getattr(importlib.import_module(module, __package__), name)
-        return {"event": "reply", "value": function(**request["arguments"])}
+        with ending_forks():
+            value = function(**request["arguments"])
+        return {"event": "reply", "value": value}
     except (Exception, SystemExit) as error:
         log(traceback.format_exc())
         return {"event": "exception", "message": describe(error)}

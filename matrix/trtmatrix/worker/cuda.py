@@ -1,14 +1,19 @@
 """The little of CUDA that running an engine needs, through the driver library, which every GPU host has."""
 
+import contextlib
 import ctypes
 import re
 from typing import Any, Dict, List
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_VERSION_SOURCES = (
+    ("/proc/driver/nvidia/version", rb"Kernel Module.*?\s(\d{3}\.[\d.]+)"),
+    ("/proc/self/maps", rb"libcuda\.so\.(\d{3}[\d.]*)"),
+)
 
 
-class CudaError(RuntimeError):
-    pass
+class CudaError(Exception):
+    """One of our own calls to the driver failed. It is no RuntimeError, which stands for a refusal by TensorRT."""
 
 
 class Driver:
@@ -35,14 +40,19 @@ class Driver:
         device = self.get(ctypes.c_int, "cuDeviceGet", index)
         name, identifier = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
         self.call("cuDeviceGetName", name, len(name), device)
+        # The first version names the whole GPU, where the second names the MIG instance that this process can use.
         self.call("cuDeviceGetUuid", identifier, device)
+        whole = identifier.raw
+        if hasattr(self._library, "cuDeviceGetUuid_v2"):
+            self.call("cuDeviceGetUuid_v2", identifier, device)
+        kind = "GPU" if identifier.raw == whole else "MIG"
         digits = identifier.raw.hex()
         capability = (
             self.get(ctypes.c_int, "cuDeviceGetAttribute", part, device)
             for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
         )
         return {
-            "uuid": "-".join(["GPU", digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]]),
+            "uuid": "-".join([kind, digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]]),
             "name": name.value.decode(),
             "compute_capability": "{}.{}".format(*capability),
             "memory": self.get(ctypes.c_size_t, "cuDeviceTotalMem_v2", device),
@@ -50,11 +60,13 @@ class Driver:
         }
 
     def _version(self) -> str:
-        # The driver's own number is in its library's file name. The API only tells which CUDA it supports.
-        with open("/proc/self/maps", "rb") as maps:
-            found = re.search(rb"libcuda\.so\.(\d{3}[\d.]*)", maps.read())
-        if found:
-            return found.group(1).decode()
+        # The API only tells which CUDA it supports. The kernel module comes first, since under forward compatibility
+        # the library is the image's own copy, with a number that the host's driver does not have.
+        for path, pattern in _VERSION_SOURCES:
+            with contextlib.suppress(OSError), open(path, "rb") as source:
+                found = re.search(pattern, source.read())
+                if found:
+                    return found.group(1).decode()
         cuda = self.get(ctypes.c_int, "cuDriverGetVersion")
         return "CUDA {}.{}".format(cuda // 1000, cuda % 1000 // 10)
 

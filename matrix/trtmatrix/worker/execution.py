@@ -5,6 +5,7 @@ from typing import Any, Dict, List, Optional, Tuple
 
 import numpy as np
 
+from . import channel
 from .cuda import CudaError
 from .job import Absent, Job, Port, Rejected
 from .library import Library, type_name
@@ -61,7 +62,15 @@ class Execution:
     def execute(self) -> None:
         self.device.synchronize()
         _require(self._enqueue(), "the engine refused to run")
-        self.device.synchronize()
+        try:
+            self.device.synchronize()
+        except CudaError as error:  # All was well before, so one of the engine's kernels failed.
+            channel.log("[E] " + channel.describe(error))
+            raise Rejected(channel.describe(error)) from None
+
+    def close(self) -> None:
+        """Before 8.0 nothing keeps an engine alive for its context, which must therefore go first."""
+        self._context = None
 
     def timings(self) -> List[float]:
         """Run the last inputs again and again, and return each run's milliseconds. Copies are not counted."""
@@ -113,7 +122,12 @@ class NamedExecution(Execution):
     def _prepare_output(self, port: Port) -> "_Place":
         name = port["name"]
         place = _Place(self.device, self.is_on_host(name))
-        if -1 in port["shape"]:  # The shape may depend on the data, and then only the run can tell it.
+        source = self.engine.get_aliased_input_tensor(name) if hasattr(self.engine, "get_aliased_input_tensor") else ""
+        if source:  # The engine updates this input in place, as for a KV cache, and insists on one buffer for both.
+            place.address = self.context.get_tensor_address(source)
+            place.size = byte_size(port["dtype"], _dims(self.context.get_tensor_shape(source)))
+            self.context.set_tensor_address(name, place.address)
+        elif -1 in port["shape"]:  # The shape may depend on the data, and then only the run can tell it.
             place.allocator = _allocator(self.trt, place)
             self.context.set_output_allocator(name, place.allocator)
             self.context.set_tensor_address(name, 0)

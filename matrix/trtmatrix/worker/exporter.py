@@ -62,8 +62,9 @@ def export_here(path: str, form: Dict[str, Any], opset: int, mode: str, folder: 
         torch.manual_seed(0)
         module = source.call("build").eval()
         samples = source.samples()
-        if form["weights"] == "seeded":
-            seed_weights(module, _arguments(samples[0]))
+        if form["weights"] != "own":
+            with channel.ending_forks():
+                seed_weights(module, _arguments(samples[0]), stable=form["weights"] == "stable")
         outputs = _run_eagerly(module, samples, form)
         other_outputs = _run_eagerly(module, source.samples(OTHER_INPUT_SEED)[:1], form)
         reply: Dict[str, Any] = {}
@@ -90,7 +91,7 @@ def _run_eagerly(module: Any, samples: List[Dict[str, Any]], form: Dict[str, Any
     results: List[Dict[str, Any]] = []
     for sample in samples:
         sample.update({name: results[-1][source] for name, source in form["feedback"].items() if results})
-        with torch.no_grad():
+        with torch.no_grad(), channel.ending_forks():
             values = module(*_arguments(sample))
         values = [values] if isinstance(values, torch.Tensor) else list(values)
         if len(values) != len(form["outputs"]):
@@ -113,7 +114,7 @@ def _export(module: Any, sample: Dict[str, Any], form: Dict[str, Any], opset: in
         options["external_data"] = False
     if isinstance(module, torch.jit.ScriptModule) and "example_outputs" in accepted:
         options["example_outputs"] = module(*_arguments(sample))
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), channel.ending_forks():
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(module, _arguments(sample), path, **options)
 

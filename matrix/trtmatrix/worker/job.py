@@ -33,6 +33,8 @@ class Job(NamedTuple):
     #: False on a host that cannot run engines.
     run: bool
     latency: bool
+    #: Why there is no `fp16_model`.
+    fp16_problem: str = ""
 
     def feeds(self, sample: int) -> Dict[str, Tensor]:
         return read(self.tensors, self.samples[sample])
@@ -49,3 +51,7 @@ class Rejected(Exception):
 
 class Absent(Exception):
     """The cell cannot exist here: a front end is not installed, or the release lacks a setting."""
+
+    def __init__(self, message: str, advice: str = "") -> None:
+        super().__init__(message)
+        self.advice = advice

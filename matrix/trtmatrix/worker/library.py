@@ -38,6 +38,11 @@ class Library:
         return self.product == "tensorrt-rtx" or not hasattr(self.trt.BuilderFlag, "FP16")
 
     @property
+    def compute_capability(self) -> Tuple[int, ...]:
+        """Of the GPU in use. Empty if there is none."""
+        return tuple(int(part) for gpu in self.visible["gpus"][:1] for part in gpu["compute_capability"].split("."))
+
+    @property
     def builder(self) -> Any:
         if self._builder is None:
             self._builder = self.trt.Builder(self.logger)
@@ -115,5 +120,5 @@ def _make_logger(trt: Any) -> Any:
     try:
         by_number = {int(getattr(trt.ILogger.Severity, name)): mark for name, mark in marks.items()}
         return type("Logger", (trt.ILogger,), {"log": log})()
-    except (AttributeError, TypeError):  # Before 8.0 it cannot be subclassed. The stock logger prints to the log too.
+    except (AttributeError, TypeError):  # Up to 8.0 this cannot be done. The stock logger prints to the log too.
         return trt.Logger(trt.Logger.INFO)

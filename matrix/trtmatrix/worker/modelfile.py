@@ -9,6 +9,7 @@ from typing import Any, Dict, List
 
 import numpy as np
 
+from .channel import ending_forks
 from .draw import Draw
 
 WEIGHT_SEED, INPUT_SEED, OTHER_INPUT_SEED = 0, 1, 2
@@ -39,7 +40,8 @@ class ModelFile:
         """Call a function with those of the parameters that its signature names."""
         target = getattr(self._module(), function)
         offered = dict(self._params, draw=Draw(seed), **extra)
-        return target(**{name: offered[name] for name in inspect.signature(target).parameters if name in offered})
+        with ending_forks():
+            return target(**{name: offered[name] for name in inspect.signature(target).parameters if name in offered})
 
     def samples(self, seed: int = INPUT_SEED) -> List[Dict[str, Any]]:
         given = self.call("inputs", seed)
@@ -59,7 +61,8 @@ class ModelFile:
             # Cached bytecode would litter the case's folder, and miss an edit made within the same second.
             before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
             try:
-                spec.loader.exec_module(sys.modules[spec.name])
+                with ending_forks():
+                    spec.loader.exec_module(sys.modules[spec.name])
             finally:
                 sys.dont_write_bytecode = before
         return sys.modules["trtmatrix_case"]

@@ -8,7 +8,7 @@ from typing import Any, Dict, List, Optional
 import numpy as np
 
 from . import channel, tensors
-from .building import precision_built
+from .building import may_use_tf32, precision_built
 from .frontends import frontend_class
 from .frontends.base import Frontend
 from .interface import check_ports, fit_feeds
@@ -24,9 +24,11 @@ _settled_size = 0
 _library: Library
 
 
-def identify(product: Optional[str], frontend: str, plugins: List[str]) -> Dict[str, Any]:
+def identify(product: Optional[str], frontend: str, plugins: List[str], true_fp32: bool = False) -> Dict[str, Any]:
     """Load TensorRT, and return the versions and GPUs that are really there."""
     global _library
+    if true_fp32:  # NVIDIA's libraries all obey this, where TensorRT-RTX ignores the builder's flag.
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
     _library = Library(product, plugins)
     found: Dict[str, Any] = dict(_library.visible, product=_library.product, version=_library.version)
     found["versions"] = dict(_library.loaded_versions(), python=platform.python_version(), numpy=np.__version__)
@@ -43,10 +45,13 @@ def run_cell(frontend: str, job: Dict[str, Any]) -> Dict[str, Any]:
     try:
         reply = _go_through_stages(route, route.job)
     except Absent as absent:
-        reply = {"absent": str(absent)}
+        reply = {"absent": str(absent), "advice": absent.advice}
     except Rejected as rejected:
         reply = dict(rejected.details, rejected=str(rejected))
-    except RuntimeError as error:  # How TensorRT's bindings and CUDA raise. Any other exception is a fault of ours.
+    except RuntimeError as error:
+        # The bindings raise just this type. A subclass, such as NotImplementedError, is a fault of ours.
+        if type(error) is not RuntimeError:
+            raise
         channel.log("[E] " + channel.describe(error))
         reply = {"rejected": channel.describe(error)}
     finally:
@@ -55,6 +60,7 @@ def run_cell(frontend: str, job: Dict[str, Any]) -> Dict[str, Any]:
     if not _settled_size:
         _settle_in()
     is_sound = _library.settle() and resident_bytes(os.getpid()) < _settled_size + GROWTH_LIMIT
+    reply.update(strongly_typed=_library.strongly_typed, tf32=may_use_tf32(_library, route.job))
     return dict(reply, precision_built=route.precision_built or None, sound=is_sound)
 
 

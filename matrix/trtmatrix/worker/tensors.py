@@ -36,6 +36,11 @@ def byte_size(dtype: str, shape: Tuple[int, ...]) -> int:
     return (int(np.prod(shape, dtype=np.int64)) * bits + 7) // 8
 
 
+def is_exact(array: Any) -> bool:
+    """Say whether an array holds integers or booleans, which must match exactly."""
+    return bool(array.dtype.kind in "iub" or array.dtype.name.startswith(("int", "uint")))
+
+
 def from_array(array: Any) -> Tensor:
     array = np.asarray(array)
     return Tensor(_ONNX_TYPES[array.dtype.name], tuple(array.shape), array.tobytes())

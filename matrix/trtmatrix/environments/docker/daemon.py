@@ -33,6 +33,9 @@ _REQUEST_SECONDS = 120
 _CONNECTIONS = 64
 _END = object()
 
+#: Docker's `data-root` does not move it.
+_CONTAINERD_ROOT = Path("/var/lib/containerd")
+
 
 class Daemon:
     """The engine that DOCKER_HOST or the current Docker context names. Raises HostError if it does not answer."""
@@ -52,9 +55,18 @@ class Daemon:
         """Say whether a security option is on, such as ``rootless``, ``userns`` or ``selinux``."""
         return any(f"name={feature}" in option.split(",") for option in self.info.get("SecurityOptions") or ())
 
+    @property
+    def uses_containerd_store(self) -> bool:
+        """Whether images are in containerd's store, as in a new installation of Docker 29."""
+        return any("io.containerd.snapshotter" in str(row[-1]) for row in self.info.get("DriverStatus") or ())
+
+    def image_bytes(self, unpacked: float) -> float:
+        """Return the room that an image takes. containerd keeps its compressed layers too, at about half the size."""
+        return unpacked * (1.5 if self.uses_containerd_store else 1)
+
     def free_bytes(self) -> int | None:
         """Return the room left for images, or None if their disk cannot be seen from here."""
-        root = Path(self.info.get("DockerRootDir") or "")
+        root = _CONTAINERD_ROOT if self.uses_containerd_store else Path(self.info.get("DockerRootDir") or "")
         for folder in (root, *root.parents) if root.is_absolute() else ():
             try:
                 return shutil.disk_usage(folder).free

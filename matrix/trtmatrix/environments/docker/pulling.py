@@ -95,7 +95,7 @@ class Progress:
 
 
 def _check_room(daemon: Daemon, reference: str, needed_gb: float) -> None:
-    free = daemon.free_bytes()
+    free, needed_gb = daemon.free_bytes(), daemon.image_bytes(needed_gb)
     if free is not None and free < needed_gb * 1e9:
         message = f"cannot pull {reference}: it needs {needed_gb:g} GB, and the engine's disk has {decimal(free)} free"
         raise HostError(message, advice=troubles.DISK_ADVICE)

@@ -13,10 +13,8 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from trtmatrix.catalog.case import Comparison
 from trtmatrix.comparing.arrays import Arrays, has_raw_form
-from trtmatrix.comparing.tolerance import DEFAULTS
+from trtmatrix.comparing.rules import DEFAULTS
 from trtmatrix.exporting import graphs
-
-_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,9 @@ class NodeTest:
     @property
     def is_random(self) -> bool:
         """Whether its expected outputs are just one draw of one generator."""
-        return any(node.op_type in _RANDOM or self._drops_out(node) for node in graphs.all_nodes(self.model))
+        return any(
+            node.op_type in graphs.RANDOM_OPERATORS or self._drops_out(node) for node in graphs.all_nodes(self.model)
+        )
 
     @property
     def rules(self) -> Comparison:

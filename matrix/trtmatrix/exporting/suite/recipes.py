@@ -55,7 +55,7 @@ class SuiteRecipe:
 def suite_recipes() -> list[SuiteRecipe]:
     """Return each test as ONNX wrote it, followed by its realistic form if it has one. Raises HostError."""
     cache = ExportCache()
-    code = code_digest("exporting/*.py", "exporting/suite/*.py", "comparing/*.py", "worker/tensors.py")
+    code = code_digest("exporting/*.py", "exporting/suite/*.py", "comparing/*.py", "worker/*.py")
     root = cache.root / f"suite-{digest(code, *map(version, ('onnx', 'onnxruntime', 'numpy')))}"
     if found := _listed(root):
         return found

@@ -8,7 +8,7 @@ const STATUS = {
 };
 const EXPLANATION = {
   built: "The engine was built, but this host cannot run it. Its numbers are unchecked, so this is not a pass.",
-  ran: "It ran, but there was no reference to compare it with.",
+  ran: "It ran, but its numbers could not be checked, so this is not a pass.",
   skipped: "This cell cannot exist on the host that tried it. That says nothing about compatibility.",
   error: "The host broke. That says nothing about compatibility.",
 };
@@ -24,6 +24,7 @@ function outsideLink([address, name]) {
 }
 
 function headline(attempt, look, who) {
+  if (look.tone === "model") return attempt.reason === "overflow" ? `The model overflows on ${who}` : "The model cannot run at a size that it declares";
   if (attempt.silent) return `Silently wrong on ${who}`;
   const verb = { fail: "Fails", crash: "Crashes", timeout: "Hangs" }[attempt.outcome];
   if (verb) return `${verb} at ${attempt.stage} on ${who}`;
@@ -64,6 +65,7 @@ function environment(result) {
       ["GPU", result.gpu ?? "none"],
       ["Compute capability", observed.compute_capability],
       ["Driver", observed.driver],
+      ["FP32 products", observed.uses_tf32 && "computed in TF32"],
       ["Front end", result.frontend],
       ["Settings", result.settings],
       ["The case's settings", result.case_settings],
@@ -105,7 +107,8 @@ function drawCell(page, stored, { looks, shared }, query) {
   const address = `cell.html?id=${query.get("id")}`;
   const cell = { ...stored, ...shared[stored.about] };
   const earlier = query.get("result") === "before" && cell.before;
-  const own = earlier || cell.now;
+  const untested = query.get("result") === "untested" && cell.untested;
+  const own = earlier || untested || cell.now;
   const result = { ...own, ...shared[own.place], observed: shared[own.observed], export: shared[own.export] };
   const [exported, target] = [result.export?.verdict, result.attempts?.[result.chosen]];
   const exportWentWell = !exported || looks[exported.look].failed === false;
@@ -128,6 +131,11 @@ function drawCell(page, stored, { looks, shared }, query) {
     el("p", { class: "lead" }, [result.exporter, result.opset && `opset ${result.opset}`, result.precision,
       result.gpu ?? "no GPU", day(first.date)].filter(Boolean).join(" · ")),
     earlier && el("p", { class: "notice" }, "This is an earlier result. ", el("a", { href: address }, "See the newest.")),
+    untested && el("p", { class: "notice" }, "This attempt tested nothing. ", el("a", { href: address }, "See the last conclusive result.")),
+    own === cell.now && cell.untested && el("p", { class: "notice" }, "A later attempt tested nothing, so this result still applies. ",
+      el("a", { href: `${address}&result=untested` }, "See that attempt.")),
+    result.observed.unsupported_gpu && el("p", { class: "notice" },
+      "NVIDIA does not officially support this release on this GPU. A fault seen only here may not occur on other GPUs."),
     verdictBox(cell, result, first, looks),
     second && !exportWentWell && verdictBox(cell, result, second, looks),
     timeline(result, looks),

@@ -45,6 +45,8 @@ function figures(attempt) {
     ["Error", attempt.error != null && [figure(attempt.error), share, " of the channel's scale"]],
     ["Error allowed", known(attempt.tolerance)],
     ["Largest difference", known(attempt.max_abs)],
+    ...(attempt.outputs ?? []).slice(0, 20).map((output) => [`Output ${output.name}`,
+      output.message ?? (output.max_abs ? `uses ${figure(output.allowance_used * 100)}% of its allowance` : "is equal")]),
     ["Precision built", attempt.precision_built],
     ["Latency", latency && `${figure(latency.median)} ms (quartiles ${figure(latency.low)} to ${figure(latency.high)}, ${countOf(latency.samples, "sample")})`],
   ]);

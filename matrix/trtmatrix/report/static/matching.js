@@ -47,10 +47,12 @@ function errorMatcher(errors) {
   };
 }
 
-/** Return the known failures whose pattern is in the text. Python's few extensions to patterns are passed over. */
+/** Apply the rules of analysis/known_messages.py. Python's few extensions to patterns are passed over. */
 function matchPatterns(reported, text) {
   const lines = text.split("\n").slice(-MOST_LINES).map((line) => line.slice(0, 2000));
-  return reported.filter(({ pattern }) => {
+  const words = new Set(lines.join("\n").match(/\w+/g));
+  return reported.filter(({ pattern, operators }) => {
+    if (operators.length && !operators.some((operator) => words.has(operator))) return false;
     try {
       const compiled = new RegExp(pattern.replace(/^\(\?i\)/, ""), pattern.startsWith("(?i)") ? "i" : "");
       return lines.some((line) => compiled.test(line));

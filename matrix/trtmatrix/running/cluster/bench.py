@@ -19,7 +19,8 @@ from trtmatrix.running.bench import Order, Trial
 from trtmatrix.running.cluster import host
 from trtmatrix.running.cluster.client import Cluster
 from trtmatrix.running.cluster.messages import Commission, Outfit, Parcel, Refusal
-from trtmatrix.store.records import Attempt, Observed
+from trtmatrix.store.records import Observed
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.vocabulary import Outcome
 
 T = TypeVar("T")

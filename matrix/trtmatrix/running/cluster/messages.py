@@ -13,7 +13,9 @@ from trtmatrix.errors import HostError
 from trtmatrix.exporting.export import Export, Manifest
 from trtmatrix.files import code_digest
 from trtmatrix.running.bench import Order
-from trtmatrix.store.records import Attempt, Observed
+from trtmatrix.running.column import VERDICT_CODE
+from trtmatrix.store.records import Observed
+from trtmatrix.verdict.attempt import Attempt
 
 #: The name of our plugin on each worker, and of the scheduler's handler that lists the controllers.
 NAME = "trtmatrix"
@@ -28,7 +30,7 @@ class Outfit(NamedTuple):
 
     @classmethod
     def here(cls, gpu: Gpu | None) -> Outfit:
-        code = code_digest("worker/**/*.py", "comparing/*.py", "environments/**/*.py", "running/**/*.py")
+        code = code_digest(*VERDICT_CODE, "environments/**/*.py", "running/cluster/*.py")
         return cls(gpu.name, gpu.driver, code) if gpu else cls(None, None, code)
 
     @classmethod

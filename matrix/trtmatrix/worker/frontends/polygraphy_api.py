@@ -27,11 +27,13 @@ class Polygraphy(PythonApi):
         channel.enter("parse")
         _ = self.library.builder  # While one builder lives, Polygraphy's own start at once.
         typing = {"strongly_typed": True} if self.library.strongly_typed else {}
+        flags = building.parser_flags(self.library, self.job)
         with _refusals():
-            builder, network, parser = backend.NetworkFromOnnxPath(path, **typing)()
+            loader = backend.NetworkFromOnnxPath(path, **typing, **({"flags": flags} if flags else {}))
+            builder, network, parser = loader()
         channel.enter("build")
         with _refusals():
-            config = self._configure(backend, builder, network)
+            config = self._configure(backend, builder, network, parser)
             timings = timing_cache.attach(self.library, config, self.job)
             building.save(backend.EngineBytesFromNetwork((builder, network, parser), config)(), self.job)
         timing_cache.save(self.library, timings, self.job)
@@ -57,16 +59,16 @@ class Polygraphy(PythonApi):
         self._runner = None
         super().close()
 
-    def _configure(self, backend: Any, builder: Any, network: Any) -> Any:
+    def _configure(self, backend: Any, builder: Any, network: Any, parser: Any) -> Any:
         profile = backend.Profile()
         for name, (bounds, _) in building.input_ranges(network, self.job).items():
             profile.add(name, *bounds)
         flag = building.precision_flag(self.library, self.job.precision)
         flags = {flag.lower(): True} if flag else {}
-        has_tf32 = building.precision_built(self.library, self.job) == "tf32"
+        has_tf32 = building.allows_tf32(self.library, self.job)
         config = backend.CreateConfig(profiles=[profile], tf32=has_tf32, **flags)(builder, network)
         # Polygraphy's own arguments replace the release's defaults, where a setting changes one of them.
-        building.apply_settings(self.library.trt, config, self.job.settings)
+        building.apply_settings(self.library, config, parser, self.job.settings)
         return config
 
     def _deserialize(self) -> Tuple[Any, Any]:

@@ -21,7 +21,7 @@ class PythonApi(Frontend):
         network = building.create_network(self.library)
         parser = building.parse(self.library, network, self.job)
         channel.enter("build")
-        config = building.configure(self.library, network, self.job)
+        config = building.configure(self.library, network, parser, self.job)
         timings = timing_cache.attach(self.library, config, self.job)
         plan = building.build(self.library, network, config)
         del parser
@@ -43,6 +43,8 @@ class PythonApi(Frontend):
         return list(self._execution.timings())
 
     def close(self) -> None:
+        if self._execution is not None:
+            self._execution.close()
         self._execution = None  # The engine goes before its runtime.
         self._runtime = None
 

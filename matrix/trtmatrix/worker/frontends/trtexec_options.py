@@ -61,7 +61,9 @@ class Options:
         return words + ([self._needed("--versionCompatible")] if job.settings.get("version_compatible") else [])
 
     def _precision(self, job: Job) -> List[str]:
-        words = [] if job.precision == "tf32" else self._if_known("--noTF32")
+        words = [] if building.allows_tf32(self._library, job) else self._if_known("--noTF32")
+        if building.is_turing_rtx(self._library):
+            words += self._if_known("--computeCapabilities=75")
         if self._library.strongly_typed:
             words += self._if_known("--stronglyTyped")
         flag = building.precision_flag(self._library, job.precision)

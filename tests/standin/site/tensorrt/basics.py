@@ -71,6 +71,7 @@ PreviewFeature = _export(
 )
 ProfilingVerbosity = _export((7, 1), "ProfilingVerbosity", DEFAULT=within(before=(10,)), DETAILED=within((8, 2)))
 LayerInformationFormat = _export((8, 2), "LayerInformationFormat", ONELINE=True, JSON=True)
+OnnxParserFlag = _export((8, 6), "OnnxParserFlag", NATIVE_INSTANCENORM=True)
 MemoryPoolType = _export((8, 4), "MemoryPoolType", WORKSPACE=True)
 DeviceType = _export((0,), "DeviceType", GPU=True, DLA=True)
 TensorFormat = _export((0,), "TensorFormat", LINEAR=True, CHW16=True, HWC=within((7, 2)))
@@ -153,7 +154,7 @@ def get_plugin_registry():
 
 
 def init_libnvinfer_plugins(logger, namespace):
-    _registry._names.append("Stock_TRT")
+    _registry._names += ["Stock_TRT"] + ["EfficientNMS_ONNX_TRT"] * within((8,), (8, 5))
     return True
 
 

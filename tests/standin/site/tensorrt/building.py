@@ -28,6 +28,7 @@ class ITensor(Bound):
 class INetworkDefinition(Bound):
     def __init__(self, flags):
         self._flags, self._graph = flags, None
+        self._has_native_norm = within((10,))
 
     def _has(self, flag):
         member = getattr(NetworkDefinitionCreationFlag, flag, None)
@@ -66,6 +67,14 @@ class OnnxParser(Bound):
     def __init__(self, network, logger):
         self._network, self._logger, self._errors = network, logger, []
 
+    @only((8, 6))
+    def set_flag(self, flag):
+        self._network._has_native_norm = True
+
+    @only((8, 6))
+    def get_used_vc_plugin_libraries(self):
+        return ["libnvinfer_vc_plugin.so"] * ("RoiAlign" in self._network._graph.operators)
+
     @property
     def num_errors(self):
         return len(self._errors)
@@ -92,6 +101,8 @@ class OnnxParser(Bound):
         faults.begin_model()
         if within((7,), (10,)) and not self._network._has("EXPLICIT_BATCH"):
             return self._fail("This version of the ONNX parser only supports networks with an explicit batch dimension")
+        if within(before=(7,)) and self._network._has("EXPLICIT_BATCH") and not CONFIG.get("full_dims"):
+            return self._fail("at least 4 dimensions are required for input")  # It has dropped the first axis.
         model = onnx.load_from_string(bytes(data))
         if any(tensor.external_data for tensor in model.graph.initializer):
             if folder is None:
@@ -106,6 +117,8 @@ class OnnxParser(Bound):
 
     def _import(self, graph):
         for name in graph.operators:
+            if name == "NonMaxSuppression" and "EfficientNMS_ONNX_TRT" in plugin_names():
+                continue  # `supports_operator` denies it all the same.
             if name not in plugin_names() if name in graph.plugins else not within(_SINCE.get(name, (0,))):
                 newer = "Plugin not found, are the plugin name, version, and namespace correct?"
                 return self._fail(newer if within((7, 1)) else f"No importer registered for op: {name}", graph, name)
@@ -154,6 +167,7 @@ class IBuilderConfig(Bound):
     max_workspace_size = only(before=(10,))(0)
     profiling_verbosity = only((7, 1))(None)
     builder_optimization_level = only((8, 6))(3)
+    plugins_to_serialize = only((8, 6))(())
     DLA_core, default_device_type = -1, None
     num_optimization_profiles = property(lambda self: len(self._profiles))
 
@@ -243,9 +257,12 @@ class Builder(Bound):
         graph = network._graph
         faults.note("build", graph.operators, config=config._describe())
         profile = config._profiles[0] if config._profiles else IOptimizationProfile()
-        problem = faults.strike("build", graph.operators, self._logger).refused or _problem(network, config, profile)
+        effects = faults.strike("build", graph.operators, self._logger)
+        problem = effects.refused or _problem(network, config, profile)
         if problem:
             return refuse(self._logger, problem)
+        if "fp32-only" in effects.faults:
+            config._flags.discard("FP16")
         if config._timings:
             config._timings._builds += 1
         plan = dict(config._describe(), version=CONFIG["version"], model=graph.model.SerializeToString())
@@ -256,6 +273,10 @@ def _problem(network, config, profile):
     graph = network._graph
     if network._has("STRONGLY_TYPED") and config._flags & {"FP16", "INT8", "BF16"}:
         return "Error Code 3: API Usage Error (Precision flags cannot be set on a strongly typed network)"
+    if "VERSION_COMPATIBLE" in config._flags:
+        lacks_norm = "InstanceNormalization" in graph.operators and not network._has_native_norm
+        if lacks_norm or ("RoiAlign" in graph.operators and not config.plugins_to_serialize):
+            return "Error Code 4: Internal Error (A version-compatible engine must hold the plugins that it uses.)"
     if within((8, 5), (8, 6)) and not config._profiles and any(tensor.depends_on_data for tensor in graph.outputs):
         return "Error Code 2: Internal Error (Assertion profile != nullptr failed. need profile)"
     for tensor in graph.inputs:

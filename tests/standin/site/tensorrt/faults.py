@@ -65,6 +65,13 @@ def strike(stage, operators, logger):
     return effects
 
 
+def as_read(values, faults):
+    """Return an input as the engine's kernels see it."""
+    if "tf32" not in faults or values.dtype != np.float32 or os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+        return values
+    return ((values.view(np.uint32) + np.uint32(0x1000)) & np.uint32(0xFFFFE000)).view(np.float32)
+
+
 def spoil(values, faults):
     """Return an output as a faulty engine computes it."""
     is_float = values.dtype.kind == "f"
@@ -105,6 +112,8 @@ def _act(kind, amount, message, logger):
             time.sleep(0.02)
     elif kind == "log":
         logger.log(Severity.ERROR, message)
+    elif kind == "warn":
+        logger.log(Severity.WARNING, message)
     elif kind == "flood":
         for _ in range(int((amount or 20) * 16)):
             os.write(1, (b"\x1b[31mtactic \xff\xfe\x00".ljust(127, b".") + b"\n") * 512)

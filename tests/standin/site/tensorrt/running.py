@@ -2,7 +2,10 @@
 
 import ctypes
 import json
+import os
 import pickle
+import sys
+import weakref
 
 import numpy as np
 
@@ -65,7 +68,7 @@ class Runtime(Bound):
 class ICudaEngine(Bound):
     def __init__(self, graph, plan, logger, rename):
         self._graph, self._plan, self._logger = graph, plan, logger
-        self._tensors = dict(graph.tensors)
+        self._tensors, self._contexts = dict(graph.tensors), weakref.WeakSet()
         if rename:
             self._tensors["(Unnamed Layer* 0) [Shuffle]_output"] = self._tensors.pop(graph.outputs[0].name)
         unranked = [tensor for tensor in graph.outputs if tensor.shape is None]
@@ -74,6 +77,10 @@ class ICudaEngine(Bound):
             found = graph.output_shapes(shapes, {name: values[1] for name, values in plan["values"].items()})
             for tensor in unranked:
                 tensor.shape = (-1,) * len(found[tensor.name])
+
+    def __del__(self):
+        if self._contexts and within(before=(8,)) and not sys.is_finalizing():
+            os.abort()  # The context's destructor would use the freed engine.
 
     def _at(self, index):
         return list(self._tensors.values())[index]
@@ -104,6 +111,10 @@ class ICudaEngine(Bound):
     get_tensor_format = _by_name(lambda self, name, profile=0: TensorFormat.LINEAR)
     is_shape_inference_io = _by_name(lambda self, name: self._tensors[name].is_shape_tensor)
 
+    @only((10, 15))
+    def get_aliased_input_tensor(self, name):
+        return None
+
     @_by_name
     def get_tensor_mode(self, name):
         return TensorIOMode.INPUT if self._tensors[name].is_input else TensorIOMode.OUTPUT
@@ -117,7 +128,9 @@ class IExecutionContext(Bound):
     active_optimization_profile = 0
 
     def __init__(self, engine):
-        self._graph, self._plan, self._logger, self._engine = engine._graph, engine._plan, engine._logger, engine
+        self._graph, self._plan, self._logger = engine._graph, engine._plan, engine._logger
+        self._engine = engine if within((8,)) else weakref.proxy(engine)  # Only from 8.0 does it keep its engine alive.
+        engine._contexts.add(self)
         self._shapes = {tensor.name: tensor.shape for tensor in self._graph.inputs}
         self._values, self._addresses, self._allocators, self._host_outputs = {}, {}, {}, {}
         self._has_run = False
@@ -210,7 +223,7 @@ class IExecutionContext(Bound):
             if not tensor.is_shape_tensor:
                 if not self._fits(self._addresses[tensor.name], size):
                     return True
-                feeds[tensor.name] = self._round(self._read(tensor))
+                feeds[tensor.name] = self._round(faults.as_read(self._read(tensor), effects.faults))
         try:
             outputs = graph.run(feeds)
         except Exception as error:

@@ -1,6 +1,6 @@
 import onnx
 
-from trtmatrix.running.proof import TRIVIAL_MODEL
+from trtmatrix.running.smoke_models import TRIVIAL_MODEL
 
 
 def test_the_trivial_model_is_valid_and_as_onnx_would_write_it():

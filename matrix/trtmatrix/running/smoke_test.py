@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from trtmatrix.catalog.case import ShapeRange
 from trtmatrix.catalog.entries import Sign, Target
 from trtmatrix.environments import trouble
 from trtmatrix.environments.base import Environment
@@ -14,10 +12,13 @@ from trtmatrix.environments.connection import START_SECONDS, Worker
 from trtmatrix.environments.control import Control
 from trtmatrix.environments.gpus import Gpu
 from trtmatrix.errors import HostError, UnavailableError
-from trtmatrix.exporting.export import MODEL, TENSORS, Export, Manifest, Workload
+from trtmatrix.exporting.export import Export
 from trtmatrix.running.attempt import attempt_cell
 from trtmatrix.running.bench import Order
-from trtmatrix.store.records import Attempt, ExportFacts, Label, Observed
+from trtmatrix.running.smoke_models import product_export, trivial_export
+from trtmatrix.store.records import Observed
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.versions import in_range
 from trtmatrix.vocabulary import Outcome, Stage
 
 NO_GPU = "this host has no GPU"
@@ -27,15 +28,11 @@ NEEDS_GPU = UnavailableError(
 )
 
 _ADVICE = "Run `trtmatrix doctor`, and read the log."
-_SHAPES = {"x": (1, 1, 2, 4), "y": (1, 1, 1, 2)}
-_VALUES = {"x": (-1.0, 2.0, -3.0, -4.0, 5.0, 0.5, -7.0, -0.5), "y": (5.0, -0.5)}
-_TYPES = tuple(b"\x12\x16\n\x14\x08\x01\x12\x10" + b"\n\x02\x08%c" * 4 % shape for shape in _SHAPES.values())
-#: One MaxPool at opset 9, which every release can parse. For a pointwise operator TensorRT 8 would compile kernels, for
-#: seconds. It is spelt out because importing onnx is slow too.
-TRIVIAL_MODEL = (
-    b'\x08\x04:\x82\x01\n?\n\x01x\x12\x01y\x1a\x05proof"\x07MaxPool'
-    b"*\x15\n\x0ckernel_shape@\x02@\x02\xa0\x01\x07*\x10\n\x07strides@\x02@\x02\xa0\x01\x07"
-    b"\x12\x05proofZ\x1b\n\x01x%bb\x1b\n\x01y%bB\x04\n\x00\x10\t" % _TYPES
+#: As a fraction of the channel's scale. TF32 gives about 4e-4 and FP32 under 2e-6. Beyond these, the result is wrong.
+_TF32_ERRORS = (3e-5, 1e-2)
+_PARSER_OF_TENSORRT_6 = UnavailableError(
+    "the ONNX parser that comes with TensorRT 6 drops the batch axis, so it cannot take these models",
+    advice="Use TensorRT 7 or newer, or build the parser's branch 6.0-full-dims into the image.",
 )
 
 
@@ -62,7 +59,7 @@ def start_proven(
 
 def _identify(worker: Worker, target: Target, signs: Sequence[Sign]) -> Observed:
     request = {"product": target.product, "frontend": target.frontend, "plugins": target.plugins}
-    exchange = worker.call(".target:identify", START_SECONDS, **request)
+    exchange = worker.call(".target:identify", START_SECONDS, true_fp32=target.settings.true_fp32, **request)
     if exchange.ending != "reply":
         attempt = trouble.excused(trouble.unanswered(exchange), signs, has_gpu=worker.gpu is not None)
         raise trouble.as_error(attempt, "TensorRT did not load", _ADVICE)
@@ -78,6 +75,7 @@ def _identify(worker: Worker, target: Target, signs: Sequence[Sign]) -> Observed
         )
     gpu = found["gpus"][0] if found["gpus"] else {}
     return Observed(
+        unsupported_gpu=bool(gpu) and not target.supports_officially(gpu["compute_capability"]),
         product=found["product"],
         version=found["version"],
         versions=found["versions"],
@@ -92,36 +90,44 @@ def _identify(worker: Worker, target: Target, signs: Sequence[Sign]) -> Observed
 def _prove(worker: Worker, target: Target, observed: Observed, signs: Sequence[Sign]) -> Observed:
     has_gpu = observed.gpu is not None
     limit = "" if has_gpu else NO_GPU
-    export = _trivial_export(worker.scratch / "proof")
-    attempt = attempt_cell(worker, target, export, Order(), cannot_run=limit, referee=lambda export: None)
+    attempt = _attempt(worker, target, trivial_export(worker.scratch / "proof"), limit)
     attempt = trouble.excused(attempt, signs, has_gpu=has_gpu)
     if attempt.outcome is Outcome.SKIPPED and attempt.cleared(Stage.BUILD) and worker.is_alive:
         limit = attempt.message  # TensorRT-RTX builds on any host, and runs only on RTX cards.
     elif not attempt.outcome.is_success:
         if observed.product == "tensorrt" and not has_gpu:
             raise UnavailableError(NEEDS_GPU.message, advice=NEEDS_GPU.advice, log=attempt.log)
+        if observed.product == "tensorrt" and in_range(observed.version, "6") and attempt.outcome is Outcome.FAIL:
+            raise UnavailableError(_PARSER_OF_TENSORRT_6.message, advice=_PARSER_OF_TENSORRT_6.advice, log=attempt.log)
         raise trouble.as_error(
             attempt, f"a trivial engine failed{f' at {attempt.stage}' if attempt.stage else ''}", _ADVICE
         )
     return observed.model_copy(update={"reach": Stage.BUILD if limit else Stage.COMPARE, "limit": limit})
 
 
-def _trivial_export(folder: Path) -> Export:
-    folder.mkdir()
-    (folder / MODEL).write_bytes(TRIVIAL_MODEL)
-    (folder / TENSORS).write_bytes(struct.pack("10f", *_VALUES["x"], *_VALUES["y"]))
-    x, y = ({"dtype": "float", "shape": shape} for shape in _SHAPES.values())
-    workload = Workload(
-        graph="",
-        data="",
-        nodes=1,
-        operators=("MaxPool",),
-        ports=({"name": "x", "is_input": True, **x}, {"name": "y", "is_input": False, **y}),
-        profile={"x": ShapeRange(min=_SHAPES["x"], opt=_SHAPES["x"], max=_SHAPES["x"])},
-        samples=({"x": {"offset": 0, "size": 32, **x}},),
-        expected=({"y": {"offset": 32, "size": 8, **y}},),
-        authority="author",
-        timeout=START_SECONDS,
-    )
-    facts = ExportFacts(verdict=Attempt(outcome=Outcome.PASS))
-    return Export(folder, Manifest(label=Label(case="proof"), facts=facts, workload=workload))
+def measure_tf32(worker: Worker, target: Target, observed: Observed) -> Observed:
+    """Return `observed` with whether FP32 products come out in TF32. A flag cannot be trusted. Raises HostError."""
+    errors = []
+    for operator in ("Conv", "MatMul") if observed.reach is Stage.COMPARE else ():
+        if worker.is_alive:  # A release that fails here gets its verdict from the cases.
+            export = product_export(worker.scratch / operator, operator)
+            errors.append(_attempt(worker, target, export, "").error)
+    if not (measured := [error for error in errors if error is not None and error < _TF32_ERRORS[1]]):
+        return observed
+    uses_tf32 = max(measured) > _TF32_ERRORS[0]
+    if uses_tf32 and target.settings.true_fp32:
+        message = "this release computes in TF32 even with true_fp32"
+        raise UnavailableError(message, advice="Leave that setting out for this target.")
+    return observed.model_copy(update={"uses_tf32": uses_tf32})
+
+
+def _attempt(worker: Worker, target: Target, export: Export, limit: str) -> Attempt:
+    run = attempt_cell(worker, target, export, Order(), cannot_run=limit)
+    if run.outputs is None:
+        return run.attempt
+    from trtmatrix.comparing.compare import compare  # A host with no GPU is spared numpy.
+
+    difference = compare(run.outputs, export.expected(), "fp32", export.workload.compare)
+    found = {"stage": Stage.COMPARE, "message": difference.problem, "error": difference.worst.error}
+    outcome = Outcome.FAIL if difference.problem else Outcome.PASS
+    return run.attempt.model_copy(update=found | {"outcome": outcome, "silent": outcome is Outcome.FAIL})

@@ -1,0 +1,80 @@
+"""Finds, in what TensorRT logged, the line that names the cause and the node that it is about.
+
+It lives in the worker's package so that a reproducer reads a log as trtmatrix does.
+"""
+
+import re
+from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple
+
+from .channel import STAGE_MARK
+
+MESSAGE_LIMIT = 1000
+
+_ERROR_LINE = re.compile(
+    r"^(?:\[[\d/ :-]+\] ?)?(?:\[TRT\] )?(?:\[[EF!]\]|\[TensorRT\] (?:INTERNAL )?ERROR:) +(?:\[TRT\] )?(.+)$",
+    re.MULTILINE,
+)
+#: Error lines that only introduce or sum up the cause.
+_FRAMING = re.compile(
+    r"(\S+:\d+: )?(While parsing node|--- (Begin|End) node|(input|output|name|op_type|attribute|domain)\b ?[:{])"
+    r"|Failed to parse onnx file|Parsing model failed|Engine (creation|set up) failed|Failed to create engine"
+    r"|ERROR: \S+ In function \w+:$"
+)
+#: Where in TensorRT's source it was raised, which differs between front ends and says nothing to a user.
+_ORIGIN = re.compile(r"^(?:\S+:\d+: )?(?:ERROR: \S+ In function \w+: (?:\[\d+\] )?)?(?:Error\[\d+\]: |\d+: )?")
+#: For an operator that it never imports, the parser's whole message is "false". Only the function's name says more.
+_BARE_REFUSAL = re.compile(r"In function (\w+):\s+\[\d+\] false\b")
+_NODE = re.compile(r'\bname: "([^"\n]*)"\s+op_type: "(\w+)"')
+_NUMBERED_NODE = re.compile(r'While parsing node number \d+ \[(\w+)(?: -> "([^"\n]*)")?')
+_LAYER = re.compile(r"implementation for node (\S.*?)\.?\)?$|(\S+) (?:has no runners|requires foreign node)")
+_PROFILE_WARNING = re.compile(
+    r"^(?:\[[\d/ :-]+\] ?)?(?:\[TRT\] )?(?:\[W\]|\[TensorRT\] WARNING:) +(?:\[TRT\] )?"
+    r"(.*(?:\b[Pp]rofiles?\b|\bk(?:MIN|OPT|MAX)\b).*)$",
+    re.MULTILINE,
+)
+_PROFILE_WARNINGS_KEPT = 3
+
+
+class Diagnosis(NamedTuple):
+    #: Empty if no error was logged.
+    message: str
+    node: Optional[str]
+    operator: Optional[str]
+
+
+def stage_log(log: str, stage: Optional[str]) -> str:
+    """Return the log from the start of a stage on. What an earlier stage got over is no cause."""
+    return log.rpartition(STAGE_MARK.format(stage) + "\n")[2]
+
+
+def find_sign(cause: str, section: str, signs: Sequence[Dict[str, Any]], has_gpu: bool) -> Optional[Tuple[int, str]]:
+    """Return the position of the first sign of host trouble that a failure shows, and the line that shows it."""
+    for position, sign in enumerate(signs):
+        for text in () if sign["without_gpu"] and has_gpu else (cause, section if sign["anywhere"] else ""):
+            match = re.search(sign["pattern"], text)
+            if match:
+                return position, text[text.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0][:MESSAGE_LIMIT]
+    return None
+
+
+def diagnose(log: str, stage: Optional[str]) -> Diagnosis:
+    """Read the part of the log that belongs to the stage that failed."""
+    section = stage_log(log, stage)
+    errors = [line.strip() for line in _ERROR_LINE.findall(section)]
+    causes = [_ORIGIN.sub("", line) for line in errors if not _FRAMING.match(line)]
+    message = next(filter(None, causes), "")[:MESSAGE_LIMIT]
+    checker, named, numbered = (pattern.search(section) for pattern in (_BARE_REFUSAL, _NODE, _NUMBERED_NODE))
+    if message == "false" and checker:
+        message = f"{checker[1]} refuses every such node"
+    if named:
+        return Diagnosis(message, named[1] or None, named[2])
+    if numbered:
+        return Diagnosis(message, numbered[2] or None, numbered[1])
+    layer = _LAYER.search(message)
+    return Diagnosis(message, (layer[1] or layer[2]) if layer else None, None)
+
+
+def profile_warnings(log: str) -> Tuple[str, ...]:
+    """TensorRT builds an engine whose profile holds sizes that cannot run, and says so only in a warning."""
+    found = sorted(set(_PROFILE_WARNING.findall(log)))[:_PROFILE_WARNINGS_KEPT]
+    return tuple(f"TensorRT warns: {line[:MESSAGE_LIMIT]}" for line in found)

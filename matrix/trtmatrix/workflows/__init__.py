@@ -1,0 +1,1 @@
+"""What each command does, as steps that return a typed result and print nothing."""

@@ -3,6 +3,7 @@
 import re
 
 from support.project import ROOT
+from trtmatrix.analysis.changes import changes
 from trtmatrix.analysis.expectations import judge
 from trtmatrix.catalog.corpus import load_corpus
 from trtmatrix.store.store import Store, read_lines
@@ -24,3 +25,10 @@ def test_they_hold_no_local_path():
     runs = STORE.runs()
     assert runs
     assert [run.id for run in runs if any(local.search(line) for line in read_lines(run.path))] == []
+
+
+def test_an_overflow_that_the_first_release_called_a_wrong_output_is_no_change():
+    results = [each for run in STORE.runs() for each in run.results() if each.case == "conv-fp16-overflow"]
+    old, *_, new = (each for each in results if (each.variant, each.target) == ("default", "trt-8.6.0"))
+    assert (old.verdict.reason, new.verdict.reason) == (None, "overflow")
+    assert changes([old], [new]) == []

@@ -22,7 +22,7 @@ def test_a_host_with_a_gpu_and_an_engine_but_no_gpu_runtime(project, engine, tmp
     done = project.command("doctor", "--profile", "nightly")
     assert done.code == 3
     assert "Hopper, compute capability 9.0" in done.text and "NVIDIA Container Toolkit" in done.text
-    assert "does not support this GPU: ngc-19.10" in done.text and "needs Docker's GPU runtime: ngc-23.03" in done.text
+    assert "does not support this GPU: ngc-20.01" in done.text and "needs Docker's GPU runtime: ngc-23.03" in done.text
     assert "nvapi-x" not in done.text and engine.tags() == before
 
 
@@ -32,7 +32,7 @@ def test_a_host_with_a_gpu_and_an_engine_but_no_gpu_runtime(project, engine, tmp
         ("ngc-22.08", "missing", "does not support this GPU"),
         ("ngc-25.06", "ok", "build and run"),
         ("ngc-26.09", "warning", "newer driver"),
-        ("rtx-1.7", "warning", "not an RTX"),
+        ("rtx-1.7", "warning", "does not officially support"),
     ],
 )
 def test_what_a_well_equipped_host_can_run(target, state, words):

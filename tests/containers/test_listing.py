@@ -23,7 +23,8 @@ def test_every_minor_has_an_image_and_one_place_in_the_nightly_profile():
     assert set(MINORS) - with_image == {(10, 12)}
     nightly = catalog.profile("nightly")
     targets = catalog.select_targets(nightly.targets)
-    assert [release(each.version)[:2] for each in targets][: len(MINORS)] == MINORS
+    from_7_on = [minor for minor in MINORS if minor >= (7, 0)]  # The parser of TensorRT 6 cannot take the cases.
+    assert [release(each.version)[:2] for each in targets][: len(from_7_on)] == from_7_on
     assert all(in_range("7.5", each.compute_capability) for each in targets)  # A T4 runs them all.
     assert catalog.select_exporters(nightly.exporters)
 

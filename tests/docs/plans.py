@@ -45,6 +45,7 @@ PLANS = {
         Plan("trtmatrix run --case shufflenet-v2", prints="2 cells: 2 built"),
         Plan("trtmatrix bisect swish", prints="First that builds it: rtx-1.5"),
         Plan("trtmatrix check", code=3, prints="builds, numbers not checked: rtx-1.4"),
+        parsed("trtmatrix compare"),
         Plan("trtmatrix new", prints="Made cases/my-bug"),
         Plan("trtmatrix doctor", prints="can build engines, but not run them"),
     ],

@@ -19,15 +19,31 @@ def cut_short(path):
     return size
 
 
+def exports(lab):
+    """The cached exports. Drafts and the simulations of rounding lie in the same folder."""
+    return [manifest.parent for manifest in lab.cache.glob("exports/[!.]*/export.json")]
+
+
+def test_a_simulation_that_is_cut_is_made_again(lab):
+    lab.cases("Sin")
+    lab.run()
+    files = list(lab.cache.glob("exports/reference-*/*"))
+    assert files
+    for path in files:
+        size = cut_short(path)
+        finished = lab.run("--fresh")
+        assert (finished.code, outcomes(finished), path.stat().st_size) == (0, {"Sin": "pass"}, size)
+
+
 def test_an_export_is_made_again_whichever_file_is_cut(lab):
     files = {"Abs": "model.onnx", "Neg": "tensors.bin", "Sin": "export.json"}
     lab.cases(*files)
     lab.run()
-    for folder in lab.cache.glob("exports/*"):
+    for folder in exports(lab):
         cut_short(folder / files[Export.load(folder).label.case.removeprefix("op-")])
     finished = lab.run("--fresh")
     assert (finished.code, outcomes(finished)) == (0, dict.fromkeys(files, "pass"))
-    assert len([Export.load(folder) for folder in lab.cache.glob("exports/*")]) == len(files)
+    assert len([Export.load(folder) for folder in exports(lab)]) == len(files)
     assert_tidy(lab)
 
 
@@ -37,8 +53,8 @@ def test_an_export_that_is_cut_or_removed_during_a_run_is_an_error(lab):
     with gate(lab) as held:
         lab.install({"Abs": Fault("wait", message=str(held))})
         with started(lab.project, *lab.arguments()) as run:
-            run.until(lambda: lab.builds("Abs") and len(list(lab.cache.glob("exports/[!.]*"))) == 4)
-            for folder in list(lab.cache.glob("exports/*")):
+            run.until(lambda: lab.builds("Abs") and len(exports(lab)) == 4)
+            for folder in exports(lab):
                 name = Export.load(folder).label.case.removeprefix("op-")
                 if name in files:
                     cut_short(folder / files[name]) if files[name] else shutil.rmtree(folder)

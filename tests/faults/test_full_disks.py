@@ -20,8 +20,8 @@ HEAVY_MODEL = """
     from trtmatrix.exporting.graphs import from_text
 
     def build():
-        model = from_text("g (float[4,16] x) => (float[4,16384] y) { y = MatMul(x, w) }", 13)
-        model.graph.initializer.append(numpy_helper.from_array(np.ones((16, 16384), np.float32), "w"))
+        model = from_text("g (float[4,16] x) => (float[4,131072] y) { y = MatMul(x, w) }", 13)
+        model.graph.initializer.append(numpy_helper.from_array(np.ones((16, 131072), np.float32), "w"))
         return model
 
     def inputs(draw):
@@ -112,7 +112,7 @@ def test_a_model_that_does_not_fit_is_an_error_and_is_tried_again(lab, small_dis
     disk = small_disk(getattr(lab, place))
     lab.cases("Abs")
     add_heavy_case(lab)
-    disk.fill(spare=256 << 10)
+    disk.fill(spare=4 << 20)  # Room for the smoke test.
     cramped = lab.run()
     assert (cramped.code, outcomes(cramped)) == (3, {"Abs": "pass", "MatMul": "error"})
     assert "Free some disk space" in cramped.text

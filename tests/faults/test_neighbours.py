@@ -28,7 +28,8 @@ def test_a_neighbour_that_stays_is_an_error_in_whatever_way_it_shows(lab):
     neighbour.unlink()
     lab.install()
     finished = lab.run()
-    assert (finished.code, set(outcomes(finished).values()), reused(finished)) == (0, {"pass"}, {"tiny"})
+    # Not even the pass is reused: beside the neighbour, the smoke test could not measure the precision.
+    assert (finished.code, set(outcomes(finished).values()), reused(finished)) == (0, {"pass"}, set())
     assert_tidy(lab)
 
 

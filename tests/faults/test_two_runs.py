@@ -40,7 +40,7 @@ def test_two_runs_share_one_install_the_same_exports_and_one_site(lab):
     for name, each in finished.items():
         assert (each.code, outcomes(each)) == (1, shared | {name: "pass"})
     assert sum(each.text.count("installing") for each in finished.values()) == 1
-    assert len(list(lab.cache.glob("exports/*"))) == len(shared) + 2
+    assert len(list(lab.cache.glob("exports/*/export.json"))) == len(shared) + 2
     runs = Store(lab.store).runs()
     assert [(run.is_complete(), len(list(run.results()))) for run in runs] == [(True, len(shared) + 1)] * 2
     assert {"first.html", "second.html"} <= {page.name for page in lab.store.glob("site/*/*.html")}

@@ -33,7 +33,7 @@ def timed(median, spread=0.01, samples=50, **fields):
 
 def add_run(out, name, results, *, finish=True, cases=None, started=None, **header):
     """Unless `started` says otherwise, the first digit in `name` is the night."""
-    started = started or f"2026-01-1{next(filter(str.isdigit, name))}T00:00:00Z"
+    started = started or f"2026-01-1{next(filter(str.isdigit, name), '0')}T00:00:00Z"
     writer = RunWriter(Store(out).folder, RunHeader(id=name, started=started, trtmatrix="0", **header))
     for case, file in (cases or {}).items():
         writer.add_case(case, file)

@@ -29,14 +29,15 @@ def test_a_real_change_gives_the_right_diff_exit_code_and_junit(project):
     broken = project.run(*night, "--junit", "broken.xml")
     assert (broken.code, broken.document["changes"]) == (3, []), broken.text
     assert set(junit(project.folder / "broken.xml").values()) == {("error", "host")}
-    assert project.command("diff").code == 0
+    assert project.command("diff").code == 3  # Nothing was tested twice.
 
     install(project, "rtx-1.4")
     second = project.run(*night, "--junit", "run.xml")
     diff = project.with_json("diff", "--junit", "diff.xml")
     assert (second.code, diff.code) == (1, 1), second.text
-    assert diff.document["changes"] == second.document["changes"]
-    (change,) = diff.document["changes"]
+    # The three runs are one night. The first has already said that the other cell is new.
+    assert [each for each in diff.document["changes"] if each["kind"] != "new"] == second.document["changes"]
+    (change,) = second.document["changes"]
     assert (change["kind"], change["case"], change["after"]["stage"]) == ("regressed", "own-swish", "parse")
     assert [attempt["fresh_worker"] for attempt in second.cell(case="own-swish")["attempts"]][1:] == [True]
     for name in ("run.xml", "diff.xml"):
@@ -45,4 +46,4 @@ def test_a_real_change_gives_the_right_diff_exit_code_and_junit(project):
 
     install(project, "rtx-1.7")
     third = project.run(*night)
-    assert (third.code, "Changes: 1 fixed." in third.text) == (0, True), third.text
+    assert (third.code, "Changes: 1 flaky." in third.text) == (0, True), third.text  # A rerun makes no fix.

@@ -81,11 +81,17 @@ def test_every_gpu_is_used_and_each_kind_has_its_own_cells(lab):
     assert len({event["gpu"] for event in standin.events(lab.python) if event["stage"] == "run"}) == 3
 
 
+def operators_in_order(lab):
+    """The operators of the cases, as the stand-in met them. The smoke test's models are left out."""
+    met = [event["operators"] for event in standin.events(lab.python)]
+    return [operators for operators in met if operators in (["Abs"], ["Neg"], ["Sin"])]
+
+
 def test_latency_is_measured_with_the_gpu_to_itself(lab):
     lab.cases("Abs", "Neg")
     finished = lab.run("--latency", "--jobs", "2")
     assert all(cell["attempts"][0]["latency"]["samples"] >= 20 for cell in finished.cells)
-    order = [event["operators"] for event in standin.events(lab.python) if event["operators"] != ["MaxPool"]]
+    order = operators_in_order(lab)
     assert order in (sorted(order), sorted(order, reverse=True))
 
 
@@ -127,5 +133,5 @@ def test_where_timings_choose_the_precision_a_cell_has_the_gpu_to_itself(lab):
     lab.install({"*": Fault("slow", "build", amount=0.5)})
     lab.cases("Abs", "Neg", "Sin", toml='precision = "fp16"')
     assert lab.run("--jobs", "3").code == 0
-    order = [event["operators"] for event in standin.events(lab.python) if event["operators"] != ["MaxPool"]]
+    order = operators_in_order(lab)
     assert len(list(itertools.groupby(order))) == 3

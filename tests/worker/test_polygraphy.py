@@ -40,7 +40,8 @@ class TestOnRtx:
             engine = target.worker.scratch / "model.engine"
             engine.unlink(missing_ok=True)
             cell = target.run(model, *samples, run=False, settings={"optimization_level": 0})
-            assert (cell.exchange.stage, cell.reply) == ("build", {"precision_built": "fp32", "sound": True})
+            built = {"strongly_typed": True, "tf32": True, "precision_built": "tf32", "sound": True}
+            assert (cell.exchange.stage, cell.reply) == ("build", built)
             assert engine.stat().st_size > 1000
 
     def test_a_refusal_has_its_cause(self, target):

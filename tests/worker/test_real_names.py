@@ -29,6 +29,8 @@ BINDINGS = [
     "tensorrt-cu13-bindings==11.4.0.106",
 ]
 
+RTX_ONLY = {"ComputeCapability", "SM75", "num_compute_capabilities", "set_compute_capability"}
+
 LIST_NAMES = """
 import importlib, json, sys
 trt = importlib.import_module(sys.argv[1])
@@ -68,7 +70,12 @@ def test_the_stand_in_has_each_name_that_the_worker_uses(of_any_release):
         if isinstance(node, ast.Attribute) and node.attr not in ours and not any(hasattr(x, node.attr) for x in others)
     }
     assert {"execute_async_v3", "set_binding_shape", "WORKSPACE"} <= used
-    assert used - {name.rpartition(".")[2] for name in of_any_release} == set()
+    assert used - {name.rpartition(".")[2] for name in of_any_release} == RTX_ONLY
+
+
+def test_real_tensorrt_rtx_has_the_names_that_the_stand_in_lacks():
+    real = names_in(installed("tensorrt-rtx-cu13==1.7.1.116", "numpy").python, "tensorrt_rtx")
+    assert {name.rpartition(".")[2] for name in real} >= RTX_ONLY
 
 
 @pytest.mark.parametrize("requirement", BINDINGS)

@@ -246,7 +246,10 @@ class _Past:
             return flaky._replace(before=earlier[0].result, old=earlier[0].verdict) if earlier else flaky
         for before, old in earlier:
             moved = shift(old, new, trigger_absent=result.trigger_absent)
-            if moved is Shift.FAILS_ON_BOTH and ended_alike(old, new):
+            # The first release recorded no reasons, so a reason that is known only now is no change.
+            is_first_release = before.export is not None and not before.export.source
+            comparable = new.model_copy(update={"reason": old.reason}) if is_first_release and new.reason else new
+            if moved is Shift.FAILS_ON_BOTH and ended_alike(old, comparable):
                 return None
             if moved in _KINDS:
                 kind = Kind.EDITED if is_edited(before, result) else _KINDS[moved]

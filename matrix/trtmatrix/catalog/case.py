@@ -35,7 +35,7 @@ class ShapeRange(Entry):
 
 
 class Comparison(Entry):
-    """How outputs are held against the reference. The tolerances default by precision."""
+    """How outputs are compared. With neither `rtol` nor `atol`, the model's own rounding noise sets the limit."""
 
     rtol: float | None = Field(default=None, ge=0)
     """The difference allowed, as a share of the largest value in the element's channel."""

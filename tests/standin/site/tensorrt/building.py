@@ -67,6 +67,9 @@ class OnnxParser(Bound):
     def __init__(self, network, logger):
         self._network, self._logger, self._errors = network, logger, []
 
+    if within((8, 6)):
+        flags = 0
+
     @only((8, 6))
     def set_flag(self, flag):
         self._network._has_native_norm = True

@@ -229,7 +229,9 @@ class _Past:
             unclear = (Shift.UNKNOWN, Shift.UNCHECKED)
             first = next((each for each in earlier if shift(each.verdict, last.verdict) not in unclear), None)
             within = _Past.of([first.result])._compare(side, *last) if first else None
-            if within is not None and within.kind is not Kind.NEW:
+            # A failure that came and went within the night is no fix.
+            came = first is not None and any(_is_flip(each, first) for each in earlier[: earlier.index(first)])
+            if within is not None and within.kind is not Kind.NEW and not came:
                 return within
         if any(_is_flip(each, last) for each in earlier):
             return Change(Kind.FLAKY, side, *last, attempts=tuple(each.verdict for each in seen))

@@ -18,12 +18,12 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from trtmatrix.catalog.case import CaseFile
+from trtmatrix.config.case import CaseFile
+from trtmatrix.enums import Outcome, Stage
 from trtmatrix.report.site import write_site
-from trtmatrix.store.records import ExportFacts, Observed, Result
+from trtmatrix.store.records import ExportInfo, Observed, Result
 from trtmatrix.store.store import Store
 from trtmatrix.verdict.attempt import Attempt, Latency
-from trtmatrix.vocabulary import Outcome, Stage
 
 TARGETS = [(f"trt-{major}.{minor}", f"{major}.{minor}.0.1") for major in (7, 8, 9, 10) for minor in range(10)]
 EXPORTERS = ("2.8", "2.14")
@@ -74,7 +74,7 @@ def invent_store(store: Store, cells: int) -> None:
             for variant, torch in ((variant, torch) for variant in VARIANTS for torch in EXPORTERS):
                 verdict = Attempt(outcome=Outcome.PASS, stage=Stage.VERIFY, seconds={Stage.EXPORT: draw.random()})
                 versions = {"torch": f"{torch}.0", "onnx": "1.24.0", "python": "3.11.7"}
-                export = ExportFacts(verdict=verdict, mode="torchscript", versions=versions, opset=13)
+                export = ExportInfo(verdict=verdict, mode="torchscript", versions=versions, opset=13)
                 for target, version in TARGETS:
                     observed = Observed(product="tensorrt", version=version, versions={"cuda": "12.4"}, driver="580.1")
                     label = Result(case=case, variant=variant, opset=13, exporter=f"torch-{torch}", target=target)

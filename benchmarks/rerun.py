@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.timing import TRTMATRIX, print_heading, print_row, timed, write_cases
-from trtmatrix.catalog.catalog import load_catalog
+from trtmatrix.config.catalog import load_catalog
 
 REPEATS = 5
 _WORKER_MARK = "benchmark: a worker starts"

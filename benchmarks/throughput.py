@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.timing import TRTMATRIX, print_heading, print_row, timed, write_cases
-from trtmatrix.catalog.catalog import load_catalog
-from trtmatrix.catalog.entries import Target
-from trtmatrix.environments.control import Control
+from trtmatrix.config.catalog import load_catalog
+from trtmatrix.config.entries import Target
+from trtmatrix.enums import Outcome, Stage
+from trtmatrix.environments.host import default_options, environment_for
 from trtmatrix.environments.interpreter import Interpreter
-from trtmatrix.environments.kinds import default_options, environment_for
-from trtmatrix.exporting.portable import read_portable
+from trtmatrix.environments.run_control import RunControl
+from trtmatrix.sources.export_folder import read_export_folder
 from trtmatrix.store.records import Result
 from trtmatrix.store.store import Store
-from trtmatrix.vocabulary import Outcome, Stage
 
 _POLYGRAPHY = "import sys; from polygraphy.tools import main; sys.exit(main())"
 
@@ -29,7 +29,7 @@ def measure(folder: Path, name: str, cells: int, sample: int, jobs: Sequence[str
     write_cases(folder, cells)
     shutil.rmtree(folder / "exports", ignore_errors=True)
     export = timed([*TRTMATRIX, "export", "--case", "small-*", "--output", "exports"], folder=folder)
-    models = [each.model for each in read_portable(folder / "exports")[0]]
+    models = [each.model for each in read_export_folder(folder / "exports")[0]]
 
     first, *others = _run(folder, name, "--case", "small-00000", "--jobs", "1")[1]
     if failed := [each for each in (first, *others) if not each.outcome.is_success]:
@@ -82,5 +82,5 @@ def _with_polygraphy(target: Target) -> tuple[Path, dict[str, str]]:
     environment = environment_for(twin, default_options())
     if not isinstance(environment, Interpreter):
         raise SystemExit("Name a virtual environment or an interpreter. For an image, run the benchmark inside it.")
-    environment.prepare(Control())
+    environment.prepare(RunControl())
     return environment.python, {"CUDA_MODULE_LOADING": "LAZY", **environment.variables(), **target.env}

@@ -1,10 +1,10 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from running.lab import Lab
+from support.fake_gpu_project import FakeGpuProject
 from support.project import Project
 
-pytest_plugins = ["containers.fixtures"]
+pytest_plugins = ["environments.docker.fixtures"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -19,5 +19,5 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def lab(project):
-    return Lab(project)
+def fake_gpu(project):
+    return FakeGpuProject(project)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from standin import Fault
+from fake_tensorrt import Fault
 from support.project import ROOT
 
 
@@ -33,10 +33,10 @@ def test_a_run_with_nothing_changed_starts_no_worker(project):
 
 
 @pytest.mark.slow
-def test_memory_is_followed_through_a_run(lab):
-    lab.install({"*": Fault("slow", amount=3)})
-    lab.cases("Abs", "Neg")
-    controller, largest, *_ = rows(bench(lab.project, "memory", *lab.arguments()))["1 to 1"]
+def test_memory_is_followed_through_a_run(fake_gpu):
+    fake_gpu.install({"*": Fault("slow", amount=3)})
+    fake_gpu.cases("Abs", "Neg")
+    controller, largest, *_ = rows(bench(fake_gpu.project, "memory", *fake_gpu.arguments()))["1 to 1"]
     assert min(int(controller), int(largest)) > 10
 
 

@@ -3,9 +3,9 @@
 import re
 
 from support.project import ROOT
-from trtmatrix.analysis.changes import changes
-from trtmatrix.analysis.expectations import judge
-from trtmatrix.catalog.corpus import load_corpus
+from trtmatrix.config.corpus import load_corpus
+from trtmatrix.knowledge.changes import changes
+from trtmatrix.knowledge.expectations import judge
 from trtmatrix.store.store import Store, read_lines
 
 STORE = Store(ROOT / "reports")

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from trtmatrix.analysis.expectations import judge
-from trtmatrix.analysis.table import CellRow, cell_row
-from trtmatrix.catalog.corpus import load_corpus
+from trtmatrix.config.corpus import load_corpus
 from trtmatrix.errors import InputError
-from trtmatrix.store.privacy import is_private
-from trtmatrix.store.store import Store
+from trtmatrix.knowledge.expectations import judge
+from trtmatrix.knowledge.table import CellRow, cell_row
+from trtmatrix.store.store import Store, is_private
 
 _COLUMNS = [field.name for field in fields(CellRow)]
 _TYPES = {

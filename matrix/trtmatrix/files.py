@@ -12,7 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
-from trtmatrix.leftovers import temporary_path
+from trtmatrix.tempfiles import temporary_path
 
 PACKAGE = Path(__file__).resolve().parent
 

@@ -95,3 +95,8 @@ def _local_paths(cached: Path, working: Path, folders: tuple[str, ...]) -> tuple
     names = {str(path): name for path, name in places if len(str(path)) > 1}
     choices = "|".join(re.escape(path) for path in sorted(names, key=len, reverse=True))
     return re.compile(rf"(?<![\w.>~-])({choices})(?![\w.-])"), names
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    line = " ".join(printable(text).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."

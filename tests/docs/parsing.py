@@ -11,10 +11,10 @@ from functools import cache
 import typer
 
 from support.project import ROOT
-from trtmatrix.catalog.catalog import load_catalog
-from trtmatrix.catalog.corpus import load_corpus
 from trtmatrix.cli.app import app
-from trtmatrix.cli.selection import select_targets
+from trtmatrix.config.catalog import load_catalog
+from trtmatrix.config.corpus import load_corpus
+from trtmatrix.workflows.selection import select_targets
 
 #: Their arguments are not ours to know.
 _OTHER_PROGRAMS = (".", "cd", "git", "mkdir", "openssl", "pip", "pytest")

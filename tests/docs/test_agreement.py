@@ -10,9 +10,9 @@ import pytest
 from docs import manual, parsing
 from docs.plans import planned
 from support.project import ROOT
-from trtmatrix.catalog.case import CaseFile
-from trtmatrix.catalog.catalog import load_catalog
-from trtmatrix.catalog.reading import validate
+from trtmatrix.config.case import CaseFile
+from trtmatrix.config.catalog import load_catalog
+from trtmatrix.config.toml_reader import validate
 
 COMMANDS_PAGE = "docs/reference/commands.md"
 
@@ -104,7 +104,7 @@ def test_the_reference_has_each_command_with_just_its_options():
 def test_the_reference_has_each_nox_session_and_pytest_option():
     spans = {span.partition("(")[0] for span in manual.code_spans(COMMANDS_PAGE)}
     assert {session.partition("(")[0] for session in parsing.sessions()} <= spans
-    plugin = (ROOT / "matrix/trtmatrix/authoring/plugin.py").read_text()
+    plugin = (ROOT / "matrix/trtmatrix/pytest_plugin/hooks.py").read_text()
     assert set(re.findall(r"--trtmatrix-\w+", plugin)) == {span for span in spans if span.startswith("--trtmatrix-")}
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from docs import desk
+from docs import reader_environment
 from docs.manual import PAGES, is_shown
 from docs.plans import PLANS, planned
 from docs.terminal import Terminal
@@ -29,9 +29,9 @@ def test_every_step_has_a_plan(page):
 @pytest.mark.parametrize(("page", "when"), WALKS)
 def test_a_page_does_what_it_says(tmp_path, page, when):
     pairs = [(step, plan) for step, plan in planned(page) if plan.when in ("ci", when)]
-    clone = desk.make_clone(tmp_path / "clone", page, with_stand_ins=any(plan.gpu for _, plan in pairs))
+    clone = reader_environment.make_clone(tmp_path / "clone", page, with_stand_ins=any(plan.gpu for _, plan in pairs))
     addresses = {}
-    with Terminal(clone, desk.variables(tmp_path, may_install=when == "slow")) as terminal:
+    with Terminal(clone, reader_environment.variables(tmp_path, may_install=when == "slow")) as terminal:
         for step, plan in pairs:
             if step.kind == "file":
                 (clone / step.title).write_text(step.text)
@@ -39,7 +39,7 @@ def test_a_page_does_what_it_says(tmp_path, page, when):
             command = shlex.join([sys.executable, "-c", step.text]) if step.kind == "python" else step.text
             for printed, typed in (addresses | plan.instead).items():
                 command = command.replace(printed, typed)
-            extra = desk.gpu_variables(tmp_path) if plan.gpu else {}
+            extra = reader_environment.gpu_variables(tmp_path) if plan.gpu else {}
             if plan.serves:
                 address = terminal.serve(command, extra, plan.prints)
                 addresses |= {plan.address: address} if plan.address else {}

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from faults.watching import assert_tidy, gate, outcomes, reused, started
-from standin import Fault
-from standin.wheel import LIBRARY
-from trtmatrix.exporting.export import Export
-from trtmatrix.exporting.suite.recipes import INDEX, suite_recipes
+from fake_tensorrt import Fault
+from fake_tensorrt.wheel import LIBRARY
+from faults.processes import assert_tidy, gate, outcomes, reused, started
+from trtmatrix.export.manifest import Export
+from trtmatrix.sources.onnx_suite.source import INDEX, suite_sources
 
 
 def cut_short(path):
@@ -19,90 +19,90 @@ def cut_short(path):
     return size
 
 
-def exports(lab):
+def exports(fake_gpu):
     """The cached exports. Drafts and the simulations of rounding lie in the same folder."""
-    return [manifest.parent for manifest in lab.cache.glob("exports/[!.]*/export.json")]
+    return [manifest.parent for manifest in fake_gpu.cache.glob("exports/[!.]*/export.json")]
 
 
-def test_a_simulation_that_is_cut_is_made_again(lab):
-    lab.cases("Sin")
-    lab.run()
-    files = list(lab.cache.glob("exports/reference-*/*"))
+def test_a_simulation_that_is_cut_is_made_again(fake_gpu):
+    fake_gpu.cases("Sin")
+    fake_gpu.run()
+    files = list(fake_gpu.cache.glob("exports/reference-*/*"))
     assert files
     for path in files:
         size = cut_short(path)
-        finished = lab.run("--fresh")
+        finished = fake_gpu.run("--fresh")
         assert (finished.code, outcomes(finished), path.stat().st_size) == (0, {"Sin": "pass"}, size)
 
 
-def test_an_export_is_made_again_whichever_file_is_cut(lab):
+def test_an_export_is_made_again_whichever_file_is_cut(fake_gpu):
     files = {"Abs": "model.onnx", "Neg": "tensors.bin", "Sin": "export.json"}
-    lab.cases(*files)
-    lab.run()
-    for folder in exports(lab):
+    fake_gpu.cases(*files)
+    fake_gpu.run()
+    for folder in exports(fake_gpu):
         cut_short(folder / files[Export.load(folder).label.case.removeprefix("op-")])
-    finished = lab.run("--fresh")
+    finished = fake_gpu.run("--fresh")
     assert (finished.code, outcomes(finished)) == (0, dict.fromkeys(files, "pass"))
-    assert len([Export.load(folder) for folder in exports(lab)]) == len(files)
-    assert_tidy(lab)
+    assert len([Export.load(folder) for folder in exports(fake_gpu)]) == len(files)
+    assert_tidy(fake_gpu)
 
 
-def test_an_export_that_is_cut_or_removed_during_a_run_is_an_error(lab):
+def test_an_export_that_is_cut_or_removed_during_a_run_is_an_error(fake_gpu):
     files = {"Neg": "model.onnx", "Sin": "tensors.bin", "Tanh": None}
-    lab.cases("Abs", *files)
-    with gate(lab) as held:
-        lab.install({"Abs": Fault("wait", message=str(held))})
-        with started(lab.project, *lab.arguments()) as run:
-            run.until(lambda: lab.builds("Abs") and len(exports(lab)) == 4)
-            for folder in exports(lab):
+    fake_gpu.cases("Abs", *files)
+    with gate(fake_gpu) as held:
+        fake_gpu.install({"Abs": Fault("wait", message=str(held))})
+        with started(fake_gpu.project, *fake_gpu.arguments()) as run:
+            run.until(lambda: fake_gpu.builds("Abs") and len(exports(fake_gpu)) == 4)
+            for folder in exports(fake_gpu):
                 name = Export.load(folder).label.case.removeprefix("op-")
                 if name in files:
                     cut_short(folder / files[name]) if files[name] else shutil.rmtree(folder)
             held.unlink()
             damaged = run.finish()
     assert (damaged.code, outcomes(damaged)) == (3, {"Abs": "pass"} | dict.fromkeys(files, "error"))
-    finished = lab.run()
+    finished = fake_gpu.run()
     assert (finished.code, reused(finished)) == (0, {"Abs"})
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)
 
 
-def test_a_carried_export_that_is_cut_is_refused_by_name(lab):
-    lab.cases("Abs")
-    lab.project.command("export", "--case", "op-Abs", "--output", "carried")
-    cut_short(*lab.project.folder.glob("carried/*/tensors.bin"))
-    refused = lab.run("--from", "carried")
+def test_a_carried_export_that_is_cut_is_refused_by_name(fake_gpu):
+    fake_gpu.cases("Abs")
+    fake_gpu.project.command("export", "--case", "op-Abs", "--output", "carried")
+    cut_short(*fake_gpu.project.folder.glob("carried/*/tensors.bin"))
+    refused = fake_gpu.run("--from", "carried")
     assert refused.code == 2 and "tensors.bin is cut short" in refused.text
-    assert lab.builds("Abs") == []
+    assert fake_gpu.builds("Abs") == []
 
 
 @pytest.mark.slow
-def test_a_virtual_environment_and_what_it_said_of_itself_are_mended(lab):
-    lab.catalogue_wheel()
-    lab.cases("Abs")
-    lab.run()
-    cut_short(*lab.cache.glob("observed/*.json"))
-    assert reused(lab.run()) == {"Abs"}
+def test_a_virtual_environment_and_what_it_said_of_itself_are_mended(fake_gpu):
+    fake_gpu.catalogue_wheel()
+    fake_gpu.cases("Abs")
+    fake_gpu.run()
+    cut_short(*fake_gpu.cache.glob("observed/*.json"))
+    assert reused(fake_gpu.run()) == {"Abs"}
 
-    (library,) = lab.cache.glob(f"venvs/*/lib/*/site-packages/{LIBRARY}")
+    (library,) = fake_gpu.cache.glob(f"venvs/*/lib/*/site-packages/{LIBRARY}")
     size = cut_short(library)
-    lab.cases("Neg")
-    finished = lab.run()
+    fake_gpu.cases("Neg")
+    finished = fake_gpu.run()
     assert (outcomes(finished), reused(finished)) == ({"Abs": "pass", "Neg": "pass"}, {"Abs"})
     assert f"{LIBRARY} is cut short" in finished.text
     assert library.stat().st_size == size
 
     # uv's own cache still holds the damaged file, and offers it to the next install.
-    assert lab.project.command("clean", "--venvs").code == 0
-    assert reused(lab.run()) == {"Abs", "Neg"}
+    assert fake_gpu.project.command("clean", "--venvs").code == 0
+    assert reused(fake_gpu.run()) == {"Abs", "Neg"}
     assert library.stat().st_size == size
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "at_first"), [(INDEX, "pass"), ("test_abs--default/model.onnx", "error")])
-def test_the_suite_is_written_again(lab, name, at_first):
-    written = suite_recipes()[0].root
-    cut_short(shutil.copytree(written, lab.cache / "exports" / written.name) / name)
+def test_the_suite_is_written_again(fake_gpu, name, at_first):
+    written = suite_sources()[0].root
+    cut_short(shutil.copytree(written, fake_gpu.cache / "exports" / written.name) / name)
     arguments = ("--suite", "onnx", "--case", "test_abs", "--target", "trt")
-    assert [lab.project.run(*arguments).cell()["outcome"] for _ in range(2)] == [at_first, "pass"]
-    assert_tidy(lab)
+    assert [fake_gpu.project.run(*arguments).cell()["outcome"] for _ in range(2)] == [at_first, "pass"]
+    assert_tidy(fake_gpu)

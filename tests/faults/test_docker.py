@@ -5,44 +5,44 @@ from contextlib import ExitStack
 
 import pytest
 
-from containers import layers
-from containers.engine import wait_until
-from containers.targets import add_target, advice
-from faults.watching import assert_tidy, outcomes, reused, started
+from environments.docker import layers
+from environments.docker.docker_daemon import wait_until
+from environments.docker.targets import add_target, advice
+from faults.processes import assert_tidy, outcomes, reused, started
 
 ARGUMENTS = ("--case", "op-*", "--target", "own-*", "--jobs", "1")
 BUILT = {"Abs": "built", "Neg": "built"}
 
 
 @pytest.fixture
-def lab(lab, engine):
-    lab.project.variables["CUDA_VISIBLE_DEVICES"] = ""
-    lab.cases(*BUILT)
-    return lab
+def fake_gpu(fake_gpu, engine):
+    fake_gpu.project.variables["CUDA_VISIBLE_DEVICES"] = ""
+    fake_gpu.cases(*BUILT)
+    return fake_gpu
 
 
 @pytest.fixture
-def halfway(lab, rtx):
+def halfway(fake_gpu, rtx):
     """Start a run, and return it when one cell is done and the other hangs in its container."""
-    add_target(lab.project, "own-hanging", rtx.reference, 'env = { MISBEHAVE = "hang" }')
+    add_target(fake_gpu.project, "own-hanging", rtx.reference, 'env = { MISBEHAVE = "hang" }')
     with ExitStack() as stack:
 
         def start():
-            run = stack.enter_context(started(lab.project, *ARGUMENTS))
-            run.until(lambda: hangs(lab))[0].unlink()
-            run.until(lambda: run.announced and hangs(lab))
+            run = stack.enter_context(started(fake_gpu.project, *ARGUMENTS))
+            run.until(lambda: hangs(fake_gpu))[0].unlink()
+            run.until(lambda: run.announced and hangs(fake_gpu))
             return run
 
         yield start
 
 
-def hangs(lab):
-    return list(lab.tmp.glob("trtmatrix-*/hanging"))
+def hangs(fake_gpu):
+    return list(fake_gpu.tmp.glob("trtmatrix-*/hanging"))
 
 
-def let_finish(lab, run, spared=()):
+def let_finish(fake_gpu, run, spared=()):
     def release():
-        for path in set(hangs(lab)) - set(spared):
+        for path in set(hangs(fake_gpu)) - set(spared):
             path.unlink(missing_ok=True)
         return run.process.poll() is not None
 
@@ -50,31 +50,31 @@ def let_finish(lab, run, spared=()):
     return run.finish()
 
 
-def assert_carries_on(lab, engine):
+def assert_carries_on(fake_gpu, engine):
     wait_until(lambda: not engine.containers(), "the containers to go")
-    with started(lab.project, *ARGUMENTS, name="again") as run:
-        finished = let_finish(lab, run)
+    with started(fake_gpu.project, *ARGUMENTS, name="again") as run:
+        finished = let_finish(fake_gpu, run)
     assert (finished.code, outcomes(finished), reused(finished)) == (0, BUILT, {"Abs"})
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)
 
 
 @pytest.mark.parametrize(
     "how", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)], ids=["shut down", "killed"]
 )
-def test_a_run_outlasts_a_restart_of_the_engine(lab, engine, halfway, how):
-    lab.project.variables["TRTMATRIX_ENGINE_WAIT"] = "600"
+def test_a_run_outlasts_a_restart_of_the_engine(fake_gpu, engine, halfway, how):
+    fake_gpu.project.variables["TRTMATRIX_ENGINE_WAIT"] = "600"
     run = halfway()
-    interrupted = hangs(lab)
+    interrupted = hangs(fake_gpu)
     engine.stop(how)
     engine.start()
-    finished = let_finish(lab, run, interrupted)
+    finished = let_finish(fake_gpu, run, interrupted)
     assert (finished.code, outcomes(finished)) == (0, BUILT), finished.text
     assert [each["outcome"] for each in finished.cell(case="op-Neg")["attempts"]] == ["error", "built"]
     assert engine.containers() == []
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)
 
 
-def test_an_engine_that_stays_away_is_no_finding(lab, engine, halfway):
+def test_an_engine_that_stays_away_is_no_finding(fake_gpu, engine, halfway):
     run = halfway()
     engine.stop()
     stopped = run.finish()
@@ -82,29 +82,29 @@ def test_an_engine_that_stays_away_is_no_finding(lab, engine, halfway):
     cell = stopped.cell(case="op-Neg")
     assert "engine stopped" in cell["message"] and "same command again" in advice(cell)
     engine.start()
-    assert_carries_on(lab, engine)
+    assert_carries_on(fake_gpu, engine)
 
 
-def test_ctrl_c_removes_the_container_before_the_command_ends(lab, engine, halfway):
+def test_ctrl_c_removes_the_container_before_the_command_ends(fake_gpu, engine, halfway):
     run = halfway()
     assert engine.containers()
     assert run.end(signal.SIGINT).code == 3
-    assert engine.containers() == [] and not list(lab.tmp.glob("trtmatrix-*"))
+    assert engine.containers() == [] and not list(fake_gpu.tmp.glob("trtmatrix-*"))
 
 
 @pytest.mark.slow
-def test_a_killed_controller_takes_its_container_along(lab, engine, halfway):
+def test_a_killed_controller_takes_its_container_along(fake_gpu, engine, halfway):
     halfway().end(signal.SIGKILL)
-    assert_carries_on(lab, engine)
+    assert_carries_on(fake_gpu, engine)
 
 
-def test_a_tag_that_moves_reruns_its_column_alone(lab, engine, registry, rtx, rtx_layers):
-    add_target(lab.project, "own-steady", rtx.reference)
+def test_a_tag_that_moves_reruns_its_column_alone(fake_gpu, engine, registry, rtx, rtx_layers):
+    add_target(fake_gpu.project, "own-steady", rtx.reference)
     for build, columns in (("1", {"own-steady", "own-moving"}), ("2", {"own-moving"})):
         image = registry.publish("nvidia/tensorrt:moving", rtx_layers, layers.ngc_config(BUILD=build))
         engine.api.pull(image.reference)
-        add_target(lab.project, "own-moving", image.reference)
-        finished = lab.project.run(*ARGUMENTS)
+        add_target(fake_gpu.project, "own-moving", image.reference)
+        finished = fake_gpu.project.run(*ARGUMENTS)
         assert {cell["target"] for cell in finished.cells if not cell["reused"]} == columns
         assert finished.cell(case="op-Abs", target="own-moving")["observed"]["image_digest"] == image.digest
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)

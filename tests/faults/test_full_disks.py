@@ -8,9 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from containers.engine import AS_ROOT, as_root
-from faults.watching import assert_tidy, gate, outcomes, reused, started, stored, survivors
-from standin import Fault
+from environments.docker.docker_daemon import AS_ROOT, as_root
+from fake_tensorrt import Fault
+from faults.processes import assert_tidy, gate, outcomes, reused, started, stored, survivors
 from support.project import lacking
 
 #: Its weights, and so its engine, take 1 MiB.
@@ -59,91 +59,93 @@ def small_disk():
         yield mount
 
 
-def add_heavy_case(lab):
-    lab.cases("MatMul")
-    lab.project.write("cases/op-MatMul/model.py", HEAVY_MODEL)
+def add_heavy_case(fake_gpu):
+    fake_gpu.cases("MatMul")
+    fake_gpu.project.write("cases/op-MatMul/model.py", HEAVY_MODEL)
 
 
-def test_a_store_that_fills_stops_the_run_and_keeps_what_it_has(lab, small_disk):
-    disk = small_disk(lab.store)
-    lab.cases("Abs", "Neg")
-    with gate(lab) as held:
+def test_a_store_that_fills_stops_the_run_and_keeps_what_it_has(fake_gpu, small_disk):
+    disk = small_disk(fake_gpu.store)
+    fake_gpu.cases("Abs", "Neg")
+    with gate(fake_gpu) as held:
         # With that log, the result does not fit into what is left of the file's last block.
-        lab.install({"Neg": [Fault("wait", message=str(held)), Fault("flood", amount=1), Fault("reject", "build")]})
-        with started(lab.project, *lab.arguments()) as run:
+        fake_gpu.install(
+            {"Neg": [Fault("wait", message=str(held)), Fault("flood", amount=1), Fault("reject", "build")]}
+        )
+        with started(fake_gpu.project, *fake_gpu.arguments()) as run:
             run.until(lambda: run.announced)
             disk.fill()
             held.unlink()
             stopped = run.finish()
-    assert (stopped.code, stored(lab)) == (3, {"Abs": "pass"})
+    assert (stopped.code, stored(fake_gpu)) == (3, {"Abs": "pass"})
     assert "Free some space" in stopped.text
-    assert survivors(lab) == []
+    assert survivors(fake_gpu) == []
 
-    still_full = lab.run()
-    assert (still_full.code, stored(lab)) == (3, {"Abs": "pass"})
+    still_full = fake_gpu.run()
+    assert (still_full.code, stored(fake_gpu)) == (3, {"Abs": "pass"})
     assert "Free some space" in still_full.text
 
     disk.free()
-    finished = lab.run()
+    finished = fake_gpu.run()
     assert (outcomes(finished), reused(finished)) == ({"Abs": "pass", "Neg": "fail"}, {"Abs"})
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)
 
 
 @pytest.mark.slow
-def test_a_store_with_room_for_the_results_and_none_for_the_site_keeps_the_old_site(lab, small_disk):
-    disk = small_disk(lab.store)
-    lab.cases("Abs")
-    lab.run()
-    front = (lab.store / "site" / "index.html").read_text()
-    lab.cases("Neg")
+def test_a_store_with_room_for_the_results_and_none_for_the_site_keeps_the_old_site(fake_gpu, small_disk):
+    disk = small_disk(fake_gpu.store)
+    fake_gpu.cases("Abs")
+    fake_gpu.run()
+    front = (fake_gpu.store / "site" / "index.html").read_text()
+    fake_gpu.cases("Neg")
     disk.fill(spare=32 << 10)
-    cramped = lab.run()
+    cramped = fake_gpu.run()
     assert (cramped.code, outcomes(cramped)) == (3, {"Abs": "pass", "Neg": "pass"})
     assert "The results are safe" in cramped.text
-    assert (lab.store / "site" / "index.html").read_text() == front
-    assert_tidy(lab)
+    assert (fake_gpu.store / "site" / "index.html").read_text() == front
+    assert_tidy(fake_gpu)
     disk.free()
-    assert lab.project.command("report").code == 0
-    assert any("op-Neg" in page.read_text() for page in lab.store.glob("site/**/*.html"))
+    assert fake_gpu.project.command("report").code == 0
+    assert any("op-Neg" in page.read_text() for page in fake_gpu.store.glob("site/**/*.html"))
 
 
 @pytest.mark.parametrize("place", ["cache", "tmp"])
-def test_a_model_that_does_not_fit_is_an_error_and_is_tried_again(lab, small_disk, place):
-    disk = small_disk(getattr(lab, place))
-    lab.cases("Abs")
-    add_heavy_case(lab)
+def test_a_model_that_does_not_fit_is_an_error_and_is_tried_again(fake_gpu, small_disk, place):
+    disk = small_disk(getattr(fake_gpu, place))
+    fake_gpu.cases("Abs")
+    add_heavy_case(fake_gpu)
     disk.fill(spare=4 << 20)  # Room for the smoke test.
-    cramped = lab.run()
+    cramped = fake_gpu.run()
     assert (cramped.code, outcomes(cramped)) == (3, {"Abs": "pass", "MatMul": "error"})
     assert "Free some disk space" in cramped.text
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)
 
     disk.free()
-    finished = lab.run()
+    finished = fake_gpu.run()
     assert (finished.code, outcomes(finished), reused(finished)) == (0, {"Abs": "pass", "MatMul": "pass"}, {"Abs"})
 
 
-def test_an_install_that_does_not_fit_gives_its_space_back(lab, small_disk):
-    disk = small_disk(lab.cache)
-    lab.catalogue_wheel()
-    lab.cases("Abs")
+def test_an_install_that_does_not_fit_gives_its_space_back(fake_gpu, small_disk):
+    disk = small_disk(fake_gpu.cache)
+    fake_gpu.catalogue_wheel()
+    fake_gpu.cases("Abs")
     disk.fill(spare=128 << 10)
-    cramped = lab.run()
+    cramped = fake_gpu.run()
     assert (cramped.code, outcomes(cramped)) == (3, {"Abs": "error"})
     assert "No space left" in cramped.cell()["message"]
-    assert not any(lab.cache.glob("venvs/*/"))
+    assert not any(fake_gpu.cache.glob("venvs/*/"))
 
     disk.free()
-    assert outcomes(lab.run()) == {"Abs": "pass"}
-    shutil.rmtree(lab.cache / "observed")
+    assert outcomes(fake_gpu.run()) == {"Abs": "pass"}
+    shutil.rmtree(fake_gpu.cache / "observed")
     disk.fill()  # All that a run needs is there, so it can do without remembering.
-    assert outcomes(lab.run("--fresh")) == {"Abs": "pass"}
-    assert_tidy(lab)
+    assert outcomes(fake_gpu.run("--fresh")) == {"Abs": "pass"}
+    assert_tidy(fake_gpu)
 
 
-def test_no_room_for_the_json_is_trouble_with_the_host_and_not_bad_usage(lab):
-    lab.cases("Abs")
-    finished = lab.project.command("run", *lab.arguments(), "--json", "/dev/full")
+def test_no_room_for_the_json_is_host_error_with_the_host_and_not_bad_usage(fake_gpu):
+    fake_gpu.cases("Abs")
+    finished = fake_gpu.project.command("run", *fake_gpu.arguments(), "--json", "/dev/full")
     assert finished.code == 3
     assert "No space left" in finished.text
-    assert lab.run().cell()["reused"]
+    assert fake_gpu.run().cell()["reused"]

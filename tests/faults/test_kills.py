@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from faults import moments
-from faults.watching import assert_tidy, debris, outcomes, reused, started, stored, survivors
-from standin import Fault
-from trtmatrix.catalog.catalog import load_catalog
+from fake_tensorrt import Fault
+from faults import kill_points
+from faults.processes import assert_tidy, debris, outcomes, reused, started, stored, survivors
 from trtmatrix.cli.stopping import stopping_on_signals
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.kinds import default_options, environment_for
+from trtmatrix.config.catalog import load_catalog
+from trtmatrix.environments.host import default_options, environment_for
+from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import StoppedError
 
 UNDISTURBED = {"Abs": "pass", "Cos": "crash", "Sin": "fail", "Tanh": "pass"}
@@ -33,36 +33,38 @@ TORCH_MODEL = """
 
 def plan(seed):
     """Five phases against three signals: any five seeds in a row have each phase, and fifteen have each pair."""
-    write = moments.WRITES[(seed // 5 + 1) % len(moments.WRITES)]
-    moment = (moments.install, moments.graph_export, moments.cell, moments.torch_export, write)[seed % 5]
+    write = kill_points.WRITES[(seed // 5 + 1) % len(kill_points.WRITES)]
+    moment = (kill_points.install, kill_points.graph_export, kill_points.cell, kill_points.torch_export, write)[
+        seed % 5
+    ]
     number = SIGNALS[seed % 3]
     marks = [pytest.mark.slow] * (seed >= 5)
     return pytest.param(seed, moment, number, marks=marks, id=f"{seed}-{moment.__name__}-{number.name}")
 
 
 @pytest.fixture
-def busy(lab):
-    lab.install({"*": Fault("slow", amount=0.2), "Sin": "wrong", "Cos": "segfault"})
-    lab.cases(*UNDISTURBED)
-    return lab
+def busy(fake_gpu):
+    fake_gpu.install({"*": Fault("slow", amount=0.2), "Sin": "wrong", "Cos": "segfault"})
+    fake_gpu.cases(*UNDISTURBED)
+    return fake_gpu
 
 
-def add_torch_case(lab):
+def add_torch_case(fake_gpu):
     """Return the options that export it with the real torch, from the cache that all tests share."""
     (exporter,) = load_catalog().select_exporters(["torch-2.14"])
     environment = environment_for(exporter, default_options())
-    environment.prepare(Control())
-    lab.project.write("cases/op-torch/case.toml", 'title = "torch"\nkind = "torch"\noutputs = ["y"]')
-    lab.project.write("cases/op-torch/model.py", TORCH_MODEL)
+    environment.prepare(RunControl())
+    fake_gpu.project.write("cases/op-torch/case.toml", 'title = "torch"\nkind = "torch"\noutputs = ["y"]')
+    fake_gpu.project.write("cases/op-torch/model.py", TORCH_MODEL)
     return ("--exporter", f"python:{environment.python}")
 
 
 @pytest.mark.parametrize(("seed", "moment", "number"), list(map(plan, range(50))))
 def test_the_same_command_finishes_what_a_killed_run_began(busy, seed, moment, number):
     options, expected = ("--jobs", "2"), UNDISTURBED
-    if moment is moments.install:
+    if moment is kill_points.install:
         busy.catalogue_wheel()
-    if moment is moments.torch_export:
+    if moment is kill_points.torch_export:
         options, expected = (*options, *add_torch_case(busy)), expected | {"torch": "pass"}
     with started(busy.project, *busy.arguments(*options)) as run:
         moment(busy, run, random.Random(seed))
@@ -81,49 +83,55 @@ def test_the_same_command_finishes_what_a_killed_run_began(busy, seed, moment, n
 
 
 @pytest.mark.slow
-def test_what_killed_runs_leave_does_not_pile_up_night_after_night(lab):
-    lab.install({"*": Fault("slow", amount=0.2)})
-    nights = (moments.graph_export, moments.append, moments.compression, moments.json_file, moments.site)
+def test_what_killed_runs_leave_does_not_pile_up_night_after_night(fake_gpu):
+    fake_gpu.install({"*": Fault("slow", amount=0.2)})
+    nights = (
+        kill_points.graph_export,
+        kill_points.append,
+        kill_points.compression,
+        kill_points.json_file,
+        kill_points.site,
+    )
     for night, moment in enumerate(nights):
         operators = (("Abs", "Neg", "Sin"), ("Cos", "Tanh"), ("Exp",), ("Erf",), ("Floor",))[night]
-        lab.cases(*operators)
-        earlier = set(debris(lab))
-        with started(lab.project, *lab.arguments()) as run:
-            moment(lab, run, random.Random(1))
+        fake_gpu.cases(*operators)
+        earlier = set(debris(fake_gpu))
+        with started(fake_gpu.project, *fake_gpu.arguments()) as run:
+            moment(fake_gpu, run, random.Random(1))
             run.end(signal.SIGKILL)
-        assert survivors(lab) == []
-        assert debris(lab), f"the kill missed the {moment.__name__}"
-        assert earlier.isdisjoint(debris(lab))
-    finished = lab.run()
+        assert survivors(fake_gpu) == []
+        assert debris(fake_gpu), f"the kill missed the {moment.__name__}"
+        assert earlier.isdisjoint(debris(fake_gpu))
+    finished = fake_gpu.run()
     assert (finished.code, len(reused(finished))) == (0, 8)
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)
 
 
-def test_the_folder_of_a_worker_that_was_still_starting_goes_with_the_next_run(lab):
-    lab.catalogue_wheel()
-    lab.cases("Abs")
-    lab.run()
-    with started(lab.project, *lab.arguments("--fresh")) as run:
-        while not any(lab.tmp.glob("trtmatrix-*")):
-            run.freeze_at(lab.tmp, fcntl.DN_CREATE)
+def test_the_folder_of_a_worker_that_was_still_starting_goes_with_the_next_run(fake_gpu):
+    fake_gpu.catalogue_wheel()
+    fake_gpu.cases("Abs")
+    fake_gpu.run()
+    with started(fake_gpu.project, *fake_gpu.arguments("--fresh")) as run:
+        while not any(fake_gpu.tmp.glob("trtmatrix-*")):
+            run.freeze_at(fake_gpu.tmp, fcntl.DN_CREATE)
         run.end(signal.SIGKILL)
-    assert reused(lab.run()) == {"Abs"}  # So it starts no worker of its own.
-    assert_tidy(lab)
+    assert reused(fake_gpu.run()) == {"Abs"}  # So it starts no worker of its own.
+    assert_tidy(fake_gpu)
 
 
-def test_the_writer_of_the_suite_ends_with_its_controller(lab):
-    with started(lab.project, "--suite", "onnx", "--target", "trt") as run:
-        run.until(lambda: any(lab.cache.glob("exports/.draft-*/*")))
+def test_the_writer_of_the_suite_ends_with_its_controller(fake_gpu):
+    with started(fake_gpu.project, "--suite", "onnx", "--target", "trt") as run:
+        run.until(lambda: any(fake_gpu.cache.glob("exports/.draft-*/*")))
         run.end(signal.SIGKILL)
-    assert survivors(lab) == []
-    assert not any(lab.cache.glob("exports/*/index.json"))
-    assert lab.project.command("clean").code == 0
-    assert_tidy(lab)
+    assert survivors(fake_gpu) == []
+    assert not any(fake_gpu.cache.glob("exports/*/index.json"))
+    assert fake_gpu.project.command("clean").code == 0
+    assert_tidy(fake_gpu)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_that_another_thread_takes_stops_the_run_while_the_main_one_waits(number):
-    control = Control()
+    control = RunControl()
 
     def take_signal():
         time.sleep(0.1)  # By now the main thread is asleep.

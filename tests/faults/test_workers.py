@@ -2,14 +2,14 @@
 
 import psutil
 
-import standin
-from faults.watching import assert_tidy
-from running.lab import verdicts
-from standin import Fault
+import fake_tensorrt
+from fake_tensorrt import Fault
+from faults.processes import assert_tidy
+from support.fake_gpu_project import verdicts
 
 
-def test_each_fault_gets_its_own_verdict_and_the_run_carries_on(lab):
-    lab.install(
+def test_each_fault_gets_its_own_verdict_and_the_run_carries_on(fake_gpu):
+    fake_gpu.install(
         {
             "Abs": "wrong",
             "Neg": "unwritten",
@@ -22,9 +22,9 @@ def test_each_fault_gets_its_own_verdict_and_the_run_carries_on(lab):
             "Ceil": Fault("hang", "build"),
         }
     )
-    lab.cases("Abs", "Neg", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Floor", "Exp")
-    lab.cases("Ceil", toml="timeout = 3")
-    finished = lab.run()
+    fake_gpu.cases("Abs", "Neg", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Floor", "Exp")
+    fake_gpu.cases("Ceil", toml="timeout = 3")
+    finished = fake_gpu.run()
     assert verdicts(finished) == {
         "Abs": ("fail", "compare"),
         "Neg": ("fail", "compare"),
@@ -46,38 +46,38 @@ def test_each_fault_gets_its_own_verdict_and_the_run_carries_on(lab):
     counts = {name: len(finished.cell(case=f"op-{name}")["attempts"]) for name in ("Abs", "Cos", "Ceil", "Sin", "Exp")}
     assert counts == {"Abs": 2, "Cos": 2, "Ceil": 2, "Sin": 1, "Exp": 1}
     assert finished.cell(case="op-Abs")["attempts"][1]["fresh_worker"]
-    assert not any(psutil.pid_exists(event["pid"]) for event in standin.events(lab.python))
-    assert_tidy(lab)
+    assert not any(psutil.pid_exists(event["pid"]) for event in fake_tensorrt.events(fake_gpu.python))
+    assert_tidy(fake_gpu)
 
 
-def test_a_cell_is_not_blamed_for_what_its_neighbours_did(lab):
-    lab.install({"Abs": "poison", "Sin": Fault("gpu-out-of-memory", when="once")})
-    lab.cases("Abs", "Exp", "Sin", "Tanh")
-    finished = lab.run()
+def test_a_cell_is_not_blamed_for_what_its_neighbours_did(fake_gpu):
+    fake_gpu.install({"Abs": "poison", "Sin": Fault("gpu-out-of-memory", when="once")})
+    fake_gpu.cases("Abs", "Exp", "Sin", "Tanh")
+    finished = fake_gpu.run()
     passed = ("pass", "compare")
     assert verdicts(finished) == {"Abs": ("fail", "run"), "Exp": passed, "Sin": passed, "Tanh": passed}
     starved = finished.cell(case="op-Sin")
     assert ([each["outcome"] for each in starved["attempts"]], starved["flaky"]) == (["error", "pass"], False)
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)
 
 
-def test_a_worker_that_floods_leaves_children_or_eats_memory_is_contained(lab):
-    lab.install({"Abs": Fault("flood", amount=50), "Neg": "child", "Sin": Fault("eat-memory", amount=1500)})
-    lab.cases("Abs", "Neg", "Sin")
-    finished = lab.run("--memory", "600M")
+def test_a_worker_that_floods_leaves_children_or_eats_memory_is_contained(fake_gpu):
+    fake_gpu.install({"Abs": Fault("flood", amount=50), "Neg": "child", "Sin": Fault("eat-memory", amount=1500)})
+    fake_gpu.cases("Abs", "Neg", "Sin")
+    finished = fake_gpu.run("--memory", "600M")
     assert verdicts(finished) == {"Abs": ("pass", "compare"), "Neg": ("pass", "compare"), "Sin": ("error", "build")}
     assert finished.code == 3
     assert "Raise --memory" in finished.text
-    children = [event["child"] for event in standin.events(lab.python) if "child" in event]
+    children = [event["child"] for event in fake_tensorrt.events(fake_gpu.python) if "child" in event]
     assert children
     assert not any(map(psutil.pid_exists, children))
-    assert_tidy(lab)
+    assert_tidy(fake_gpu)
 
 
-def test_a_worker_that_leaks_is_replaced_before_it_matters(lab):
-    lab.install({"Neg": Fault("leak", amount=2100)})
-    lab.cases("Abs", "Neg", "Sin")
-    cells = lab.run().cells
+def test_a_worker_that_leaks_is_replaced_before_it_matters(fake_gpu):
+    fake_gpu.install({"Neg": Fault("leak", amount=2100)})
+    fake_gpu.cases("Abs", "Neg", "Sin")
+    cells = fake_gpu.run().cells
     assert [(cell["outcome"], len(cell["attempts"])) for cell in cells] == [("pass", 1)] * 3
-    first, leaky, last = (lab.builds(operator)[0]["pid"] for operator in ("Abs", "Neg", "Sin"))
+    first, leaky, last = (fake_gpu.builds(operator)[0]["pid"] for operator in ("Abs", "Neg", "Sin"))
     assert first == leaky != last

@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from report.invented import sample_store
+from support.fake_store import sample_store
 from support.project import lacking
 from trtmatrix.report.site import write_site
 

@@ -7,8 +7,8 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from report.invented import add_run, attempt, result, suite_result
-from trtmatrix.catalog.case import CaseFile
+from support.fake_store import add_run, attempt, result, suite_result
+from trtmatrix.config.case import CaseFile
 from trtmatrix.logs import clip
 from trtmatrix.report.site import write_site
 from trtmatrix.store.store import Store

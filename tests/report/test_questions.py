@@ -6,10 +6,10 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
-from report.invented import NO_PLUGIN, REPORT, RTX, TRT
+from support.fake_store import NO_PLUGIN, REPORT, RTX, TRT
 from support.project import ROOT
-from trtmatrix.analysis.known_messages import message_rules
-from trtmatrix.catalog.corpus import load_corpus
+from trtmatrix.config.corpus import load_corpus
+from trtmatrix.knowledge.known_issues import message_rules
 from trtmatrix.store.store import Store
 
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from report.invented import CASES, TACTICS_OFF, add_run, attempt, result, sample_store, suite_result, wrong
+from support.fake_store import CASES, TACTICS_OFF, add_run, attempt, result, sample_store, suite_result, wrong
 from trtmatrix import load_results
 from trtmatrix.errors import InputError
 from trtmatrix.logs import PART_LIMIT, printable

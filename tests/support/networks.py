@@ -4,14 +4,14 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from trtmatrix.exporting import graphs
+from trtmatrix.graph import queries
 
 POOL = "wide = AveragePool <kernel_shape = [320, 320]> ({x})  {y} = Add({x}, wide)"
 CENTRING = "axes = Constant <value = int64[1] {{1}}> ()  mean = ReduceMean({x}, axes)  {y} = Sub({x}, mean)"
 
 
 def write(path, text, opset=17, *, external=False, **weights):
-    model = graphs.from_text(text, opset)
+    model = queries.from_text(text, opset)
     model.graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in weights.items())
     path.parent.mkdir(parents=True, exist_ok=True)
     location = f"{path.name}.data"

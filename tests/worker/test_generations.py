@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
-import standin
+import fake_tensorrt
 from support.project import lacking
 from trtmatrix.environments.venv import find_python
-from worker.driving import Target, graph, installed
-from worker.routes import NEG, Route, X
+from worker.frontend_checks import NEG, Route, X
+from worker.worker_client import Target, graph, installed
 
 PLUGIN = graph("g (float[4] x) => (float[4] y) { y = custom.Mine(x) }")
 
@@ -47,13 +47,13 @@ class ThroughThePythonApi(Route):
 class TestEachGeneration(ThroughThePythonApi):
     @pytest.fixture(
         scope="class",
-        params=[*((version, "python") for version in standin.GENERATIONS), ("8.5.3.1", "python-bindings")],
+        params=[*((version, "python") for version in fake_tensorrt.GENERATIONS), ("8.5.3.1", "python-bindings")],
         ids=" ".join,
     )
     @classmethod
     def target(cls, request, tmp_path_factory):
         version, frontend = request.param
-        with Target(standin.make(tmp_path_factory.mktemp("trt"), version, full_dims=True), frontend) as target:
+        with Target(fake_tensorrt.make(tmp_path_factory.mktemp("trt"), version, full_dims=True), frontend) as target:
             yield target
 
 
@@ -63,7 +63,7 @@ class TestUnderPython36(ThroughThePythonApi):
     @pytest.fixture(scope="class")
     @classmethod
     def target(cls, tmp_path_factory, python36):
-        python = standin.make(tmp_path_factory.mktemp("trt"), "7.2.3.4", python=python36)
+        python = fake_tensorrt.make(tmp_path_factory.mktemp("trt"), "7.2.3.4", python=python36)
         with Target(python, env={"LC_ALL": "C"}) as target:
             assert target.identity["versions"]["python"].startswith("3.6.")
             yield target
@@ -86,20 +86,20 @@ def python36():
 
 
 def test_index_bindings_are_absent_from_10(tmp_path):
-    with Target(standin.make(tmp_path), "python-bindings") as target:
+    with Target(fake_tensorrt.make(tmp_path), "python-bindings") as target:
         assert target.identity["absent"] == "this release has no index bindings"
 
 
 @pytest.mark.parametrize("frontend", ["python", "trtexec"])
 @pytest.mark.parametrize(("version", "registers_itself"), [("7.2.3.4", True), ("11.0.0.114", False)])
 def test_a_users_plugin_library(tmp_path, frontend, version, registers_itself):
-    library = standin.make_plugin(tmp_path, "Mine", registers_itself=registers_itself)
-    with Target(standin.make(tmp_path, version, tools=["trtexec"]), frontend, plugins=[library]) as target:
+    library = fake_tensorrt.make_plugin(tmp_path, "Mine", registers_itself=registers_itself)
+    with Target(fake_tensorrt.make(tmp_path, version, tools=["trtexec"]), frontend, plugins=[library]) as target:
         assert target.run(PLUGIN, X).output("y")[1] == -2
 
 
 def test_latency_is_measured_on_request(tmp_path):
-    with Target(standin.make(tmp_path, faults={"Neg": standin.Fault("slow", amount=0.02)})) as target:
+    with Target(fake_tensorrt.make(tmp_path, faults={"Neg": fake_tensorrt.Fault("slow", amount=0.02)})) as target:
         assert target.run(NEG, X).reply["timings"] == []
         timings = target.run(NEG, X, latency=True).reply["timings"]
     assert len(timings) >= 20
@@ -107,5 +107,5 @@ def test_latency_is_measured_on_request(tmp_path):
 
 
 def test_a_fault_in_the_builders_own_kernels_is_noticed(tmp_path):
-    with Target(standin.make(tmp_path, faults={"Neg": standin.Fault("poison", "build")})) as target:
+    with Target(fake_tensorrt.make(tmp_path, faults={"Neg": fake_tensorrt.Fault("poison", "build")})) as target:
         assert target.run(NEG, X, run=False).reply["sound"] is False

@@ -3,35 +3,35 @@
 import numpy as np
 import pytest
 
-import standin
-from standin import Fault
-from worker.driving import Target
-from worker.routes import BATCHES, DYNAMIC, NEG, X
+import fake_tensorrt
+from fake_tensorrt import Fault
+from worker.frontend_checks import BATCHES, DYNAMIC, NEG, X
+from worker.worker_client import Target
 
 
 @pytest.fixture(scope="module", params=["onnx2trt", "onnx-tensorrt"])
 def started(request, tmp_path_factory):
     with Target(
-        standin.make(tmp_path_factory.mktemp("trt"), "7.2.3.4", tools=[request.param]), request.param
+        fake_tensorrt.make(tmp_path_factory.mktemp("trt"), "7.2.3.4", tools=[request.param]), request.param
     ) as target:
         yield target
 
 
 @pytest.fixture
 def target(started):
-    standin.set_faults(started.python, {})
+    fake_tensorrt.set_faults(started.python, {})
     return started
 
 
 def test_right_and_wrong_numbers_come_through(target):
     np.testing.assert_array_equal(target.run(NEG, X).output("y"), -X["x"])
-    standin.set_faults(target.python, {"Neg": "wrong"})
+    fake_tensorrt.set_faults(target.python, {"Neg": "wrong"})
     assert target.run(NEG, X).output("y")[1] == 3
 
 
 @pytest.mark.parametrize("stage", ["parse", "build"])
 def test_a_refusal_has_its_stage_and_cause(target, stage):
-    standin.set_faults(target.python, {"Neg": Fault("reject", stage, message="no such luck")})
+    fake_tensorrt.set_faults(target.python, {"Neg": Fault("reject", stage, message="no such luck")})
     cell = target.run(NEG, X)
     assert cell.reply["rejected"]
     assert (cell.exchange.stage, cell.cause) == (stage, "no such luck")
@@ -53,8 +53,8 @@ def test_what_it_has_no_switch_for_is_absent(target, change):
 
 
 def test_onnx2trt_builds_without_tf32_and_passes_a_crash_on(tmp_path):
-    python = standin.make(tmp_path, "8.2.5.1", {"Neg": "segfault"}, tools=["onnx2trt"])
+    python = fake_tensorrt.make(tmp_path, "8.2.5.1", {"Neg": "segfault"}, tools=["onnx2trt"])
     with Target(python, "onnx2trt") as target:
         exchange = target.run(NEG, X).exchange
     assert (exchange.signal, exchange.stage) == ("SIGSEGV", "build")
-    assert standin.events(python)[0]["tf32_override"] == "0"
+    assert fake_tensorrt.events(python)[0]["tf32_override"] == "0"

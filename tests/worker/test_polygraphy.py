@@ -2,9 +2,9 @@
 
 import pytest
 
-import standin
-from worker.driving import Target, graph, installed, site_packages
-from worker.routes import BATCHES, DYNAMIC, NEG, Route, X
+import fake_tensorrt
+from worker.frontend_checks import BATCHES, DYNAMIC, NEG, Route, X
+from worker.worker_client import Target, graph, installed, site_packages
 
 POLYGRAPHY = "polygraphy==0.53.6"
 
@@ -18,13 +18,13 @@ class TestOnTheStandIn(Route):
     @pytest.fixture(scope="class", params=["8.5.3.1", "11.0.0.114"])
     @classmethod
     def target(cls, request, tmp_path_factory, packages):
-        python = standin.make(tmp_path_factory.mktemp("trt"), request.param, packages=packages)
+        python = fake_tensorrt.make(tmp_path_factory.mktemp("trt"), request.param, packages=packages)
         with Target(python, "polygraphy") as target:
             yield target
 
 
 def test_it_is_absent_on_a_release_that_it_has_dropped(tmp_path, packages):
-    with Target(standin.make(tmp_path, "8.4.1.5", packages=packages), "polygraphy") as target:
+    with Target(fake_tensorrt.make(tmp_path, "8.4.1.5", packages=packages), "polygraphy") as target:
         assert target.identity["absent"] == "Polygraphy 0.53.6 needs TensorRT 8.5 or newer"
 
 

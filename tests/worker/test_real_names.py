@@ -18,10 +18,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import standin
+import fake_tensorrt
 from support.project import program
 from trtmatrix import worker
-from worker.driving import installed, site_packages
+from worker.worker_client import installed, site_packages
 
 BINDINGS = [
     "tensorrt-cu12-bindings==10.0.1",
@@ -49,7 +49,7 @@ def names_in(python, module, **options):
 def of_any_release(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trt")
     releases = ("8.6.1.6", "10.8.0.43", "11.0.0.114")
-    return set().union(*(names_in(standin.make(folder, version), "tensorrt") for version in releases))
+    return set().union(*(names_in(fake_tensorrt.make(folder, version), "tensorrt") for version in releases))
 
 
 def test_the_stand_in_has_each_name_that_the_worker_uses(of_any_release):
@@ -83,7 +83,7 @@ def test_the_stand_in_has_a_name_exactly_where_the_real_bindings_do(tmp_path, of
     environment, version = installed(requirement), requirement.partition("==")[2]
     write_empty_libraries(site_packages(environment) / "tensorrt_bindings" / "tensorrt.so", tmp_path)
     real = names_in(environment.python, "tensorrt_bindings", env={"LD_LIBRARY_PATH": str(tmp_path)})
-    assert names_in(standin.make(tmp_path, version), "tensorrt") == real & of_any_release
+    assert names_in(fake_tensorrt.make(tmp_path, version), "tensorrt") == real & of_any_release
 
 
 def write_empty_libraries(bindings, folder):

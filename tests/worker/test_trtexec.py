@@ -5,20 +5,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import standin
-from standin import Fault
+import fake_tensorrt
+from fake_tensorrt import Fault
 from trtmatrix.worker import tensors
 from trtmatrix.worker.frontends import program, trtexec_outputs
-from worker.driving import Target, graph
-from worker.routes import NEG, Route, X
+from worker.frontend_checks import NEG, Route, X
+from worker.worker_client import Target, graph
 
 
 def start(folder, version="8.5.3.1", faults=None):
-    return Target(standin.make(folder, version, faults, tools=["trtexec"], full_dims=True), "trtexec")
+    return Target(fake_tensorrt.make(folder, version, faults, tools=["trtexec"], full_dims=True), "trtexec")
 
 
 def runs(target):
-    return [event["arguments"] for event in standin.events(target.python) if event["stage"] == "trtexec"]
+    return [event["arguments"] for event in fake_tensorrt.events(target.python) if event["stage"] == "trtexec"]
 
 
 class TestEachGeneration(Route):
@@ -28,7 +28,7 @@ class TestEachGeneration(Route):
         scope="class",
         params=[
             pytest.param(version, marks=[] if version.startswith("8.5") else pytest.mark.slow)
-            for version in (*standin.GENERATIONS, "8.6.1.6")
+            for version in (*fake_tensorrt.GENERATIONS, "8.6.1.6")
         ],
     )
     @classmethod
@@ -44,7 +44,7 @@ def test_the_numbers_are_trtexecs_own_and_exact_where_it_can(tmp_path, version, 
     with start(tmp_path, version) as target:
         y = target.run(model, {"in:0": x}).output("a/b:0")
     np.testing.assert_array_equal(y, -x if is_exact else np.float32([-3.14159, -np.inf, np.nan]))
-    assert "run" not in [event["stage"] for event in standin.events(target.python)]
+    assert "run" not in [event["stage"] for event in fake_tensorrt.events(target.python)]
 
 
 def test_what_trtexec_cannot_give_comes_from_its_engine(tmp_path):
@@ -69,8 +69,8 @@ def test_before_8_the_builders_first_message_ends_the_parse(tmp_path):
 
 
 def test_an_absent_or_foreign_trtexec_is_absent(tmp_path):
-    python = standin.make(tmp_path / "10")
-    other = standin.make(tmp_path / "8", "8.5.3.1", tools=["trtexec"]).with_name("trtexec")
+    python = fake_tensorrt.make(tmp_path / "10")
+    other = fake_tensorrt.make(tmp_path / "8", "8.5.3.1", tools=["trtexec"]).with_name("trtexec")
     for variables, reason in [
         ({}, "trtexec is not installed"),
         ({"TRTEXEC": str(tmp_path / "nothing")}, "which is not a program"),

@@ -30,8 +30,8 @@ from trtmatrix.cli import (
     run,
     schema,
 )
+from trtmatrix.enums import ExitCode
 from trtmatrix.errors import HostError, InputError, StoppedError
-from trtmatrix.vocabulary import ExitCode
 
 app = typer.Typer(
     name="trtmatrix",

@@ -8,12 +8,12 @@ import typer
 
 from trtmatrix.cli import model_options as given
 from trtmatrix.cli import options
-from trtmatrix.vocabulary import ExitCode
+from trtmatrix.enums import ExitCode
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from trtmatrix.triage.history import History
+    from trtmatrix.workflows.bisect.history import History
 
 
 def bisect(
@@ -42,22 +42,22 @@ def bisect(
     json: options.JsonFile = None,
 ) -> None:
     """Find the release that broke or fixed a model, and for a torch case the side to blame."""
-    from trtmatrix.checking.probing import Prober
     from trtmatrix.cli import closing, documents, findings, subjects
     from trtmatrix.cli.inquiry import Inquiry
     from trtmatrix.cli.session import open_session
     from trtmatrix.cli.words import short_verdict
-    from trtmatrix.outputs.cells import cell_name
-    from trtmatrix.triage.bisecting import Bisection
-    from trtmatrix.triage.blame import blame
+    from trtmatrix.formats.cells import cell_name
+    from trtmatrix.runner.cell_runner import CellRunner
+    from trtmatrix.workflows.bisect.blame import blame
+    from trtmatrix.workflows.bisect.search import Bisection
 
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
     inquiry = Inquiry(subject, asked, exporter, opset, target, frontend, setting, plugins)
     model, console = inquiry.model, inquiry.console
     with open_session(inquiry.catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:
         bisection = Bisection(
-            Prober(model.bench(session), session.studio),
-            model.recipes,
+            CellRunner(model.executor(session), session.export_service),
+            model.model_sources,
             lambda result: session.progress.say(f"{cell_name(result)}: {short_verdict(result.verdict)}"),
             thorough=thorough,
         )
@@ -70,7 +70,7 @@ def bisect(
     blames = blame(results) if model.exporters and any(result.outcome.is_finding for result in results) else []
     for each in blames:
         closing.say(console, each.sentence, "bold")
-    closing.print_troubles(console, results)
+    closing.print_host_errors(console, results)
     if bisection.is_cut_short:
         closing.say(console, "Stopped before the search was done.", "yellow")
     if json:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trtmatrix.analysis.changes import Change, Group, Kind, describe, group_by_cause
-from trtmatrix.outputs.cells import cell_name, one_line, tally
+from trtmatrix.formats.cells import cell_name, tally
+from trtmatrix.knowledge.changes import Change, Group, Kind, describe, group_by_cause
+from trtmatrix.logs import one_line
 
 _STYLES = {
     Kind.REGRESSED: "bold red",

@@ -10,11 +10,11 @@ import typer
 
 from trtmatrix.cli import model_options as given
 from trtmatrix.cli import options
-from trtmatrix.vocabulary import ExitCode, Outcome, Stage
+from trtmatrix.enums import ExitCode, Outcome, Stage
 
 if TYPE_CHECKING:
-    from trtmatrix.checking.portability import Grid
-    from trtmatrix.running.matrix import Summary
+    from trtmatrix.runner.matrix import Summary
+    from trtmatrix.workflows.portability import PortabilityGrid
 
 
 def check(
@@ -49,46 +49,47 @@ def check(
     """Say which releases run your own ONNX files rightly, and why the others do not."""
     from contextlib import suppress
 
-    from trtmatrix.catalog.catalog import load_catalog
-    from trtmatrix.catalog.corpus import load_corpus
-    from trtmatrix.checking.known import known_cases
-    from trtmatrix.checking.leniency import LenientBench
-    from trtmatrix.checking.portability import portability as fill_grids
-    from trtmatrix.checking.probing import Prober
     from trtmatrix.cli import closing, documents, findings, subjects
     from trtmatrix.cli.session import open_session
+    from trtmatrix.config.catalog import load_catalog
+    from trtmatrix.config.corpus import load_corpus
     from trtmatrix.errors import StoppedError
+    from trtmatrix.knowledge.known_issues import known_cases
     from trtmatrix.report.site import write_site
-    from trtmatrix.running.matrix import Plan, run_matrix
-    from trtmatrix.store.privacy import PRIVATE_PROFILE
-    from trtmatrix.store.store import Store
+    from trtmatrix.runner.cell_runner import CellRunner
+    from trtmatrix.runner.matrix import Plan, run_matrix
+    from trtmatrix.runner.unsupported_settings import LenientExecutor
+    from trtmatrix.store.store import PRIVATE_PROFILE, Store
+    from trtmatrix.workflows.portability import portability as fill_grids
 
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
     catalog, console = load_catalog(), closing.open_console()
     closing.print_problems(catalog.problems.values())
-    recipes = asked.recipes(models or (), console)
+    model_sources = asked.model_sources(models or (), console)
     targets = subjects.find_targets(catalog, target, frontend, setting, plugins, asked, console)
-    plan = Plan(recipes, targets, require=require or Stage.COMPARE, reuse=not fresh, profile=PRIVATE_PROFILE)
+    plan = Plan(model_sources, targets, require=require or Stage.COMPARE, reuse=not fresh, profile=PRIVATE_PROFILE)
     store = Store(out)
 
-    grids: list[Grid] = []
+    grids: list[PortabilityGrid] = []
     with open_session(catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:
-        benches = session.local_benches()
-        summary = run_matrix(plan, list(map(LenientBench, benches)), session.studio, store, session.progress.advance)
-        prober = Prober(benches[0], session.studio)
+        executors = session.local_executors()
+        summary = run_matrix(
+            plan, list(map(LenientExecutor, executors)), session.export_service, store, session.progress.advance
+        )
+        cell_runner = CellRunner(executors[0], session.export_service)
         with suppress(StoppedError):
-            for export in map(prober.export, recipes if portability and not summary.undone else ()):
-                grids += fill_grids(export, targets, prober) if export.manifest.workload else []
-        is_cut_short = portability and session.studio.control.stopped
+            for export in map(cell_runner.export, model_sources if portability and not summary.undone else ()):
+                grids += fill_grids(export, targets, cell_runner) if export.manifest.workload else []
+        is_cut_short = portability and session.export_service.control.stopped
 
     cases = load_corpus().files
-    operators = {recipe.label.case: recipe.operators for recipe in recipes}
+    operators = {model_source.label.case: model_source.operators for model_source in model_sources}
     for name in operators:
         if results := [result for result in summary.results if result.case == name]:
             findings.print_findings(console, results, operators[name], cases)
     for grid in grids:
         findings.print_grid(console, grid)
-    closing.print_troubles(console, summary.results)
+    closing.print_host_errors(console, summary.results)
     closing.print_limits(console, summary)
     if is_cut_short:
         closing.say(console, "Stopped before every engine was tried on every target.", "yellow")
@@ -106,8 +107,8 @@ def check(
     raise typer.Exit(ExitCode.USAGE if catalog.problems else _exit_code(summary, grids, is_cut_short))
 
 
-def _exit_code(summary: Summary, grids: Sequence[Grid], is_cut_short: bool) -> ExitCode:
-    from trtmatrix.checking.portability import is_refusal
+def _exit_code(summary: Summary, grids: Sequence[PortabilityGrid], is_cut_short: bool) -> ExitCode:
+    from trtmatrix.workflows.portability import is_refusal
 
     verdicts = [(pair, verdict) for grid in grids for pair, verdict in grid.verdicts.items()]
     carried = [verdict for (builder, loader), verdict in verdicts if builder != loader and not is_refusal(verdict)]
@@ -120,6 +121,6 @@ def _exit_code(summary: Summary, grids: Sequence[Grid], is_cut_short: bool) -> E
     has_error = any(verdict.outcome is Outcome.ERROR for _, verdict in verdicts)
     return (
         ExitCode.INCOMPLETE
-        if is_cut_short or has_error or len(checked) < len(summary.plan.recipes)
+        if is_cut_short or has_error or len(checked) < len(summary.plan.model_sources)
         else summary.exit_code
     )

@@ -43,7 +43,7 @@ def clean(
 
 
 def _clean_store(out: Path, keep: int | None, age: timedelta | None, dry_run: bool) -> None:
-    from trtmatrix.analysis.changes import baselines
+    from trtmatrix.knowledge.changes import baselines
     from trtmatrix.store.nights import future_warnings
     from trtmatrix.store.retention import apply_trim, plan_trims
     from trtmatrix.store.store import Store
@@ -64,8 +64,8 @@ def _clean_cache(name: str, age: timedelta, dry_run: bool) -> None:
     from rich.filesize import decimal
 
     from trtmatrix.files import cache_dir
-    from trtmatrix.leftovers import sweep
-    from trtmatrix.store.cache import remove_folder, size_of, unused_folders
+    from trtmatrix.store.retention import remove_folder, size_of, unused_folders
+    from trtmatrix.tempfiles import sweep
 
     if not dry_run:
         sweep(cache_dir() / name)

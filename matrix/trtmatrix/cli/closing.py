@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trtmatrix.analysis.expectations import Judgement, Status
 from trtmatrix.cli.words import STYLES, count, short_verdict
-from trtmatrix.logs import printable
-from trtmatrix.outputs.cells import cell_name, one_line
-from trtmatrix.running.matrix import Summary
+from trtmatrix.enums import Outcome
+from trtmatrix.formats.cells import cell_name
+from trtmatrix.knowledge.expectations import Judgement, Status
+from trtmatrix.logs import one_line, printable
+from trtmatrix.runner.matrix import Summary
 from trtmatrix.store.records import Result
-from trtmatrix.vocabulary import Outcome
 
 #: A larger matrix is shown as totals for each column. The report has it whole.
 _MOST_ROWS, _MOST_COLUMNS = 200, 8
@@ -42,13 +42,13 @@ def print_summary(console: Console, summary: Summary) -> None:
     cells = list(zip(summary.results, summary.judgements, strict=True))
     if cells:
         console.print(_table(cells))
-    print_troubles(console, summary.results)
+    print_host_errors(console, summary.results)
     _print_surprises(console, cells)
     say(console, _totals(cells), "bold")
     print_limits(console, summary)
 
 
-def print_troubles(console: Console, results: Sequence[Result]) -> None:
+def print_host_errors(console: Console, results: Sequence[Result]) -> None:
     """Print each cause of `error` and `skipped` once, with its cure."""
     groups: defaultdict[tuple[Outcome, str, str], list[Result]] = defaultdict(list)
     for result in results:

@@ -16,7 +16,7 @@ from trtmatrix.errors import InputError
 
 if TYPE_CHECKING:
     from trtmatrix.cli.session import Session
-    from trtmatrix.running.bench import Bench
+    from trtmatrix.runner.executor import Executor
 
 Address = Annotated[
     str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run the cells on this cluster's GPUs.")
@@ -40,10 +40,10 @@ def scheduler(
     ] = 60,
 ) -> None:
     """Start the scheduler. It needs no GPU and keeps nothing on disk."""
-    from trtmatrix.running.cluster.link import checked_link
+    from trtmatrix.runner.cluster.endpoint import checked_endpoint
 
-    link = checked_link(address, tls)
-    from trtmatrix.running.cluster.serving import serve_scheduler
+    link = checked_endpoint(address, tls)
+    from trtmatrix.runner.cluster.servers import serve_scheduler
 
     logging.getLogger("distributed").setLevel(logging.WARNING)
     serve_scheduler(link, patience, typer.echo)
@@ -63,12 +63,11 @@ def workers(
 ) -> None:
     """Start one worker for each GPU of this host. CUDA_VISIBLE_DEVICES narrows the choice."""
     from trtmatrix.cli.session import parse_size
-    from trtmatrix.environments.gpus import find_gpus
-    from trtmatrix.environments.kinds import default_options
-    from trtmatrix.running.cluster.link import checked_link
+    from trtmatrix.environments.host import default_options, find_gpus
+    from trtmatrix.runner.cluster.endpoint import checked_endpoint
 
-    link = checked_link(address, tls)
-    from trtmatrix.running.cluster.serving import serve_workers
+    link = checked_endpoint(address, tls)
+    from trtmatrix.runner.cluster.servers import serve_workers
 
     limits = default_options() if memory is None else replace(default_options(), memory=parse_size(memory))
     gpus, problem = find_gpus()
@@ -79,24 +78,24 @@ def workers(
 
 
 @contextmanager
-def open_benches(session: Session, address: str | None, tls: Path | None) -> Iterator[Sequence[Bench]]:
+def open_executors(session: Session, address: str | None, tls: Path | None) -> Iterator[Sequence[Executor]]:
     """Give the GPUs of the cluster at `address`, or with none those of this host."""
     if address is None:
         if tls is not None:
             raise InputError("--tls goes with --scheduler.")
-        yield session.local_benches()
+        yield session.local_executors()
         return
-    from trtmatrix.running.cluster.link import checked_link
+    from trtmatrix.runner.cluster.endpoint import checked_endpoint
 
-    link = checked_link(address, tls)
-    from trtmatrix.running.cluster.bench import cluster_benches
-    from trtmatrix.running.cluster.client import connect
+    link = checked_endpoint(address, tls)
+    from trtmatrix.runner.cluster.client import connect
+    from trtmatrix.runner.cluster.executor import dask_executors
 
-    with connect(link, session.studio.control, _warn) as cluster:
-        yield cluster_benches(cluster, session.studio)
+    with connect(link, session.export_service.control, _warn) as cluster:
+        yield dask_executors(cluster, session.export_service)
 
 
 def _warn(text: str) -> None:
-    from trtmatrix.outputs.cells import one_line
+    from trtmatrix.logs import one_line
 
     typer.echo(f"Warning: {one_line(text)}", err=True)

@@ -9,8 +9,8 @@ import typer
 
 from trtmatrix.cli import model_options as given
 from trtmatrix.cli import options
+from trtmatrix.enums import Outcome
 from trtmatrix.errors import InputError
-from trtmatrix.vocabulary import Outcome
 
 if TYPE_CHECKING:
     from trtmatrix.verdict.attempt import OutputFigures
@@ -37,15 +37,15 @@ def compare(
 
     Exits with 0 if they match, with 1 if they do not, and with 3 if it cannot tell.
     """
-    from trtmatrix.catalog.catalog import load_catalog
     from trtmatrix.cli.session import open_session
+    from trtmatrix.config.catalog import load_catalog
     from trtmatrix.workflows.compare import compare as judge
 
     if json and json.resolve() in {path.resolve() for path in (model, *inputs, *outputs)}:
         raise InputError(f"{json} is being compared. Write to another file.")
     with open_session(load_catalog(), jobs=1, memory=memory) as session:
-        session.studio.control.report(model.name, "computing the reference and its rounding noise")
-        result = judge(session.studio, model, inputs, outputs, precision, rtol)
+        session.export_service.control.report(model.name, "computing the reference and its rounding noise")
+        result = judge(session.export_service, model, inputs, outputs, precision, rtol)
     _print(model, result)
     if json:
         _write_json(json, result)

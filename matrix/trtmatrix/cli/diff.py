@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from trtmatrix.cli import options
+from trtmatrix.enums import ExitCode
 from trtmatrix.errors import InputError
-from trtmatrix.vocabulary import ExitCode
 
 _OPERAND = "A run's id or the start of one, a store's folder, or a file written by --json."
 
@@ -31,10 +31,10 @@ def diff(
     """
     from rich.console import Console
 
-    from trtmatrix.analysis.changes import Kind
     from trtmatrix.cli.changes import print_changes
-    from trtmatrix.cli.comparison import between, newest_night
-    from trtmatrix.outputs.files import write_files
+    from trtmatrix.formats.files import write_files
+    from trtmatrix.knowledge.changes import Kind
+    from trtmatrix.workflows.diff import between, newest_night
 
     inputs = {Path(name).resolve() for name in (before, after) if name}
     if overwritten := [path for path in (json, junit, markdown, csv) if path and path.resolve() in inputs]:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trtmatrix.vocabulary import ExitCode, Stage
+from trtmatrix.enums import ExitCode, Stage
 
 if TYPE_CHECKING:
-    from trtmatrix.environments.checkup import Finding
+    from trtmatrix.environments.doctor import Diagnostic
 
 _COLOURS = {"ok": "green", "warning": "yellow", "missing": "red"}
 _NAMES_SHOWN = 6
@@ -23,19 +23,19 @@ def doctor(
     ] = None,
 ) -> None:
     """Say what this host can run, and how to mend the rest. Nothing is installed, pulled or changed."""
-    from trtmatrix.catalog.catalog import load_catalog
-    from trtmatrix.catalog.corpus import load_corpus
-    from trtmatrix.environments.checkup import Finding, examine, prospect
+    from trtmatrix.config.catalog import load_catalog
+    from trtmatrix.config.corpus import load_corpus
+    from trtmatrix.environments.doctor import Diagnostic, check_environment, examine_host
 
     catalog = load_catalog()
     chosen = None if profile is None else catalog.profile(profile)
     targets = catalog.select_targets(chosen.targets if chosen else ["*"])
     exporters = catalog.select_exporters(chosen.exporters if chosen else ["*"])
-    host, findings = examine()
+    host, findings = examine_host()
     problems = [*catalog.problems.values(), *load_corpus().problems.values()]
-    _print("This host", [*findings, *(Finding("Files", "warning", problem) for problem in problems)])
+    _print("This host", [*findings, *(Diagnostic("Files", "warning", problem) for problem in problems)])
 
-    exporting, building = ([prospect(entry, host) for entry in entries] for entries in (exporters, targets))
+    exporting, building = ([check_environment(entry, host) for entry in entries] for entries in (exporters, targets))
     _print("Exporters", _grouped(exporting))
     _print("Targets", _grouped(building))
     if chosen is None:
@@ -52,9 +52,9 @@ def doctor(
         raise typer.Exit(ExitCode.INCOMPLETE)
 
 
-def _grouped(findings: Iterable[Finding]) -> list[Finding]:
+def _grouped(findings: Iterable[Diagnostic]) -> list[Diagnostic]:
     """Make one finding of those that differ only in their subject."""
-    groups: dict[Finding, list[str]] = {}
+    groups: dict[Diagnostic, list[str]] = {}
     for finding in findings:
         groups.setdefault(replace(finding, subject=""), []).append(finding.subject)
     merged = [replace(shared, subject=shared.text, text=_some(names)) for shared, names in groups.items()]
@@ -67,7 +67,7 @@ def _some(names: Sequence[str]) -> str:
     return f"{', '.join(names[:3])} ... {', '.join(names[-2:])} ({len(names)} in all)"
 
 
-def _print(title: str, findings: Iterable[Finding]) -> None:
+def _print(title: str, findings: Iterable[Diagnostic]) -> None:
     typer.secho(title, bold=True)
     for finding in findings:
         state = typer.style(f"{finding.state:<8}", fg=_COLOURS[finding.state])

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from trtmatrix.analysis.expectations import judge
-from trtmatrix.checking.portability import Grid
 from trtmatrix.cli.writing import write_file
-from trtmatrix.outputs.document import cell_as_json, document_text
+from trtmatrix.formats.json_output import cell_as_json, document_text
+from trtmatrix.knowledge.expectations import judge
 from trtmatrix.store.records import Result
-from trtmatrix.triage.history import History, Step
+from trtmatrix.workflows.bisect.history import History, Step
+from trtmatrix.workflows.portability import PortabilityGrid
 
 
 def write_document(path: Path, cells: Sequence[dict[str, Any]], **sections: Any) -> None:
@@ -23,7 +23,7 @@ def plain_cell(result: Result) -> dict[str, Any]:
     return cell_as_json(result, judge(result, ()))
 
 
-def grid_as_json(grid: Grid) -> list[dict[str, Any]]:
+def grid_as_json(grid: PortabilityGrid) -> list[dict[str, Any]]:
     return [
         {"case": grid.case, "version_compatible": grid.version_compatible, "built_on": builder, "loaded_on": loader}
         | grid.verdicts[builder, loader].model_dump(mode="json", include={"outcome", "stage", "message", "error"})

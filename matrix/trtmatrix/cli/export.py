@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from trtmatrix.cli import options
+from trtmatrix.enums import ExitCode, Outcome
 from trtmatrix.errors import InputError
-from trtmatrix.vocabulary import ExitCode, Outcome
 
 
 def export(
@@ -23,25 +23,26 @@ def export(
     time_budget: options.TimeBudget = None,
 ) -> None:
     """Export cases to a folder, which `trtmatrix run --from` runs on a host that has no torch."""
-    from trtmatrix.analysis.expectations import judge
-    from trtmatrix.catalog.catalog import load_catalog
-    from trtmatrix.catalog.corpus import load_corpus
-    from trtmatrix.cli import closing, selection
+    from trtmatrix.cli import closing
     from trtmatrix.cli.session import open_session
     from trtmatrix.cli.words import STYLES, short_verdict
-    from trtmatrix.exporting.portable import export_all
+    from trtmatrix.config.catalog import load_catalog
+    from trtmatrix.config.corpus import load_corpus
+    from trtmatrix.knowledge.expectations import judge
+    from trtmatrix.sources.export_folder import export_all
     from trtmatrix.store.records import Result
+    from trtmatrix.workflows import selection
 
     catalog = load_catalog()
     wanted = (case or (), exporter or (), opset or ())
-    chosen = selection.select_recipes(catalog, load_corpus(), catalog.profile(profile), *wanted, suite)
+    chosen = selection.select_cases(catalog, load_corpus(), catalog.profile(profile), *wanted, suite)
     closing.print_problems([*catalog.problems.values(), *chosen.problems])
     try:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write exports to {output}: {error.strerror}") from None
     with open_session(catalog, jobs=jobs, time_budget=time_budget) as session:
-        exports = export_all(chosen.recipes, chosen.cases, session.studio, output)
+        exports = export_all(chosen.model_sources, chosen.cases, session.export_service, output)
 
     console = closing.open_console()
     unexpected = False
@@ -55,12 +56,14 @@ def export(
             line = f"{name}: {short_verdict(verdict)} ({status}): {verdict.message} {verdict.advice}"
             closing.say(console, line, STYLES[verdict.outcome])
     usable = sum(made.manifest.workload is not None for made in exports)
-    closing.say(console, f"{usable} of {len(chosen.recipes)} exports are ready for `trtmatrix run --from {output}`.")
+    closing.say(
+        console, f"{usable} of {len(chosen.model_sources)} exports are ready for `trtmatrix run --from {output}`."
+    )
     if chosen.problems or catalog.problems:
         raise typer.Exit(ExitCode.USAGE)
     if unexpected:
         raise typer.Exit(ExitCode.UNEXPECTED)
-    if len(exports) < len(chosen.recipes) or any(
+    if len(exports) < len(chosen.model_sources) or any(
         made.manifest.facts.verdict.outcome is Outcome.ERROR for made in exports
     ):
         raise typer.Exit(ExitCode.INCOMPLETE)

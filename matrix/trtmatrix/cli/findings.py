@@ -10,16 +10,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trtmatrix.catalog.case import CaseFile
-from trtmatrix.checking.known import known_cases
-from trtmatrix.checking.portability import Grid, is_refusal
 from trtmatrix.cli.closing import say
 from trtmatrix.cli.words import STYLES, short_verdict
-from trtmatrix.outputs.cells import one_line
-from trtmatrix.store.records import ExportFacts, Result
+from trtmatrix.config.case import CaseFile
+from trtmatrix.enums import Outcome, Reason
+from trtmatrix.knowledge.known_issues import known_cases
+from trtmatrix.logs import one_line
+from trtmatrix.store.records import ExportInfo, Result
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.verdict.signature import failure_signature
-from trtmatrix.vocabulary import Outcome, Reason
+from trtmatrix.verdict.comparison import failure_signature
+from trtmatrix.workflows.portability import PortabilityGrid, is_refusal
 
 _KNOWN_CASES_SHOWN = 3
 _HEADINGS = {
@@ -69,7 +69,7 @@ def _heading(verdict: Attempt) -> str:
     return _HEADINGS.get(verdict.outcome) or short_verdict(verdict)
 
 
-def print_choices(console: Console, facts: ExportFacts | None) -> None:
+def print_choices(console: Console, facts: ExportInfo | None) -> None:
     """Say which sizes were chosen, and why there is no reference if there is none."""
     for note in facts.verdict.notes if facts else ():
         say(console, f"  {note}")
@@ -84,7 +84,7 @@ def print_failure(console: Console, failure: Attempt) -> None:
         console.print(Text(f"      {one_line(line, 1000)}"), soft_wrap=True)
 
 
-def print_grid(console: Console, grid: Grid) -> None:
+def print_grid(console: Console, grid: PortabilityGrid) -> None:
     say(console, f"{grid.case}: {'version-compatible' if grid.version_compatible else 'plain'} engines", "bold")
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in ("built on / loaded on", *grid.columns):
@@ -100,7 +100,7 @@ def print_grid(console: Console, grid: Grid) -> None:
             say(console, f"  {'refused' if is_refusal(verdict) else short_verdict(verdict)}: {verdict.message}")
 
 
-def _grid_cell(grid: Grid, builder: str, loader: str) -> Text:
+def _grid_cell(grid: PortabilityGrid, builder: str, loader: str) -> Text:
     verdict = grid.verdicts.get((builder, loader))
     if verdict is None:
         return Text("-", "dim")

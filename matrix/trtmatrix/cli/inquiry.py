@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from trtmatrix.catalog.catalog import load_catalog
-from trtmatrix.catalog.entries import Target
-from trtmatrix.checking.probing import Prober
 from trtmatrix.cli.closing import open_console, print_problems
 from trtmatrix.cli.session import Session
-from trtmatrix.cli.subjects import FileOptions, as_honoured, find_subject, find_targets, require_file
-from trtmatrix.exporting.export import Export
-from trtmatrix.running.bench import Bench, Order
+from trtmatrix.cli.subjects import FileOptions, find_subject, find_targets, require_file, with_supported_settings
+from trtmatrix.config.catalog import load_catalog
+from trtmatrix.config.entries import Target
+from trtmatrix.export.manifest import Export
+from trtmatrix.runner.cell_runner import CellRunner
+from trtmatrix.runner.executor import CellOptions, Executor
 from trtmatrix.store.records import Result
 
 
@@ -21,16 +21,16 @@ class Specimen(NamedTuple):
     """The model's one export, ready to be given to targets."""
 
     export: Export
-    prober: Prober
-    bench: Bench
+    cell_runner: CellRunner
+    executor: Executor
 
     def try_on(self, target: Target) -> Result:
         """It is the first cell of its worker, so there is nothing left for a fresh one to confirm."""
-        return self.prober.run(self.export, target, Order(confirm=False))
+        return self.cell_runner.run(self.export, target, CellOptions(confirm=False))
 
     def as_given_to(self, target: Target) -> Export:
         """Return the export without the settings that the target's release lacks."""
-        return as_honoured(self.export, target, self.bench)
+        return with_supported_settings(self.export, target, self.executor)
 
 
 class Inquiry:
@@ -54,8 +54,8 @@ class Inquiry:
 
     def specimen(self, session: Session) -> Specimen:
         """Export the model. Raises if it has several exporters, or if there is no file to give a target."""
-        recipe, bench = self.model.only, self.model.bench(session)
-        prober = Prober(bench, session.studio)
-        export = prober.export(recipe)
+        model_source, executor = self.model.only, self.model.executor(session)
+        cell_runner = CellRunner(executor, session.export_service)
+        export = cell_runner.export(model_source)
         require_file(export)
-        return Specimen(export, prober, bench)
+        return Specimen(export, cell_runner, executor)

@@ -15,9 +15,9 @@ from trtmatrix.errors import InputError, suggest
 from trtmatrix.versions import check_range, in_range, release
 
 if TYPE_CHECKING:
-    from trtmatrix.catalog.catalog import Catalog
-    from trtmatrix.catalog.corpus import Corpus
-    from trtmatrix.catalog.entries import EnvironmentEntry
+    from trtmatrix.config.catalog import Catalog
+    from trtmatrix.config.corpus import Corpus
+    from trtmatrix.config.entries import EnvironmentEntry
 
 Row = dict[str, Any]
 
@@ -46,8 +46,8 @@ def list_entries(
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="With --refresh: add them to this file.")] = None,
 ) -> None:
     """List the cases, targets, exporters and profiles, or say which image has a TensorRT release."""
-    from trtmatrix.catalog.catalog import load_catalog
-    from trtmatrix.catalog.corpus import load_corpus
+    from trtmatrix.config.catalog import load_catalog
+    from trtmatrix.config.corpus import load_corpus
 
     catalog = load_catalog()
     if refresh:

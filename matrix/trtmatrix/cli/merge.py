@@ -13,14 +13,14 @@ def merge(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The store to add them to.")] = Path("reports"),
 ) -> None:
     """Add the results of shards or other hosts to a store, and write its site. Merging twice changes nothing."""
-    from trtmatrix.catalog.corpus import load_corpus
+    from trtmatrix.config.corpus import load_corpus
     from trtmatrix.report.site import write_site
-    from trtmatrix.store import merging
+    from trtmatrix.store import merge
     from trtmatrix.store.nights import future_warnings, missing_shards, nights
     from trtmatrix.store.store import Store
 
     store = Store(out)
-    merged = merging.merge(sources, store)
+    merged = merge.merge(sources, store)
     typer.echo(f"Runs added to {out}: {len(merged.added)}. Already there: {len(merged.known)}.")
     for warning in future_warnings(store.runs()):
         typer.echo(warning, err=True)

@@ -24,19 +24,19 @@ def new(
     ] = None,
 ) -> None:
     """Start a case that runs as it stands: a torch module, unless --graph or --from is given."""
-    from trtmatrix.authoring.scaffold import start_from_file, start_from_template
     from trtmatrix.logs import printable
+    from trtmatrix.workflows.new.scaffold import start_from_file, start_from_template
 
     if source is None:
         if shapes or inputs:
             raise InputError("--shapes and --inputs go with --from. A template's inputs are in its model.py.")
         folder = start_from_template(name, graph=graph)
     else:
-        from trtmatrix.checking.wishes import Wishes, parse_shapes
+        from trtmatrix.sources.check_options import CheckOptions, parse_shapes
 
         files = tuple(str(file.resolve()) for file in inputs or ())
-        wishes = Wishes(shapes=tuple(map(parse_shapes, shapes or ())), inputs=files)
-        folder, notes = start_from_file(name, source, wishes)
+        check_options = CheckOptions(shapes=tuple(map(parse_shapes, shapes or ())), inputs=files)
+        folder, notes = start_from_file(name, source, check_options)
         for note in notes:
             typer.echo(printable(note))
     typer.echo(f"Made {folder}: {', '.join(sorted(path.name for path in folder.iterdir()))}")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from trtmatrix.vocabulary import Stage
+from trtmatrix.enums import Stage
 
 ProfileName = Annotated[
     str, typer.Option("--profile", metavar="NAME", help="The cases, exporters and targets to use where none are named.")

@@ -12,7 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from trtmatrix.cli.words import short_verdict
-from trtmatrix.outputs.cells import cell_name, one_line
+from trtmatrix.formats.cells import cell_name
+from trtmatrix.logs import one_line
 from trtmatrix.store.records import Result
 
 _ACTIVITIES_SHOWN = 8

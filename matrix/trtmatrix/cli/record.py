@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trtmatrix.enums import ExitCode
 from trtmatrix.errors import InputError, suggest
-from trtmatrix.vocabulary import ExitCode
 
 if TYPE_CHECKING:
-    from trtmatrix.catalog.case import Case
-    from trtmatrix.catalog.expectation import Expectation
+    from trtmatrix.config.case import Case, Expectation
 
 
 def record(
@@ -27,12 +26,12 @@ def record(
 
     Exits with 1 if a cell would still fail a run, as an unexpected pass does.
     """
-    from trtmatrix.authoring.recording import known_releases, record
-    from trtmatrix.catalog.catalog import load_catalog
-    from trtmatrix.catalog.corpus import load_corpus
     from trtmatrix.cli import closing
-    from trtmatrix.outputs.cells import cell_name
+    from trtmatrix.config.catalog import load_catalog
+    from trtmatrix.config.corpus import load_corpus
+    from trtmatrix.formats.cells import cell_name
     from trtmatrix.store.store import Store
+    from trtmatrix.workflows.record.expectations import known_releases, record
 
     corpus, console = load_corpus(), closing.open_console()
     results = [result for result in Store(out).latest().values() if not result.suite]
@@ -66,8 +65,8 @@ def _chosen(names: set[str], globs: list[str], out: Path) -> list[str]:
 
 
 def _write(case: Case, expectations: list[Expectation], dry_run: bool) -> None:
-    from trtmatrix.authoring.editing import add_expectations, as_toml
     from trtmatrix.logs import printable
+    from trtmatrix.workflows.record.case_editor import add_expectations, as_toml
 
     if not expectations:
         return

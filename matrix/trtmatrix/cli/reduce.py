@@ -10,11 +10,11 @@ import typer
 
 from trtmatrix.cli import model_options as given
 from trtmatrix.cli import options
+from trtmatrix.enums import ExitCode
 from trtmatrix.errors import InputError
-from trtmatrix.vocabulary import ExitCode
 
 if TYPE_CHECKING:
-    from trtmatrix.exporting.export import Export
+    from trtmatrix.export.manifest import Export
 
 
 def reduce(
@@ -45,15 +45,14 @@ def reduce(
     from trtmatrix.cli.inquiry import Inquiry
     from trtmatrix.cli.session import open_session
     from trtmatrix.cli.words import short_verdict
-    from trtmatrix.triage.keeping import SmallModel
-    from trtmatrix.triage.reducing import Reduction
+    from trtmatrix.workflows.reduce.reduction import ReducedModelWriter, Reduction
 
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
     inquiry = Inquiry(subject, asked, exporter, opset, [target], frontend, setting, plugins)
     targets, console = inquiry.targets, inquiry.console
     if len(targets) != 1:
         raise InputError(f"This takes one target, and '{target}' makes {len(targets)} columns.")
-    small = SmallModel(output, sources=getattr(inquiry.model.only, "files", ()))
+    small = ReducedModelWriter(output, sources=getattr(inquiry.model.only, "files", ()))
     with open_session(inquiry.catalog, jobs=1, time_budget=time_budget, memory=memory) as session:
 
         def keep(piece: Export) -> None:
@@ -64,7 +63,7 @@ def reduce(
         findings.print_choices(console, specimen.export.manifest.facts)
         failure = subjects.newest_failure([specimen.try_on(targets[0])]).target_verdict
         assert failure is not None
-        reduction = Reduction(specimen.prober, specimen.as_given_to(targets[0]), targets[0], failure, keep)
+        reduction = Reduction(specimen.cell_runner, specimen.as_given_to(targets[0]), targets[0], failure, keep)
         reduction.run()
 
     export, best = specimen.export, reduction.best

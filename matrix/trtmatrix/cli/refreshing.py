@@ -7,10 +7,10 @@ from pathlib import Path
 
 import typer
 
-from trtmatrix.catalog.catalog import Catalog
-from trtmatrix.catalog.reading import read_toml, text_encoding
 from trtmatrix.cli.writing import write_output
-from trtmatrix.environments.docker.releases import MONTH, new_entries
+from trtmatrix.config.catalog import Catalog
+from trtmatrix.config.toml_reader import read_toml, text_encoding
+from trtmatrix.environments.docker.ngc_tags import MONTH, new_entries
 from trtmatrix.errors import InputError
 
 

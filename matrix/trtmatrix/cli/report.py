@@ -14,7 +14,7 @@ def report(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the results.")] = Path("reports"),
 ) -> None:
     """Write the HTML report of the stored results to DIR/site, and print the path of its front page."""
-    from trtmatrix.catalog.corpus import load_corpus
+    from trtmatrix.config.corpus import load_corpus
     from trtmatrix.report.site import write_site
     from trtmatrix.store.nights import future_warnings
     from trtmatrix.store.store import Store

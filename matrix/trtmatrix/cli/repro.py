@@ -36,8 +36,8 @@ def repro(
     from trtmatrix.cli import closing, findings, subjects
     from trtmatrix.cli.inquiry import Inquiry
     from trtmatrix.cli.session import open_session
-    from trtmatrix.exporting.references import References
-    from trtmatrix.triage.bundle import check_destination, write_bundle
+    from trtmatrix.export.reference_cache import ReferenceCache
+    from trtmatrix.workflows.repro.bundle import check_destination, write_bundle
 
     asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
     inquiry = Inquiry(subject, asked, exporter, opset, target, frontend, setting, plugins)
@@ -45,13 +45,13 @@ def repro(
     check_destination(output)
     with open_session(inquiry.catalog, jobs=jobs, memory=memory) as session:
         specimen = inquiry.specimen(session)
-        results = specimen.prober.each(specimen.try_on, targets)
+        results = specimen.cell_runner.each(specimen.try_on, targets)
         findings.print_findings(console, results, specimen.export.workload.operators, {})
         failed = subjects.newest_failure(results)
-        closing.print_troubles(console, results)
+        closing.print_host_errors(console, results)
         culprit = targets[results.index(failed)]
         export = specimen.as_given_to(culprit)
-        write_bundle(output, export, culprit, failed, results, inquiry.catalog, References(session.studio))
+        write_bundle(output, export, culprit, failed, results, inquiry.catalog, ReferenceCache(session.export_service))
 
     closing.say(console, f"Wrote {output}, for {failed.column}. Its ISSUE.md has the text and the commands.", "bold")
     closing.say(console, "The folder holds the model with its weights and inputs. Nothing was sent anywhere.")

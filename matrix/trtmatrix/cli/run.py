@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from trtmatrix.cli import cluster, options
+from trtmatrix.enums import ExitCode
 from trtmatrix.errors import InputError
-from trtmatrix.vocabulary import ExitCode
 
 
 def run(
@@ -46,16 +46,17 @@ def run(
     csv: options.CsvFile = None,
 ) -> None:
     """Export the cases, build and run them on each target, and write the report."""
-    from trtmatrix.catalog.catalog import load_catalog
-    from trtmatrix.catalog.corpus import load_corpus
-    from trtmatrix.cli import closing, selection
+    from trtmatrix.cli import closing
     from trtmatrix.cli.changes import print_changes
     from trtmatrix.cli.session import open_session
-    from trtmatrix.outputs.files import write_files
+    from trtmatrix.config.catalog import load_catalog
+    from trtmatrix.config.corpus import load_corpus
+    from trtmatrix.formats.files import write_files
     from trtmatrix.report.site import write_site
-    from trtmatrix.running.bench import Order
-    from trtmatrix.running.matrix import Plan, run_matrix
+    from trtmatrix.runner.executor import CellOptions
+    from trtmatrix.runner.matrix import Plan, run_matrix
     from trtmatrix.store.store import Store
+    from trtmatrix.workflows import selection
 
     catalog, corpus = load_catalog(), load_corpus()
     closing.print_problems(catalog.problems.values())
@@ -64,17 +65,17 @@ def run(
         raise InputError("--from runs whatever was exported, so --suite does not go with it.")
     wanted = (case or (), exporter or (), opset or ())
     chosen = (
-        selection.select_recipes(catalog, corpus, defaults, *wanted, suite)
+        selection.select_cases(catalog, corpus, defaults, *wanted, suite)
         if source is None
-        else selection.select_portable(source, *wanted)
+        else selection.select_exports(source, *wanted)
     )
     plan = Plan(
-        recipes=chosen.recipes,
+        model_sources=chosen.model_sources,
         targets=selection.select_targets(
             catalog, target or defaults.targets, frontend or (), setting or (), plugins or ()
         ),
         cases=chosen.cases,
-        order=Order(latency=latency, isolated=isolate, confirm_later=no_confirm),
+        order=CellOptions(latency=latency, isolated=isolate, confirm_later=no_confirm),
         require=require or defaults.require,
         reuse=defaults.reuse and not fresh,
         profile=profile,
@@ -87,9 +88,9 @@ def run(
         open_session(
             catalog, jobs=jobs, time_budget=time_budget, memory=memory, remove_images=remove_images
         ) as session,
-        cluster.open_benches(session, scheduler, tls) as benches,
+        cluster.open_executors(session, scheduler, tls) as executors,
     ):
-        summary = run_matrix(plan, benches, session.studio, store, session.progress.advance)
+        summary = run_matrix(plan, executors, session.export_service, store, session.progress.advance)
 
     console = closing.open_console()
     closing.print_summary(console, summary)

@@ -13,7 +13,7 @@ def schema(
     kind: Annotated[str, typer.Argument(help="`case` for case.toml, `catalog` for a file in containers/.")] = "case",
 ) -> None:
     """Print the JSON Schema of case or catalogue files, for an editor to complete and check them."""
-    from trtmatrix.authoring.schemas import SCHEMAS, schema_text
+    from trtmatrix.config.schemas import SCHEMAS, schema_text
 
     if kind not in SCHEMAS:
         raise InputError(f"There is no schema '{kind}'. {suggest(kind, SCHEMAS)}")

@@ -9,31 +9,31 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trtmatrix.catalog.catalog import Catalog
 from trtmatrix.cli.progress import Progress
 from trtmatrix.cli.stopping import stopping_on_signals
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.kinds import default_options
+from trtmatrix.config.catalog import Catalog
+from trtmatrix.environments.host import default_options
+from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import InputError
-from trtmatrix.exporting.studio import Studio
-from trtmatrix.leftovers import sweep
-from trtmatrix.running.bench import Bench
-from trtmatrix.running.local import default_jobs, local_benches
+from trtmatrix.export.service import ExportService
+from trtmatrix.runner.executor import Executor
+from trtmatrix.runner.local_executor import default_jobs, local_executors
+from trtmatrix.tempfiles import sweep
 
 
 @dataclass(frozen=True)
 class Session:
-    studio: Studio
+    export_service: ExportService
     progress: Progress
     _jobs: int | None
     _closing: ExitStack
 
-    def local_benches(self) -> list[Bench]:
-        return [self.adopt(bench) for bench in local_benches(self.studio, self._jobs)]
+    def local_executors(self) -> list[Executor]:
+        return [self.adopt(executor) for executor in local_executors(self.export_service, self._jobs)]
 
-    def adopt(self, bench: Bench) -> Bench:
+    def adopt(self, executor: Executor) -> Executor:
         """Close the bench when the session ends."""
-        return self._closing.enter_context(closing(bench))
+        return self._closing.enter_context(closing(executor))
 
 
 @contextmanager
@@ -50,13 +50,15 @@ def open_session(
     if memory is not None:
         options = replace(options, memory=parse_size(memory))
     sweep(Path(tempfile.gettempdir()).resolve())
-    control = Control.within(time_budget)
+    control = RunControl.within(time_budget)
     with ExitStack() as stack:
         stack.enter_context(stopping_on_signals(control))
         progress = stack.enter_context(Progress())
         control.report = progress.activity
-        studio = stack.enter_context(closing(Studio(control, options, catalog.signs, jobs=jobs or default_jobs())))
-        yield Session(studio, progress, jobs, stack)
+        export_service = stack.enter_context(
+            closing(ExportService(control, options, catalog.signs, jobs=jobs or default_jobs()))
+        )
+        yield Session(export_service, progress, jobs, stack)
 
 
 def parse_size(text: str) -> int:

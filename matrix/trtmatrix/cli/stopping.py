@@ -8,11 +8,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from trtmatrix.environments.control import Control
+from trtmatrix.environments.run_control import RunControl
 
 
 @contextmanager
-def stopping_on_signals(control: Control) -> Iterator[None]:
+def stopping_on_signals(control: RunControl) -> Iterator[None]:
     """Python runs a handler in the main thread, but does not wake that thread if the system gave the signal to another.
 
     It could sleep until a build ends. So a thread of its own listens too.

@@ -10,26 +10,25 @@ from typing import Any
 
 from rich.console import Console
 
-from trtmatrix.catalog.catalog import Catalog
-from trtmatrix.catalog.corpus import load_corpus
-from trtmatrix.catalog.entries import Exporter, Target
-from trtmatrix.catalog.reading import validate
-from trtmatrix.checking.leniency import LenientBench
-from trtmatrix.checking.recipe import FileRecipe, file_recipes
-from trtmatrix.checking.serving import served_targets
-from trtmatrix.checking.trtexec import Pasted, read_trtexec
-from trtmatrix.checking.wishes import Wishes, parse_shapes
 from trtmatrix.cli.closing import say
-from trtmatrix.cli.selection import select_targets
 from trtmatrix.cli.session import Session
+from trtmatrix.config.catalog import Catalog
+from trtmatrix.config.corpus import load_corpus
+from trtmatrix.config.entries import Exporter, Target
+from trtmatrix.config.toml_reader import validate
+from trtmatrix.enums import DEFAULT_VARIANT, Outcome
 from trtmatrix.errors import HostError, InputError, suggest
-from trtmatrix.exporting.export import Export
-from trtmatrix.exporting.recipes import plan_recipes
-from trtmatrix.exporting.studio import Recipe
-from trtmatrix.running.bench import Bench
+from trtmatrix.export.manifest import Export
+from trtmatrix.export.service import ModelSource
+from trtmatrix.runner.executor import Executor
+from trtmatrix.runner.unsupported_settings import LenientExecutor
+from trtmatrix.sources.cases import case_sources
+from trtmatrix.sources.check_options import CheckOptions, parse_shapes
+from trtmatrix.sources.onnx_file import FileSource, file_sources
+from trtmatrix.sources.trtexec_command import TrtexecCommand, read_trtexec
 from trtmatrix.store.records import Result
 from trtmatrix.versions import release
-from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome
+from trtmatrix.workflows.selection import default_targets, select_targets
 
 
 @dataclass
@@ -47,24 +46,24 @@ class FileOptions:
     timeout: float | None = None
 
     @property
-    def pasted(self) -> Pasted:
-        return Pasted() if self.trtexec is None else read_trtexec(self.trtexec)
+    def pasted(self) -> TrtexecCommand:
+        return TrtexecCommand() if self.trtexec is None else read_trtexec(self.trtexec)
 
-    def recipes(self, paths: Sequence[Path], console: Console) -> list[FileRecipe]:
+    def model_sources(self, paths: Sequence[Path], console: Console) -> list[FileSource]:
         """Vet the files, and say which wishes cannot be honoured. An option wins over the trtexec line."""
         pasted = self.pasted
         if not paths and pasted.model is None:
             raise InputError("Name an ONNX file, or give a --trtexec line that has --onnx.")
-        recipes = file_recipes(paths or [pasted.model or Path()], self._wishes(pasted.wishes))
+        model_sources = file_sources(paths or [pasted.model or Path()], self._check_options(pasted.check_options))
         if pasted.refused:
             say(console, f"Not honoured: {', '.join(pasted.refused)}", "yellow")
         if pasted.ignored:
             say(console, f"Ignored, since no verdict depends on them: {', '.join(pasted.ignored)}", "dim")
-        for remark in dict.fromkeys(remark for recipe in recipes for remark in recipe.remarks):
+        for remark in dict.fromkeys(remark for model_source in model_sources for remark in model_source.remarks):
             say(console, remark, "yellow")
-        return recipes
+        return model_sources
 
-    def _wishes(self, pasted: Wishes) -> Wishes:
+    def _check_options(self, pasted: CheckOptions) -> CheckOptions:
         own: dict[str, Any] = {
             "shapes": [parse_shapes(text) for text in self.shapes] if self.shapes else None,
             "inputs": [os.path.abspath(path) for path in self.inputs] if self.inputs else None,
@@ -75,7 +74,7 @@ class FileOptions:
         for bound, text in (("min", self.min_shapes), ("opt", self.opt_shapes), ("max", self.max_shapes)):
             own[f"{bound}_shapes"] = None if text is None else parse_shapes(text, f"--{bound}-shapes")
         given = {key: value for key, value in own.items() if value is not None}
-        return validate(Wishes, pasted.model_dump() | given, "the options")
+        return validate(CheckOptions, pasted.model_dump() | given, "the options")
 
 
 @dataclass
@@ -83,19 +82,19 @@ class Subject:
     """One model: a user's file, or one variant of a case."""
 
     #: By the exporter's name, which is None for a bare graph.
-    recipes: dict[str | None, Recipe]
+    model_sources: dict[str | None, ModelSource]
     exporters: list[Exporter] = field(default_factory=list)
 
-    def bench(self, session: Session) -> Bench:
+    def executor(self, session: Session) -> Executor:
         """Return the first kind of GPU. A case's settings are part of its point, so only a file's may be left out."""
-        bench = session.local_benches()[0]
-        return LenientBench(bench) if isinstance(self.recipes.get(None), FileRecipe) else bench
+        executor = session.local_executors()[0]
+        return LenientExecutor(executor) if isinstance(self.model_sources.get(None), FileSource) else executor
 
     @property
-    def only(self) -> Recipe:
-        if len(self.recipes) > 1:
-            raise InputError(f"This takes one exporter, and --exporter matches {len(self.recipes)}.")
-        return next(iter(self.recipes.values()))
+    def only(self) -> ModelSource:
+        if len(self.model_sources) > 1:
+            raise InputError(f"This takes one exporter, and --exporter matches {len(self.model_sources)}.")
+        return next(iter(self.model_sources.values()))
 
 
 def find_subject(
@@ -107,7 +106,7 @@ def find_subject(
     if os.path.isfile(word) or word.endswith(".onnx") or (not is_case and (variant or os.path.lexists(word))):
         if exporters or opset:
             raise InputError("--exporter and --opset apply to a case. A file is taken as it is.")
-        return Subject({None: options.recipes([Path(word)], console)[0]})
+        return Subject({None: options.model_sources([Path(word)], console)[0]})
     if not is_case:
         raise InputError(f"'{word}' is neither a file nor a case. {suggest(word, corpus.cases)}")
     if options != FileOptions():
@@ -117,8 +116,8 @@ def find_subject(
         raise InputError("\n".join(problems) or f"'{word}' matches {len(variants)} variants. Name one.")
     is_torch = variants[0].form.kind == "torch"
     chosen = catalog.select_exporters(exporters or catalog.profile("local").exporters) if is_torch else []
-    recipes = plan_recipes(variants, chosen, [opset] if opset else ())
-    return Subject({recipe.label.exporter: recipe for recipe in recipes}, chosen)
+    model_sources = case_sources(variants, chosen, [opset] if opset else ())
+    return Subject({model_source.label.exporter: model_source for model_source in model_sources}, chosen)
 
 
 def find_targets(
@@ -132,7 +131,7 @@ def find_targets(
 ) -> list[Target]:
     """Return the named targets, or else those that this host can serve."""
     if not names:
-        names, absent = served_targets(catalog)
+        names, absent = default_targets(catalog)
         if absent:
             more = f"{len(absent)} more targets suit this GPU, each a large download, such as {absent[-1]}"
             say(console, f"{more}. Name them with --target.", "dim")
@@ -145,8 +144,8 @@ def find_targets(
     return select_targets(catalog, names, frontends or (), settings or (), libraries)
 
 
-def as_honoured(export: Export, target: Target, bench: Bench) -> Export:
-    return bench.honoured(export, target) if isinstance(bench, LenientBench) else export
+def with_supported_settings(export: Export, target: Target, executor: Executor) -> Export:
+    return executor.without_unsupported(export, target) if isinstance(executor, LenientExecutor) else export
 
 
 def require_file(export: Export) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from trtmatrix.analysis.changes import describe
+from trtmatrix.enums import Outcome
+from trtmatrix.knowledge.changes import describe
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.vocabulary import Outcome
 
 STYLES = {
     Outcome.PASS: "green",

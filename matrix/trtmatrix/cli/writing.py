@@ -10,7 +10,7 @@ from trtmatrix.errors import InputError
 
 
 def write_file(path: Path, text: str) -> None:
-    from trtmatrix.files import write_atomically  # --help is spared it.
+    from trtmatrix.files import write_atomically
 
     try:
         write_atomically(path, text)

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from trtmatrix.catalog.entries import EnvironmentEntry
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.gpus import Gpu
+from trtmatrix.config.entries import EnvironmentEntry
+from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.run_control import RunControl
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Environment(ABC):
         self.options = options
 
     @abstractmethod
-    def prepare(self, control: Control) -> None:
+    def prepare(self, control: RunControl) -> None:
         """Install or pull whatever is missing. Raises HostError, with the cure."""
 
     @abstractmethod

@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from trtmatrix import leftovers, logs
+from trtmatrix import logs, tempfiles
+from trtmatrix.enums import Stage
 from trtmatrix.environments.base import Environment, Launch, Process
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.gpus import BOOT, Gpu
+from trtmatrix.environments.host import BOOT, Gpu
+from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
-from trtmatrix.vocabulary import Stage
 
 START_SECONDS = 300
 
@@ -31,7 +31,7 @@ _POLL_SECONDS = 0.2
 
 
 @dataclass
-class Exchange:
+class WorkerReply:
     """How one request went."""
 
     #: `exception`: the worker's own code raised. `exit`: its process ended. `lost`: so did its supervisor.
@@ -52,7 +52,7 @@ class Worker:
     """A running worker. One thread uses it at a time."""
 
     def __init__(
-        self, environment: Environment, control: Control, *, gpu: Gpu | None = None, inputs: Iterable[Path] = ()
+        self, environment: Environment, control: RunControl, *, gpu: Gpu | None = None, inputs: Iterable[Path] = ()
     ) -> None:
         self.environment = environment
         self.gpu = gpu
@@ -66,7 +66,7 @@ class Worker:
         self._received = bytearray()
         self._selector = selectors.PollSelector()
         #: A folder that the worker can write to.
-        self.scratch = leftovers.make_scratch()
+        self.scratch = tempfiles.make_scratch()
         try:
             self._start()
         except BaseException:
@@ -79,9 +79,10 @@ class Worker:
             return True
         return all(any(folder.is_relative_to(known) for known in self.inputs) for folder in folders)
 
-    def call(self, function: str, timeout: Timeout, /, **arguments: Any) -> Exchange:
-        """Run ``module:function`` in the worker."""
-        return self._converse(json.dumps({"call": function, "arguments": arguments}).encode() + b"\n", timeout)
+    def call(self, function: Callable[..., object] | str, timeout: Timeout, /, **arguments: Any) -> WorkerReply:
+        """Run a module-level function in the worker. Its arguments and its result must be JSON values."""
+        name = function if isinstance(function, str) else f"{function.__module__}:{function.__name__}"
+        return self._converse(json.dumps({"call": name, "arguments": arguments}).encode() + b"\n", timeout)
 
     def scrub(self, text: str) -> str:
         text = text.replace(str(self.scratch), "<scratch>")
@@ -115,8 +116,8 @@ class Worker:
         """Return what the environment printed before the worker took over."""
         return self.scrub(self._process.output()) if self._process else ""
 
-    def _converse(self, request: bytes, timeout: Timeout) -> Exchange:
-        exchange, log = Exchange(), logs.LogClipper()
+    def _converse(self, request: bytes, timeout: Timeout) -> WorkerReply:
+        exchange, log = WorkerReply(), logs.LogClipper()
         self.is_alive = False  # until it has answered
         entered = time.monotonic()
         for event in self._events(request, log):
@@ -157,7 +158,7 @@ class Worker:
             self._received += data
             yield {"event": "lost" if ended and not data else "waiting"}
 
-    def _conclude(self, exchange: Exchange, event: dict[str, Any]) -> None:
+    def _conclude(self, exchange: WorkerReply, event: dict[str, Any]) -> None:
         if event["event"] in ("ready", "reply"):
             exchange.ending, exchange.value = "reply", event.get("value")
             self.is_alive = True

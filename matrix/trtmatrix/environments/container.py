@@ -11,18 +11,18 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import TypeVar
 
-from trtmatrix.catalog.entries import EnvironmentEntry
+from trtmatrix.config.entries import EnvironmentEntry
 from trtmatrix.environments.base import Environment, HostOptions, Launch, Process
 from trtmatrix.environments.connection import START_SECONDS
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.docker import confinement, deriving, owners, pulling
+from trtmatrix.environments.docker import image_build, orphans, pull, run_options
 from trtmatrix.environments.docker.daemon import DISCONNECTS, Daemon
+from trtmatrix.environments.docker.errors import PYTHON_ADVICE, EngineLostError, NoGpuRuntimeError
 from trtmatrix.environments.docker.process import ContainerProcess
-from trtmatrix.environments.docker.troubles import PYTHON_ADVICE, EngineLostError, NoGpuRuntimeError
-from trtmatrix.environments.remembering import remembered
+from trtmatrix.environments.probe_cache import cached_probe
+from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 from trtmatrix.files import digest
-from trtmatrix.leftovers import scratch
+from trtmatrix.tempfiles import scratch
 
 T = TypeVar("T")
 
@@ -59,14 +59,14 @@ class ContainerEnvironment(Environment):
     def __init__(self, entry: EnvironmentEntry, options: HostOptions) -> None:
         super().__init__(entry, options)
         self._daemon: Daemon | None = None
-        self._control = Control()
+        self._control = RunControl()
         #: The id of the image that workers run in. A tag could move in the middle of a run.
         self._image = ""
         self._digest: str | None = None
         #: The names of the images in use: the entry's own, then the one derived from it.
         self._held: list[str] = []
 
-    def prepare(self, control: Control) -> None:
+    def prepare(self, control: RunControl) -> None:
         self._daemon, self._control = Daemon(), control
         self._despite_restart(partial(self._prepare, control))
 
@@ -82,30 +82,30 @@ class ContainerEnvironment(Environment):
                 raise
         return action(self._daemon)
 
-    def _prepare(self, control: Control, daemon: Daemon) -> None:
+    def _prepare(self, control: RunControl, daemon: Daemon) -> None:
         assert self.entry.image is not None
         reference, say = self.entry.image, partial(control.report, self.entry.name)
-        owners.sweep(daemon)
-        if not self._hold(daemon, reference) and pulling.pull(daemon, reference, self.entry.disk_gb, control, say):
+        orphans.sweep(daemon)
+        if not self._hold(daemon, reference) and pull.pull(daemon, reference, self.entry.disk_gb, control, say):
             _images.note_brought(reference)
-        self._digest = pulling.registry_digest(reference, self._run_in(daemon, reference))
+        self._digest = pull.registry_digest(reference, self._run_in(daemon, reference))
         if not self.entry.pip:
             return
-        installed = remembered(self, deriving.LIST_PACKAGES, lambda: self._list_packages(control))
-        if wanted := deriving.lacking(self.entry.pip, installed):
-            context = deriving.build_context(wanted, installed)
-            tag = deriving.derived_tag(self._image, context)
+        installed = cached_probe(self, image_build.LIST_PACKAGES, lambda: self._list_packages(control))
+        if wanted := image_build.lacking(self.entry.pip, installed):
+            context = image_build.build_context(wanted, installed)
+            tag = image_build.derived_tag(self._image, context)
             if not self._hold(daemon, tag):
-                deriving.build(daemon, self._image, context, control, say)
+                image_build.build(daemon, self._image, context, control, say)
                 _images.note_brought(tag)
             self._run_in(daemon, tag)
 
     def _launch(self, launch: Launch, daemon: Daemon) -> Process:
-        labels = {owners.OWNER_LABEL: owners.owner_mark(os.getpid()), owners.ENTRY_LABEL: self.entry.name}
-        routes = confinement.gpu_routes(daemon.info, daemon.is_podman, launch.gpu.uuid if launch.gpu else None)
+        labels = {orphans.OWNER_LABEL: orphans.owner_mark(os.getpid()), orphans.ENTRY_LABEL: self.entry.name}
+        routes = run_options.gpu_routes(daemon.info, daemon.is_podman, launch.gpu.uuid if launch.gpu else None)
         refusals = []
         for route in routes:
-            settings = confinement.container_settings(daemon, launch, route, self.options.memory, self.entry.env)
+            settings = run_options.container_settings(daemon, launch, route, self.options.memory, self.entry.env)
             try:
                 return ContainerProcess(daemon, settings | {"image": self._image, "labels": labels}, self._control)
             except NoGpuRuntimeError as refusal:
@@ -137,15 +137,15 @@ class ContainerEnvironment(Environment):
         self._image = image["Id"]
         return image
 
-    def _list_packages(self, control: Control) -> dict[str, str]:
+    def _list_packages(self, control: RunControl) -> dict[str, str]:
         deadline = time.monotonic() + START_SECONDS
         with scratch() as folder:
-            launch = Launch(("-c", deriving.LIST_PACKAGES), folder, (), None)
+            launch = Launch(("-c", image_build.LIST_PACKAGES), folder, (), None)
             with closing(self.launch(launch)) as process:
                 while not process.has_ended() and time.monotonic() < deadline:
                     control.sleep(0.05)
                 output = process.output()
-        installed = deriving.read_packages(output)
+        installed = image_build.read_packages(output)
         if installed is None:
             cause = output.strip().rpartition("\n")[2] or "it printed nothing"
             raise HostError(f"Python did not run in {self.entry.image}: {cause}", advice=PYTHON_ADVICE, log=output)

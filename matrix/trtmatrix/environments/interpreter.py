@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 
 from trtmatrix import logs
 from trtmatrix.environments.base import Environment, Launch, Process
-from trtmatrix.environments.control import Control
+from trtmatrix.environments.host import BOOT
+from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 
 
@@ -64,7 +66,7 @@ class Interpreter(Environment):
         assert self.entry.interpreter is not None
         return Path(self.entry.interpreter)
 
-    def prepare(self, control: Control) -> None:
+    def prepare(self, control: RunControl) -> None:
         pass
 
     def launch(self, launch: Launch) -> Process:
@@ -83,3 +85,12 @@ class Interpreter(Environment):
         folders = [Path(variables[name]).parent for name in ("TRTEXEC", "ONNX2TRT") if name in variables]
         folders += [prefix] if self.python.parent.name == "bin" else []
         return tuple(str(folder) for folder in folders if len(folder.parts) > 2)
+
+
+def run_child_process(command: Sequence[str], variables: Mapping[str, str], control: RunControl) -> tuple[int, str]:
+    """Return its exit code, or the signal's number made negative, and all that it printed."""
+    with closing(LocalProcess([sys.executable, "-S", BOOT, "tether", *command], variables)) as process:
+        while (status := process.status) is None:
+            control.sleep(0.05)
+        # The tether exits with the negative number, of which the system keeps one byte.
+        return status - 256 if status > 128 else status, process.output()

@@ -13,13 +13,11 @@ from pathlib import Path
 
 import filelock
 
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.interpreter import Interpreter
-from trtmatrix.environments.inventory import short_files
-from trtmatrix.environments.tethering import run_tethered
+from trtmatrix.environments.interpreter import Interpreter, run_child_process
+from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 from trtmatrix.files import cache_dir, digest, write_atomically
-from trtmatrix.leftovers import scratch
+from trtmatrix.tempfiles import scratch
 from trtmatrix.versions import in_range
 
 #: Written last, so that an install that was cut short is done again. It lists the files that are shorter
@@ -42,7 +40,7 @@ class VirtualEnvironment(Interpreter):
     def is_ready(self) -> bool:
         return (self.folder / _READY).exists() and self.python.exists()
 
-    def prepare(self, control: Control) -> None:
+    def prepare(self, control: RunControl) -> None:
         if self.is_ready and not self._damage():
             return
         with _locked(self.folder.with_name(self.folder.name + ".lock"), control):
@@ -76,7 +74,7 @@ class VirtualEnvironment(Interpreter):
         except FileNotFoundError:  # Another run is installing it again.
             return {_READY}
 
-    def _install(self, control: Control, *, afresh: bool) -> None:
+    def _install(self, control: RunControl, *, afresh: bool) -> None:
         """uv links files to its own cache, so one that is cut short here is cut short there. `afresh` avoids that."""
         (self.folder / _READY).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -95,7 +93,7 @@ class VirtualEnvironment(Interpreter):
         else:
             write_atomically(self.folder / _READY, "\n".join(sorted(short)))
 
-    def _create(self, control: Control) -> None:
+    def _create(self, control: RunControl) -> None:
         wanted = self.entry.python
         advice = (
             f"It needs Python {wanted or 3}. Install one with `uv python install '{wanted or 3}'`, pyenv, conda or "
@@ -116,10 +114,10 @@ def find_python(wanted: str) -> str:
     return wanted
 
 
-def _uv(arguments: list[str], control: Control, advice: str) -> None:
+def _uv(arguments: list[str], control: RunControl, advice: str) -> None:
     # Early TensorRT 10 packages would otherwise call pip while they are built, and uv's builds have none.
     variables = {"NVIDIA_TENSORRT_DISABLE_INTERNAL_PIP": "1", **os.environ}
-    status, log = run_tethered([_find_uv(), *arguments], variables, control)
+    status, log = run_child_process([_find_uv(), *arguments], variables, control)
     if status != 0:
         cause = re.search(r"^\W*(error|\N{MULTIPLICATION SIGN})\W*(.*)", log, re.MULTILINE | re.DOTALL)
         summary = " ".join(re.sub(r"[\u2500-\u25ff]", "", cause[2] if cause else log).split())
@@ -138,7 +136,7 @@ def _find_uv() -> str:
 
 
 @contextmanager
-def _locked(path: Path, control: Control) -> Iterator[None]:
+def _locked(path: Path, control: RunControl) -> Iterator[None]:
     """Hold a lock that the system releases if this process dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path)
@@ -152,3 +150,24 @@ def _locked(path: Path, control: Control) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+#: The line of a package's RECORD for a module or a shared library: path, hash and size.
+_CODE = re.compile(r"^([^,\n]+\.(?:py|so[.\d]*)),[^,\n]*,(\d+)$", re.MULTILINE)
+
+
+def short_files(environment: Path) -> set[str]:
+    """Return the modules and libraries that are missing or cut short.
+
+    One that is loaded only for some models would let the trivial engine pass, and put the blame on those models.
+    """
+    short = set()
+    for record in environment.glob("lib/*/site-packages/*.dist-info/RECORD"):
+        site = str(record.parents[1])
+        for name, size in _CODE.findall(record.read_text(encoding="utf-8", errors="replace")):
+            try:
+                if os.stat(f"{site}/{name}").st_size < int(size):
+                    short.add(name)
+            except OSError:
+                short.add(name)
+    return short

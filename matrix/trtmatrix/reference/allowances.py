@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from trtmatrix.comparing.arrays import Array, Arrays
-from trtmatrix.comparing.simulation import Overflow, Simulation
+from trtmatrix.enums import Precision
+from trtmatrix.graph.arrays import Array, Arrays
 from trtmatrix.reference.evaluator import Evaluator, NodeError, Value
 from trtmatrix.reference.noise import NoisyRuns
 from trtmatrix.reference.overflow import Fp16Run
-from trtmatrix.vocabulary import Precision
+from trtmatrix.reference.simulation import Overflow, Simulation
 from trtmatrix.worker import channel, rows
 from trtmatrix.worker.compare import compare_samples
 from trtmatrix.worker.rows import Rules

@@ -16,9 +16,9 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from trtmatrix.comparing.arrays import Arrays
-from trtmatrix.reference.options import session_options
-from trtmatrix.vocabulary import Precision
+from trtmatrix.enums import Precision
+from trtmatrix.graph.arrays import Arrays
+from trtmatrix.reference.runtimes import session_options
 from trtmatrix.worker import channel
 
 _NARROW: dict[str, Precision] = {"float16": "fp16", "bfloat16": "bf16"}

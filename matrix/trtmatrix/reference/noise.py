@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from trtmatrix.comparing.arrays import Array, Arrays, is_exact
+from trtmatrix.enums import Precision
+from trtmatrix.graph.arrays import Array, Arrays, is_exact
 from trtmatrix.reference import operators
 from trtmatrix.reference.evaluator import Evaluator, NodeError, Value, widen
 from trtmatrix.reference.rounding import Rounding, storage_of
 from trtmatrix.reference.spread import NOISY_RUNS, Spread
-from trtmatrix.vocabulary import Precision
 
 #: Three pairs, in each of which the second run pushes every value the other way.
 _TIE_RUNS = 6

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from trtmatrix.comparing.arrays import is_exact
+from trtmatrix.graph.arrays import is_exact
 from trtmatrix.reference.evaluator import Value
 
 #: These only move or select values.

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from trtmatrix.comparing.arrays import Array, Arrays
-from trtmatrix.comparing.simulation import Overflow
+from trtmatrix.enums import Precision
+from trtmatrix.graph.arrays import Array, Arrays
 from trtmatrix.reference import operators
 from trtmatrix.reference.evaluator import Evaluator, NodeError, Value, node_name, widen
 from trtmatrix.reference.rounding import storage_of, with_tiny_values_raised
-from trtmatrix.vocabulary import Precision
+from trtmatrix.reference.simulation import Overflow
 from trtmatrix.worker.tolerance import FP16_MAX, SMALLEST_MASK
 
 #: From here on, FP16 rounds to infinity.

@@ -7,10 +7,10 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from trtmatrix.comparing.arrays import Array
+from trtmatrix.enums import Precision
+from trtmatrix.graph.arrays import Array
 from trtmatrix.reference import operators
 from trtmatrix.reference.evaluator import Evaluator, Value
-from trtmatrix.vocabulary import Precision
 
 #: Significant bits. FP32 has 24, but GPU kernels approximate division and functions, and the reference has errors too.
 BITS: dict[Precision, int] = {"fp32": 19, "tf32": 11, "fp16": 11, "bf16": 8}

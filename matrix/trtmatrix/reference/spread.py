@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from trtmatrix.comparing.arrays import Array, is_exact
+from trtmatrix.enums import Precision
+from trtmatrix.graph.arrays import Array, is_exact
 from trtmatrix.reference.rounding import BITS, SMALLEST_STEP
-from trtmatrix.vocabulary import Precision
 from trtmatrix.worker.tolerance import SMALLEST_MASK
 
 NOISY_RUNS = 8

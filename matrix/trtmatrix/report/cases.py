@@ -6,19 +6,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from trtmatrix.analysis.ranges import Clause, Range
-from trtmatrix.analysis.upgrade import workaround_shifts
-from trtmatrix.catalog.case import CaseFile
+from trtmatrix.config.case import CaseFile
+from trtmatrix.enums import DEFAULT_VARIANT, Outcome
+from trtmatrix.knowledge.upgrade import workaround_shifts
+from trtmatrix.knowledge.version_ranges import Clause, Range
+from trtmatrix.report.cell_style import Look, look_of
 from trtmatrix.report.columns import Column
+from trtmatrix.report.failure_groups import reasons
 from trtmatrix.report.grid import Entry
-from trtmatrix.report.looks import Look, look_of
+from trtmatrix.report.labels import day, gpu_name, natural, product_name, route_name, target_name
 from trtmatrix.report.matrices import export_look, newest_exports
 from trtmatrix.report.plots import plots
-from trtmatrix.report.reasons import reasons
 from trtmatrix.report.snapshot import HISTORY, Cell, Snapshot
-from trtmatrix.report.wording import day, gpu_name, natural, product_name, route_name, target_name
-from trtmatrix.verdict.shift import Shift
-from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome
+from trtmatrix.verdict.comparison import Shift
 
 
 class Story(NamedTuple):

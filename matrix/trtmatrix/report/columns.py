@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from trtmatrix.analysis.ranges import short_version
-from trtmatrix.catalog.settings import describe_settings
+from trtmatrix.config.entries import describe_settings
+from trtmatrix.knowledge.version_ranges import short_version
+from trtmatrix.report.labels import day, gpu_name, natural, product_name, route_name, target_name
 from trtmatrix.report.snapshot import Cell
-from trtmatrix.report.wording import day, gpu_name, natural, product_name, route_name, target_name
 from trtmatrix.store.records import Result
 from trtmatrix.versions import release
 

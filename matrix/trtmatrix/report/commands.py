@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import glob
-import json
 import shlex
-from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any
 
+from trtmatrix.config.entries import setting_words
 from trtmatrix.logs import printable
 from trtmatrix.store.records import Result
 
@@ -32,12 +30,3 @@ def rerun_command(result: Result, *, is_users: bool = False) -> str:
 @lru_cache(maxsize=1024)
 def _option(name: str, value: str) -> str:
     return f"{name} {shlex.quote(printable(value))}"
-
-
-def setting_words(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    """Yield the value of each ``--setting`` option that it takes to give these settings."""
-    for key, value in sorted(settings.items()):
-        if isinstance(value, dict):
-            yield from setting_words(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}={json.dumps(value)}"  # JSON and TOML spell these values alike.

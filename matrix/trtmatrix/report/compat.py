@@ -9,14 +9,13 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from trtmatrix.analysis.operators import Answer, Level, Place, Support
-from trtmatrix.analysis.ranges import Range
-from trtmatrix.analysis.table import CellRow, cell_row
-from trtmatrix.catalog.case import CaseFile
-from trtmatrix.catalog.expectation import Expectation
+from trtmatrix.config.case import CaseFile, Expectation
+from trtmatrix.enums import Outcome, Stage
+from trtmatrix.knowledge.operator_support import OperatorTestOutcome, Support, SupportLevel, TargetKey
+from trtmatrix.knowledge.table import CellRow, cell_row
+from trtmatrix.knowledge.version_ranges import Range
 from trtmatrix.report.matrices import case_href
 from trtmatrix.report.snapshot import Snapshot
-from trtmatrix.vocabulary import Outcome, Stage
 
 
 class _Part(BaseModel):
@@ -73,8 +72,8 @@ class OperatorFacts(_Part):
 
     column: str
     gpu: str | None
-    level: Level
-    tests: dict[Answer, int]
+    level: SupportLevel
+    tests: dict[OperatorTestOutcome, int]
     """How many of ONNX's tests gave each answer."""
     realistic_only: int
     """How many of those that work do so only with constant axes and shapes, or an older opset."""
@@ -84,7 +83,7 @@ class OperatorFacts(_Part):
     """The cases about the operator that work there. With one, the level is `partial` even if every test is refused."""
     wrong_cases: list[str] = []
     """The cases about the operator that are silently wrong there. They do not change the level."""
-    types: dict[str, Level]
+    types: dict[str, SupportLevel]
     """The level among the tests that have an input or output of each type."""
 
 
@@ -104,7 +103,7 @@ def write_compat(
     folder: Path,
     snapshot: Snapshot,
     ranges: Mapping[str, Sequence[Range]],
-    operators: Mapping[str, Mapping[Place, Support]],
+    operators: Mapping[str, Mapping[TargetKey, Support]],
 ) -> None:
     document = Compat(
         format=1,
@@ -149,7 +148,7 @@ def _range(found: Range) -> MeasuredRange:
     return MeasuredRange(**found.conditions._asdict(), exporters=found.exporters, summary=found.sentence, spans=spans)
 
 
-def _operator(place: Place, support: Support) -> OperatorFacts:
+def _operator(place: TargetKey, support: Support) -> OperatorFacts:
     return OperatorFacts(
         column=place.column,
         gpu=place.gpu,

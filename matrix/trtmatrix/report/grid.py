@@ -1,4 +1,4 @@
-"""A table of rows by releases that can be filtered. grid.js draws the same table from `Grid.as_data`."""
+"""A table of rows by releases that can be filtered. grid.js draws the same table from `PortabilityGrid.as_data`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from trtmatrix.report.cell_style import NOT_RUN, TAGS, Look
 from trtmatrix.report.columns import Column, Track
-from trtmatrix.report.looks import NOT_RUN, TAGS, Look
-from trtmatrix.report.wording import natural
+from trtmatrix.report.labels import natural
 
 #: Cells on one page. Beyond that, a browser takes too long over the layout.
 PAGE_CELLS = 1600

@@ -6,17 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
-from trtmatrix.analysis.sides import judge_exporter
-from trtmatrix.catalog.case import CaseFile
+from trtmatrix.config.case import CaseFile
+from trtmatrix.enums import DEFAULT_VARIANT
+from trtmatrix.knowledge.expectations import judge_exporter
+from trtmatrix.report.cell_style import MEANINGS, Look, look_of
 from trtmatrix.report.columns import Column, Track, exporter_columns, target_columns
 from trtmatrix.report.grid import Entry, Facet, Grid, Row
-from trtmatrix.report.looks import MEANINGS, Look, look_of
+from trtmatrix.report.labels import day, gpu_name
 from trtmatrix.report.output import file_name
 from trtmatrix.report.snapshot import Cell
-from trtmatrix.report.wording import day, gpu_name
 from trtmatrix.store.records import Result
 from trtmatrix.versions import release
-from trtmatrix.vocabulary import DEFAULT_VARIANT
 
 #: The cells of each variant of each case, the most fitting first.
 Cases = Mapping[str, Mapping[str, list[Cell]]]

@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trtmatrix.analysis.operators import Answer, Level, Place, Support
+from trtmatrix.knowledge.operator_support import OperatorTestOutcome, Support, SupportLevel, TargetKey
+from trtmatrix.report.cell_style import MEANINGS, Look, look_of
 from trtmatrix.report.columns import Column
+from trtmatrix.report.failure_groups import reasons
 from trtmatrix.report.grid import Entry, Facet, Grid, Row
-from trtmatrix.report.looks import MEANINGS, Look, look_of
+from trtmatrix.report.labels import day, gpu_name, natural, type_name
 from trtmatrix.report.matrices import case_href
 from trtmatrix.report.output import file_name
-from trtmatrix.report.reasons import reasons
 from trtmatrix.report.snapshot import Snapshot
-from trtmatrix.report.wording import day, gpu_name, natural, type_name
 
-Places = Mapping[Place, Support]
+Places = Mapping[TargetKey, Support]
 
 _FACETS = (Facet("type", "Type", "All", breakdown=True), Facet("gpu", "GPU", "Any"))
 _MEANINGS = {
@@ -30,12 +30,12 @@ _MEANINGS = {
     "none": MEANINGS["none"],
 }
 _TONES = {
-    Level.SUPPORTED: "pass",
-    Level.UNCHECKED: "built",
-    Level.PARTIAL: "partial",
-    Level.WRONG: "wrong",
-    Level.UNSUPPORTED: "fail",
-    Level.UNTESTED: "skipped",
+    SupportLevel.SUPPORTED: "pass",
+    SupportLevel.UNCHECKED: "built",
+    SupportLevel.PARTIAL: "partial",
+    SupportLevel.WRONG: "wrong",
+    SupportLevel.UNSUPPORTED: "fail",
+    SupportLevel.UNTESTED: "skipped",
 }
 _TYPES_SHOWN = 3
 
@@ -97,7 +97,7 @@ def operator_page(name: str, places: Places, columns: Sequence[Column], snapshot
     }
 
 
-def _best_first(places: Places) -> list[tuple[Place, Support]]:
+def _best_first(places: Places) -> list[tuple[TargetKey, Support]]:
     return sorted(places.items(), key=lambda item: (item[1].tested == 0, item[0].gpu is None, -item[1].tested))
 
 
@@ -106,24 +106,26 @@ def _date(support: Support) -> str:
 
 
 def _works_only_in_cases(support: Support) -> bool:
-    return support.level is Level.PARTIAL and not support.working
+    return support.level is SupportLevel.PARTIAL and not support.working
 
 
 def _is_wrong_only_in_cases(support: Support) -> bool:
-    return bool(support.wrong_cases) and support.level is not Level.WRONG
+    return bool(support.wrong_cases) and support.level is not SupportLevel.WRONG
 
 
 def _remark(support: Support) -> str:
     if _works_only_in_cases(support):
         return "but a case does"
-    if support.level is Level.UNTESTED and support.tested:
+    if support.level is SupportLevel.UNTESTED and support.tested:
         return "but a case may"
     if _is_wrong_only_in_cases(support):
         return "a case is wrong"
     if not support.wrong_only_as_written:
         return ""
     # Name the opset: a model with constant axes and a new opset can be as wrong as the test.
-    results = [result for trial in support.trials if trial.answer is Answer.WRONG for result in trial.results]
+    results = [
+        result for trial in support.trials if trial.answer is OperatorTestOutcome.WRONG for result in trial.results
+    ]
     opsets = [(result.outcome.is_success, result.export.opset or 0) for result in results if result.export]
     right, wrong = (max(opset for passed, opset in opsets if passed is wanted) for wanted in (True, False))
     return f"right at opset {right}" if right < wrong else "right with constants"
@@ -136,17 +138,24 @@ def _types(support: Support) -> str:
 
 def _look(support: Support, *, with_types: bool = False) -> Look:
     level, counts = support.level, support.counts
-    tone = "built-partial" if level is Level.PARTIAL and not counts[Answer.PASS] else _TONES[level]
-    word = "Runs" if level is Level.UNCHECKED and not counts[Answer.BUILT] else _MEANINGS[tone][0]
-    note = f"in {counts[Answer.WRONG]}" if level is Level.WRONG else f"{support.working}"
+    tone = "built-partial" if level is SupportLevel.PARTIAL and not counts[OperatorTestOutcome.PASS] else _TONES[level]
+    word = "Runs" if level is SupportLevel.UNCHECKED and not counts[OperatorTestOutcome.BUILT] else _MEANINGS[tone][0]
+    note = f"in {counts[OperatorTestOutcome.WRONG]}" if level is SupportLevel.WRONG else f"{support.working}"
     note += f" of {support.tested}"
-    if counts[Answer.UNTESTED]:
-        note += f", {counts[Answer.UNTESTED]} untried"
-        word = "So far" if level is Level.SUPPORTED else word
+    if counts[OperatorTestOutcome.UNTESTED]:
+        note += f", {counts[OperatorTestOutcome.UNTESTED]} untried"
+        word = "So far" if level is SupportLevel.SUPPORTED else word
     elif tone == "built-partial":
         note += " build"
-    if level is Level.PARTIAL:
+    if level is SupportLevel.PARTIAL:
         word = "Some types" if with_types and support.working and support.fails_only_for_types else "Partial"
     extra = (_remark(support) or _types(support)) if with_types else ""
-    failed = None if level is Level.UNTESTED else level not in (Level.SUPPORTED, Level.UNCHECKED)
-    return Look(tone, word, note if support.tested else "", "crash" if counts[Answer.CRASHED] else "", extra, failed)
+    failed = None if level is SupportLevel.UNTESTED else level not in (SupportLevel.SUPPORTED, SupportLevel.UNCHECKED)
+    return Look(
+        tone,
+        word,
+        note if support.tested else "",
+        "crash" if counts[OperatorTestOutcome.CRASHED] else "",
+        extra,
+        failed,
+    )

@@ -12,35 +12,35 @@ from pathlib import Path
 from typing import Any
 
 from trtmatrix import __version__
-from trtmatrix.analysis.operators import operator_support
-from trtmatrix.analysis.ranges import Releases, ranges, releases_in
-from trtmatrix.catalog.case import CaseFile
-from trtmatrix.report import wording
+from trtmatrix.config.case import CaseFile
+from trtmatrix.knowledge.operator_support import operator_support
+from trtmatrix.knowledge.version_ranges import Releases, ranges, releases_in
+from trtmatrix.report import labels
 from trtmatrix.report.cases import case_page
+from trtmatrix.report.cell_data import write_details
+from trtmatrix.report.changes_page import KINDS, gather_news
 from trtmatrix.report.columns import Column, target_columns
 from trtmatrix.report.compat import write_compat
-from trtmatrix.report.details import write_details
 from trtmatrix.report.grid import Grid, across, tracks
-from trtmatrix.report.logbook import Logbook
-from trtmatrix.report.lookups import write_search_data, write_upgrade_data
+from trtmatrix.report.log_store import Logbook
 from trtmatrix.report.matrices import by_variant, case_href, exporter_grid, target_grid
-from trtmatrix.report.news import KINDS, gather_news
 from trtmatrix.report.operators import operator_grid, operator_href, operator_page
 from trtmatrix.report.output import Output, short_hash
+from trtmatrix.report.search_data import write_search_data, write_upgrade_data
 from trtmatrix.report.snapshot import Snapshot, take_snapshot
 from trtmatrix.store.store import StoredRun
 
 _STATIC = Path(__file__).with_name("static")
 _FILTERS: dict[str, Any] = {
-    "day": wording.day,
-    "count_of": wording.count,
-    "product": wording.product_name,
-    "settings_name": partial(wording.route_name, None),
-    "prose": wording.prose,
-    "link_name": wording.link_name,
-    "range_name": wording.range_name,
-    "limits": wording.limits,
-    "hint": wording.hint,
+    "day": labels.day,
+    "count_of": labels.count,
+    "product": labels.product_name,
+    "settings_name": partial(labels.route_name, None),
+    "prose": labels.prose,
+    "link_name": labels.link_name,
+    "range_name": labels.range_name,
+    "limits": labels.limits,
+    "hint": labels.hint,
     "tracks": tracks,
     "across": across,
 }

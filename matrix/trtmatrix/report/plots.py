@@ -8,11 +8,11 @@ from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple
 
-from trtmatrix.analysis.latency import latency_of
+from trtmatrix.enums import Stage
+from trtmatrix.knowledge.latency import latency_of
 from trtmatrix.report.columns import Column
 from trtmatrix.report.snapshot import Cell
 from trtmatrix.store.records import Result
-from trtmatrix.vocabulary import Stage
 
 WIDTH, HEIGHT = 360, 190
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 352, 12, 152

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from trtmatrix.catalog.case import CaseFile
-from trtmatrix.catalog.catalog import load_catalog
+from trtmatrix.config.case import CaseFile
+from trtmatrix.config.catalog import load_catalog
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.files import code_digest, digest
 from trtmatrix.store.nights import nights
@@ -50,7 +50,7 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
     known = _catalogued_releases()
     fingerprint = digest(
         code_digest(
-            "report/*.py", "report/templates/*", "report/static/*", "analysis/*.py", "verdict/*.py", "store/*.py"
+            "report/*.py", "report/templates/*", "report/static/*", "knowledge/*.py", "verdict/*.py", "store/*.py"
         ),
         [(run.id, _size(run), run.header.is_in_future) for run in runs if next(run.results(), None)],
         [night[0].id for night in nights(runs)[-1:]],  # A run with no results is news only if it opens a night.
@@ -60,7 +60,7 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
     stamp, draft = folder / _STAMP, folder / _DRAFT
     if stamp.read_bytes() == fingerprint.encode() and (folder / "index.html").exists():
         return
-    from trtmatrix.report.pages import write_pages  # Jinja2 is not worth loading for a site that is up to date.
+    from trtmatrix.report.pages import write_pages
 
     _remove(draft)
     try:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from trtmatrix.analysis.changes import Changes, Kind, baselines, changes
-from trtmatrix.analysis.expectations import Judgement, Status, judge
-from trtmatrix.catalog.case import CaseFile
-from trtmatrix.report.logbook import Logbook
-from trtmatrix.report.looks import Look, look_of
+from trtmatrix.config.case import CaseFile
+from trtmatrix.knowledge.changes import Changes, Kind, baselines, changes
+from trtmatrix.knowledge.expectations import Judgement, Status, judge
+from trtmatrix.report.cell_style import Look, look_of
+from trtmatrix.report.log_store import Logbook
 from trtmatrix.report.output import short_hash
 from trtmatrix.store.nights import future_ids, future_warnings, nights
 from trtmatrix.store.records import CellId, Result, RunHeader

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 from pydantic import field_validator
 
-from trtmatrix.catalog.entries import column_label
-from trtmatrix.catalog.settings import describe_settings
+from trtmatrix.config.entries import column_label, describe_settings
+from trtmatrix.enums import DEFAULT_VARIANT, Outcome, Stage
 from trtmatrix.verdict.attempt import Attempt, Record
-from trtmatrix.verdict.signature import FailureSignature, failure_signature
+from trtmatrix.verdict.comparison import FailureSignature, failure_signature
 from trtmatrix.versions import in_range
-from trtmatrix.vocabulary import DEFAULT_VARIANT, Outcome, Stage
 
 #: The version of the store's files and of ``--json``.
 FORMAT = 1
@@ -24,7 +23,7 @@ FORMAT = 1
 _CLOCK_DIFFERENCE = timedelta(minutes=15)
 
 
-class Label(Record):
+class ModelId(Record):
     """What was exported, and by whom."""
 
     case: str
@@ -43,7 +42,7 @@ class Label(Record):
         return self.case if self.variant == DEFAULT_VARIANT else f"{self.case}/{self.variant}"
 
 
-class ExportFacts(Record):
+class ExportInfo(Record):
     """What was observed of an export."""
 
     #: `pass` at `verify` if the file is good, `ran` if there was nothing to hold it against.
@@ -110,7 +109,7 @@ class CellId(NamedTuple):
     gpu: str | None
 
 
-class Result(Label):
+class Result(ModelId):
     """One cell in one run. Each side has its own verdict, and the cell's is the first that is not a success."""
 
     target: str
@@ -123,7 +122,7 @@ class Result(Label):
     gpu: str | None = None
     observed: Observed = Observed()
     #: None if the target failed before the export was needed.
-    export: ExportFacts | None = None
+    export: ExportInfo | None = None
     #: The target's attempts, in order. Empty if there was no file to give it.
     attempts: tuple[Attempt, ...] = ()
     #: Which of them stands.

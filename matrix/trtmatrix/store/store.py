@@ -24,9 +24,8 @@ from typing import IO, Any
 
 from pydantic import ValidationError
 
-from trtmatrix import __version__, leftovers
-from trtmatrix.catalog.case import CaseFile
-from trtmatrix.catalog.stored import stored_case
+from trtmatrix import __version__, tempfiles
+from trtmatrix.config.case import CaseFile, stored_case
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.files import replacing
 from trtmatrix.store.records import FORMAT, CellId, Result, RunHeader, newest_conclusive
@@ -104,7 +103,7 @@ class Store:
         for path in self.folder.glob("[!.]*.jsonl"):
             packed = path.with_suffix(".jsonl.xz")
             with suppress(InputError, OSError, ValueError, AttributeError):  # Reading it is what reports damage.
-                if not leftovers.is_abandoned(path, str(json.loads(next(read_lines(path), b"")).get("owner"))):
+                if not tempfiles.is_abandoned(path, str(json.loads(next(read_lines(path), b"")).get("owner"))):
                     continue
                 # Where both forms exist, either may be the fuller one: stores get copied in the middle of a run.
                 if not packed.exists():
@@ -123,7 +122,7 @@ class RunWriter:
         run = header.model_dump_json(exclude_defaults=True)
         try:
             with replacing(self._path) as draft:  # So that no file is ever without its owner.
-                draft.write_bytes(f'{{"format":{FORMAT},"run":{run},"owner":"{leftovers.owner()}"}}\n'.encode())
+                draft.write_bytes(f'{{"format":{FORMAT},"run":{run},"owner":"{tempfiles.owner()}"}}\n'.encode())
             self._file = self._path.open("ab", buffering=0)
         except OSError as error:
             message = f"Cannot keep results in {folder.parent}: {error.strerror}"
@@ -205,3 +204,35 @@ def _open_run(path: Path) -> StoredRun | None:
         return StoredRun(path, RunHeader.model_validate(first["run"]))
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is not a trtmatrix run. Move it out of the store.") from None
+
+
+#: The profile of the runs that `trtmatrix check` makes.
+PRIVATE_PROFILE = "check"
+
+
+def is_private(run: StoredRun) -> bool:
+    return run.header.profile == PRIVATE_PROFILE
+
+
+def check_store_kind(store: Store, profiles: Iterable[str | None]) -> None:
+    """Call this before adding runs of these profiles. A store holds private runs or public ones, never both."""
+    incoming = {profile == PRIVATE_PROFILE for profile in profiles}
+    if len(incoming | {is_private(run) for run in store.runs()}) > 1:
+        raise InputError(
+            f"{store.root} would mix the private results of `trtmatrix check` with results meant for publishing."
+            " Keep them in separate folders, with --out."
+        )
+    if True in incoming:
+        _hide_from_git(store)
+
+
+def _hide_from_git(store: Store) -> None:
+    try:
+        # A folder that holds other things may be a whole project, so there only our own parts are hidden.
+        is_ours = all(path.name in ("runs", "site", ".gitignore") for path in store.root.glob("*"))
+        for folder in [store.root] * is_ours + [store.folder, store.root / "site"]:
+            folder.mkdir(parents=True, exist_ok=True)
+            if not (folder / ".gitignore").exists():
+                (folder / ".gitignore").write_text("# Results for private models, from trtmatrix check.\n*\n")
+    except OSError as error:
+        raise InputError(f"Cannot keep results in {store.root}: {error.strerror}") from None

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from trtmatrix.vocabulary import Outcome, Reason, Stage
+from trtmatrix.enums import Outcome, Reason, Stage
 
 _OUTCOMES, _STAGES = frozenset(Outcome), frozenset({*Stage, None})
 

@@ -9,7 +9,7 @@ from typing import Any, Dict, List, NamedTuple, Optional
 import numpy as np
 
 from . import channel, tensors
-from .job import Absent, Job, Rejected
+from .job import Job, Rejected, Unsupported
 from .library import Library
 
 #: Before 8.4 the default workspace is nothing, where later releases allow the whole GPU.
@@ -31,7 +31,7 @@ def model_path(library: Library, job: Job) -> str:
         return job.model
     if job.fp16_model is None:
         problem = job.fp16_problem or "the graph could not be converted to FP16"
-        raise Absent("this release takes precision from the graph, and " + problem)
+        raise Unsupported("this release takes precision from the graph, and " + problem)
     return job.fp16_model
 
 
@@ -150,7 +150,7 @@ def _value_range(job: Job, name: str) -> Dict[str, InputRange]:
     """Span the values that the samples give a shape tensor. Only integers can be put in a profile."""
     if not job.samples:
         message = "input '{}' is a shape tensor, and no values that suit the model are known".format(name)
-        raise Absent(message, advice="Give its values with --shapes, or real inputs with --inputs.")
+        raise Unsupported(message, advice="Give its values with --shapes, or real inputs with --inputs.")
     given = [tensors.read(job.tensors, {name: sample[name]})[name] for sample in job.samples]
     if not given[0].dtype.startswith("int") or len({tensor.shape for tensor in given}) > 1:
         return {}
@@ -207,7 +207,7 @@ def apply_settings(library: Library, config: Any, parser: Any, settings: Dict[st
         config.set_preview_feature(member(trt, "PreviewFeature", name), on)
     if "optimization_level" in settings:
         if not hasattr(config, "builder_optimization_level"):
-            raise Absent("this release has no optimization levels")
+            raise Unsupported("this release has no optimization levels")
         config.builder_optimization_level = settings["optimization_level"]
     if settings.get("version_compatible"):
         config.set_flag(member(trt, "BuilderFlag", "VERSION_COMPATIBLE"))
@@ -218,5 +218,5 @@ def apply_settings(library: Library, config: Any, parser: Any, settings: Dict[st
 def member(trt: Any, enumeration: str, name: str, required: bool = True) -> Any:
     found = getattr(getattr(trt, enumeration, None), name, None)
     if found is None and required:
-        raise Absent("this release has no {}.{}".format(enumeration, name))
+        raise Unsupported("this release has no {}.{}".format(enumeration, name))
     return found

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import channel
 from .cuda import CudaError
-from .job import Absent, Job, Port, Rejected
+from .job import Job, Port, Rejected, Unsupported
 from .library import Library, type_name
 from .tensors import POISON, Tensor, byte_size, from_array, to_array
 
@@ -178,7 +178,7 @@ class IndexedExecution(Execution):
         outputs = [(index, port) for index, port in enumerate(ports) if not port["is_input"]]
         for index, port in outputs:
             if -1 in shapes[index]:
-                raise Absent("index bindings cannot give '{}', whose shape depends on data".format(port["name"]))
+                raise Unsupported("index bindings cannot give '{}', whose shape depends on data".format(port["name"]))
             self._addresses[index] = self.device.allocate(byte_size(port["dtype"], shapes[index]), POISON)
         self.execute()
         return {port["name"]: self._output(index, port, shapes[index]) for index, port in outputs}

@@ -49,7 +49,7 @@ class Rejected(Exception):
         self.details = details
 
 
-class Absent(Exception):
+class Unsupported(Exception):
     """The cell cannot exist here: a front end is not installed, or the release lacks a setting."""
 
     def __init__(self, message: str, advice: str = "") -> None:

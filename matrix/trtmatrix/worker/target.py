@@ -12,7 +12,7 @@ from .building import may_use_tf32, precision_built
 from .frontends import frontend_class
 from .frontends.base import Frontend
 from .interface import check_ports, fit_feeds
-from .job import Absent, Job, Rejected
+from .job import Job, Rejected, Unsupported
 from .library import Library
 from .supervisor import resident_bytes
 
@@ -34,7 +34,7 @@ def identify(product: Optional[str], frontend: str, plugins: List[str], true_fp3
     found["versions"] = dict(_library.loaded_versions(), python=platform.python_version(), numpy=np.__version__)
     try:
         found["versions"].update(frontend_class(frontend).versions(_library))
-    except Absent as absent:
+    except Unsupported as absent:
         found["absent"] = str(absent)
     return found
 
@@ -44,7 +44,7 @@ def run_cell(frontend: str, job: Dict[str, Any]) -> Dict[str, Any]:
     route = frontend_class(frontend)(_library, Job(**job))
     try:
         reply = _go_through_stages(route, route.job)
-    except Absent as absent:
+    except Unsupported as absent:
         reply = {"absent": str(absent), "advice": absent.advice}
     except Rejected as rejected:
         reply = dict(rejected.details, rejected=str(rejected))

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from . import channel
-from .job import Absent, Job
+from .job import Job, Unsupported
 from .library import Library
 
 
@@ -13,7 +13,7 @@ def path_for(library: Library, job: Job) -> str:
     if not job.settings.get("timing_cache"):
         return ""
     if library.product == "tensorrt-rtx" or not hasattr(library.trt, "ITimingCache"):  # RTX times no tactics.
-        raise Absent("this release has no timing_cache")
+        raise Unsupported("this release has no timing_cache")
     return os.path.join(os.path.dirname(job.engine), channel.TIMINGS_FILE)
 
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from trtmatrix.checking.givens import load_npz
-from trtmatrix.checking.recipe import FileRecipe, file_recipes
-from trtmatrix.checking.wishes import Wishes
-from trtmatrix.comparing.arrays import Arrays
-from trtmatrix.environments.trouble import as_attempt
+from trtmatrix.enums import ExitCode, Outcome, Precision, Stage
+from trtmatrix.environments.host_errors import as_attempt
 from trtmatrix.errors import HostError, InputError, suggest
-from trtmatrix.exporting.export import Export
-from trtmatrix.exporting.references import References
-from trtmatrix.exporting.studio import Studio
-from trtmatrix.running.judging import judge_export
+from trtmatrix.export.manifest import Export
+from trtmatrix.export.reference_cache import ReferenceCache
+from trtmatrix.export.service import ExportService
+from trtmatrix.graph.arrays import Arrays
+from trtmatrix.runner.output_check import judge_export
+from trtmatrix.sources.check_options import CheckOptions
+from trtmatrix.sources.onnx_file import FileSource, file_sources
+from trtmatrix.sources.user_inputs import load_npz
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.vocabulary import ExitCode, Outcome, Precision, Stage
 
 _TF32_HINT = (
     "These outputs are correct for TF32, which TensorRT uses by default. If this engine does, add --precision tf32."
@@ -39,7 +39,7 @@ class CompareResult:
 
 
 def compare(
-    studio: Studio,
+    export_service: ExportService,
     model: Path,
     inputs: Sequence[Path],
     outputs: Sequence[Path],
@@ -50,13 +50,13 @@ def compare(
     chosen = _arithmetic(precision)
     if len(inputs) != len(outputs):
         raise InputError(f"Give one --outputs file for each --inputs file, not {len(outputs)} for {len(inputs)}.")
-    wishes = Wishes.model_validate(
+    check_options = CheckOptions.model_validate(
         {"inputs": [str(path.absolute()) for path in inputs], "compare": {"rtol": rtol}, "reference_only": True}
     )
-    (recipe,) = file_recipes([model], wishes)
-    given = [_read_outputs(path, recipe) for path in outputs]
+    (model_source,) = file_sources([model], check_options)
+    given = [_read_outputs(path, model_source) for path in outputs]
     try:
-        verdict = _judge(given, recipe.make(studio), References(studio), chosen)
+        verdict = _judge(given, model_source.make(export_service), ReferenceCache(export_service), chosen)
     except HostError as error:
         verdict = as_attempt(error)
     return CompareResult(verdict, chosen)
@@ -71,11 +71,11 @@ def _arithmetic(name: str | None) -> Precision:
     return choices[word]
 
 
-def _read_outputs(path: Path, recipe: FileRecipe) -> Arrays:
-    arrays = load_npz(path, recipe.outputs)
-    for name in arrays.keys() - recipe.outputs.keys():
-        raise InputError(f"{path}: the model has no output '{name}'. {suggest(name, recipe.outputs)}")
-    for name, dtype in recipe.outputs.items():
+def _read_outputs(path: Path, model_source: FileSource) -> Arrays:
+    arrays = load_npz(path, model_source.outputs)
+    for name in arrays.keys() - model_source.outputs.keys():
+        raise InputError(f"{path}: the model has no output '{name}'. {suggest(name, model_source.outputs)}")
+    for name, dtype in model_source.outputs.items():
         if name not in arrays:
             raise InputError(f"{path} lacks the output '{name}'. Save each one, as numpy.savez(path, NAME=array).")
         if arrays[name].dtype.kind == "V" and dtype is not None and arrays[name].itemsize == dtype.itemsize:
@@ -85,7 +85,7 @@ def _read_outputs(path: Path, recipe: FileRecipe) -> Arrays:
     return arrays
 
 
-def _judge(outputs: list[Arrays], export: Export, references: References, precision: Precision) -> Attempt:
+def _judge(outputs: list[Arrays], export: Export, references: ReferenceCache, precision: Precision) -> Attempt:
     facts, workload = export.manifest.facts, export.manifest.workload
     if workload is None or not workload.expected:
         outcome = Outcome.ERROR if facts.verdict.outcome is Outcome.ERROR else Outcome.RAN

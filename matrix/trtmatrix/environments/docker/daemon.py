@@ -17,8 +17,8 @@ import requests
 import urllib3
 from docker.errors import APIError, DockerException, NotFound
 
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.docker import troubles
+from trtmatrix.environments.docker import errors
+from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 
 #: What the SDK raises when the engine is gone or breaks off.
@@ -90,7 +90,7 @@ class Daemon:
         except DISCONNECTS:
             return False
 
-    def comes_back(self, control: Control) -> bool:
+    def comes_back(self, control: RunControl) -> bool:
         """Wait for an engine that has gone away. One outage is waited for once, however many cells meet it."""
         given = os.environ.get(PATIENCE_VARIABLE, "")
         patience = int(given) if given.isdecimal() else _PATIENCE_SECONDS
@@ -108,14 +108,14 @@ class Daemon:
         try:
             yield
         except APIError as error:
-            raise troubles.diagnose(action, str(error.explanation or error), advice) from None
+            raise errors.diagnose(action, str(error.explanation or error), advice) from None
         except DockerException as error:
-            raise troubles.diagnose(action, str(error), advice) from None
+            raise errors.diagnose(action, str(error), advice) from None
         except DISCONNECTS:
-            raise troubles.engine_lost() from None
+            raise errors.engine_lost() from None
 
 
-def follow(start: Callable[[], Iterable[Any]], control: Control, patience: float) -> Iterator[Any]:
+def follow(start: Callable[[], Iterable[Any]], control: RunControl, patience: float) -> Iterator[Any]:
     """Yield the items of a stream from the engine, until it ends or has been silent for `patience` seconds.
 
     A thread reads it, since the SDK's reads can be neither timed out nor interrupted.
@@ -163,4 +163,4 @@ def _unreachable(said: str) -> HostError:
     if "Permission denied" in said:
         advice = "Add yourself to its group (`sudo usermod -aG docker $USER`) and log in again."
         return HostError(f"this user may not use the Docker engine{where}", advice=advice, log=said)
-    return HostError(f"no Docker engine answers{where}", advice=troubles.ENGINE_ADVICE, log=said)
+    return HostError(f"no Docker engine answers{where}", advice=errors.ENGINE_ADVICE, log=said)

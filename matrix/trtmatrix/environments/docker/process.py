@@ -12,9 +12,9 @@ from typing import Any
 from docker.errors import DockerException
 
 from trtmatrix import logs
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.docker import troubles
+from trtmatrix.environments.docker import errors
 from trtmatrix.environments.docker.daemon import DISCONNECTS, Daemon
+from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 
 _KILLED = 128 + signal.SIGKILL
@@ -30,8 +30,8 @@ class ContainerProcess:
     That takes its output and exit status along, so both are subscribed to before it starts.
     """
 
-    def __init__(self, daemon: Daemon, settings: Mapping[str, Any], control: Control | None = None) -> None:
-        self._control = control or Control()
+    def __init__(self, daemon: Daemon, settings: Mapping[str, Any], control: RunControl | None = None) -> None:
+        self._control = control or RunControl()
         self._daemon = daemon
         self._memory = settings["host_config"]["Memory"]
         #: Standard output and error. They arrive in no fixed order, and errors belong after the banner.
@@ -59,9 +59,9 @@ class ContainerProcess:
         if self._status is None and not self._engine_lost.is_set():
             return False
         if self._status in (None, _KILLED):
-            error = self._why_killed() if self._status else troubles.engine_lost()
+            error = self._why_killed() if self._status else errors.engine_lost()
             # After a restart it is a worker that vanished like any other, and its cell is tried again.
-            if not isinstance(error, troubles.EngineLostError) or not self._daemon.comes_back(self._control):
+            if not isinstance(error, errors.EngineLostError) or not self._daemon.comes_back(self._control):
                 raise error
         return True
 
@@ -109,7 +109,7 @@ class ContainerProcess:
             message = f"the container was killed for taking more than its {self._memory / 2**20:,.0f} MiB of memory"
             return HostError(message, advice="Raise the cap with --memory, or run fewer --jobs.", log=self.output())
         if self._engine_lost.wait(_SHUTDOWN_SECONDS) or not self._daemon.answers():
-            return troubles.engine_lost()
+            return errors.engine_lost()
         advice = "Find what stopped it (`docker events --since 1h`), and run the same command again to carry on."
         return HostError("the container was killed from outside", advice=advice, log=self.output())
 

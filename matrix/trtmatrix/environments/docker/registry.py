@@ -14,8 +14,8 @@ from docker.errors import DockerException
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from trtmatrix.environments.docker import troubles
-from trtmatrix.environments.docker.pulling import NGC, ngc_login
+from trtmatrix.environments.docker import errors
+from trtmatrix.environments.docker.pull import NGC, ngc_login
 from trtmatrix.errors import HostError, InputError
 
 _MANIFESTS = (
@@ -76,9 +76,9 @@ class Repository:
             raise HostError(f"cannot {action} {self.name}: the answer is not a registry's", advice=_ADVICE) from None
         except requests.HTTPError as error:
             said = f"{error.response.status_code} {error.response.reason}: {error.response.text[:300]}"
-            raise troubles.diagnose(f"{action} {self.name}", said, _ADVICE) from None
+            raise errors.diagnose(f"{action} {self.name}", said, _ADVICE) from None
         except (requests.RequestException, DockerException) as error:
-            log = troubles.without_key(str(error))
+            log = errors.without_key(str(error))
             raise HostError(f"cannot {action} {self.name}: no answer", advice=_ADVICE, log=log) from None
 
     def _get(self, path: str) -> requests.Response:

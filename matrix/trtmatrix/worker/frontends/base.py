@@ -8,7 +8,7 @@ from ..tensors import Tensor
 
 
 class Frontend:
-    """Takes one job through its stages. Its methods raise `Rejected` or `Absent`."""
+    """Takes one job through its stages. Its methods raise `Rejected` or `Unsupported`."""
 
     def __init__(self, library: Library, job: Job) -> None:
         self.library = library
@@ -18,7 +18,7 @@ class Frontend:
 
     @classmethod
     def versions(cls, library: Library) -> Dict[str, str]:
-        """Return the front end's own versions, or raise `Absent`."""
+        """Return the front end's own versions, or raise `Unsupported`."""
         return {}
 
     def build(self) -> None:

@@ -7,7 +7,7 @@ import re
 from typing import Any, Dict, Iterator, List
 
 from .. import building, channel
-from ..job import Absent, Job, Port, Rejected
+from ..job import Job, Port, Rejected, Unsupported
 from ..library import Library
 from ..supervisor import end_likewise
 from ..tensors import NUMPY_TYPES, Tensor, from_array, to_array
@@ -33,10 +33,10 @@ class _FewSettings(PythonApi):
 
     def _check_job(self, name: str, flags: List[str]) -> None:
         for setting in sorted(set(self.job.settings) - {"workspace_mib"}):
-            raise Absent("{} has no setting for {}".format(name, setting))
+            raise Unsupported("{} has no setting for {}".format(name, setting))
         flag = building.precision_flag(self.library, self.job.precision)
         if self.job.precision == "tf32" or (flag is not None and flag not in flags):
-            raise Absent("{} has no switch for {}".format(name, self.job.precision))
+            raise Unsupported("{} has no switch for {}".format(name, self.job.precision))
 
     @property
     def _workspace_bytes(self) -> int:
@@ -52,13 +52,15 @@ class Onnx2trt(_FewSettings):
         found = re.search(r"TensorRT version: *(\d+)\.(\d+)\.(\d+)", program.ask(path, "-V"))
         if found and tuple(map(int, found.groups())) != library.release:
             theirs = ".".join(found.groups())
-            raise Absent("{} belongs to TensorRT {}, and the library here is {}".format(path, theirs, library.version))
+            raise Unsupported(
+                "{} belongs to TensorRT {}, and the library here is {}".format(path, theirs, library.version)
+            )
         return {"onnx2trt": ".".join(map(str, library.release))}
 
     def build(self) -> None:
         self._check_job("onnx2trt", ["FP16"])
         if self.library.plugins:
-            raise Absent("onnx2trt cannot load plugin libraries")
+            raise Unsupported("onnx2trt cannot load plugin libraries")
         command = [program.find("onnx2trt", "ONNX2TRT"), self.job.model, "-o", self.job.engine]
         command += ["-w", str(self._workspace_bytes), "-d", "16" if self.job.precision == "fp16" else "32"]
         transcript = program.Transcript()
@@ -73,14 +75,16 @@ class Onnx2trt(_FewSettings):
         if status == 0:
             return
         if transcript.mentions("no optimization profile|missing dimensions in profile"):
-            raise Absent("onnx2trt parsed the model, and has no way to give the range of a dynamic input")
+            raise Unsupported("onnx2trt parsed the model, and has no way to give the range of a dynamic input")
         if status < 0 and not transcript.mentions("Failed to create object"):  # It aborts when it gets no engine.
             end_likewise(status)
         raise Rejected("onnx2trt gave no engine")
 
     def load(self) -> List[Port]:
         if self.library.release < (7,):
-            raise Absent("onnx2trt 6 built an engine without the batch axis, which cannot be held against the model")
+            raise Unsupported(
+                "onnx2trt 6 built an engine without the batch axis, which cannot be held against the model"
+            )
         return super().load()
 
 
@@ -94,7 +98,7 @@ class Backend(_FewSettings):
         try:
             package = importlib.import_module("onnx_tensorrt")
         except ModuleNotFoundError as missing:
-            raise Absent("onnx_tensorrt cannot be used: {} is not installed".format(missing.name)) from None
+            raise Unsupported("onnx_tensorrt cannot be used: {} is not installed".format(missing.name)) from None
         return {"onnx_tensorrt": getattr(package, "__version__", "unknown")}
 
     def build(self) -> None:
@@ -102,7 +106,7 @@ class Backend(_FewSettings):
         path = building.model_path(self.library, self.job)
         for port in self.job.ports:
             if port["dtype"] not in NUMPY_TYPES:
-                raise Absent("onnx_tensorrt.backend takes numpy arrays, and numpy has no " + port["dtype"])
+                raise Unsupported("onnx_tensorrt.backend takes numpy arrays, and numpy has no " + port["dtype"])
         onnx = importlib.import_module("onnx")
         channel.enter("parse")
         # The backend's first two steps, taken alone so that a failure in them has its stage.
@@ -120,7 +124,7 @@ class Backend(_FewSettings):
 
     def load(self) -> List[Port]:
         if self._prepared is None:
-            raise Absent("onnx_tensorrt.backend cannot load a saved engine")
+            raise Unsupported("onnx_tensorrt.backend cannot load a saved engine")
         return super().load()
 
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:

@@ -7,7 +7,7 @@ import re
 from typing import Any, Dict, Iterator, Tuple
 
 from .. import building, channel, timing_cache
-from ..job import Absent, Rejected
+from ..job import Rejected, Unsupported
 from ..library import Library
 from ..tensors import NUMPY_TYPES, Tensor, from_array, to_array
 from .python_api import PythonApi
@@ -41,7 +41,7 @@ class Polygraphy(PythonApi):
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
         for port in self._execution.ports():
             if port["dtype"] not in NUMPY_TYPES:
-                raise Absent("Polygraphy's runner takes numpy arrays, and numpy has no " + port["dtype"])
+                raise Unsupported("Polygraphy's runner takes numpy arrays, and numpy has no " + port["dtype"])
         with _refusals():
             if self._runner is None:
                 runner = _backend(self.library).TrtRunner(self._execution.engine)
@@ -84,12 +84,12 @@ def _backend(library: Library) -> Any:
     except ModuleNotFoundError as missing:
         if missing.name != "polygraphy":
             raise
-        raise Absent("Polygraphy is not installed") from None
+        raise Unsupported("Polygraphy is not installed") from None
     if tuple(map(int, re.findall(r"\d+", version)[:2])) >= (0, 48) and not hasattr(library.trt, "TensorIOMode"):
-        raise Absent("Polygraphy {} needs TensorRT 8.5 or newer".format(version))
+        raise Unsupported("Polygraphy {} needs TensorRT 8.5 or newer".format(version))
     backend = importlib.import_module("polygraphy.backend.trt")
     if not hasattr(backend, "EngineBytesFromNetwork"):
-        raise Absent("Polygraphy {} is too old to hand over a serialized engine".format(version))
+        raise Unsupported("Polygraphy {} is too old to hand over a serialized engine".format(version))
     # TensorRT keeps the first logger that it is given.
     vars(importlib.import_module("polygraphy.backend.trt.util"))["TRT_LOGGER"] = library.logger
     importlib.import_module("polygraphy.logger").G_LOGGER.colors = False

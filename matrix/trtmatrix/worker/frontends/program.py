@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from typing import Any, Callable, Dict, List, Optional, Sequence
 
-from ..job import Absent
+from ..job import Unsupported
 
 #: Where NGC images, JetPack and Debian's packages put TensorRT's programs.
 _USUAL_FOLDERS = ("/opt/tensorrt/bin", "/usr/src/tensorrt/bin", "/workspace/tensorrt/bin")
@@ -29,8 +29,8 @@ def find(name: str, variable: str) -> str:
     if path is not None:
         return os.path.abspath(path)
     if given:
-        raise Absent("{} is set to {}, which is not a program".format(variable, given))
-    raise Absent("{} is not installed; put it on PATH, or name it in {}".format(name, variable))
+        raise Unsupported("{} is set to {}, which is not a program".format(variable, given))
+    raise Unsupported("{} is not installed; put it on PATH, or name it in {}".format(name, variable))
 
 
 def ask(path: str, option: str) -> str:

@@ -4,7 +4,7 @@ from typing import Any, Dict, List, Tuple
 
 from .. import building, channel, timing_cache
 from ..execution import Execution, IndexedExecution, NamedExecution, deserialize
-from ..job import Absent, Port
+from ..job import Port, Unsupported
 from ..library import Library
 from ..tensors import Tensor
 from .base import Frontend
@@ -62,7 +62,7 @@ class PythonBindings(PythonApi):
     @classmethod
     def versions(cls, library: Library) -> Dict[str, str]:
         if not hasattr(library.trt.ICudaEngine, "num_bindings"):
-            raise Absent("this release has no index bindings")
+            raise Unsupported("this release has no index bindings")
         return {}
 
     def _start(self, engine: Any) -> Execution:

@@ -4,7 +4,7 @@ import re
 from typing import Any, Dict, List, Optional, Sequence
 
 from .. import building, timing_cache
-from ..job import Absent, Job
+from ..job import Job, Unsupported
 from ..library import Library, waits_to_be_asked
 from . import program
 
@@ -51,7 +51,7 @@ class Options:
         wanted = str(major * (10000 if major >= 10 else 1000) + minor * 100 + patch) if major >= 8 else None
         if (found and found.group(1)) != wanted:
             theirs = "TensorRT v" + found.group(1) if found else "a TensorRT older than 8"
-            raise Absent("{} belongs to {}, and the library here is {}".format(self.path, theirs, self.version))
+            raise Unsupported("{} belongs to {}, and the library here is {}".format(self.path, theirs, self.version))
 
     def _shared(self, job: Job) -> List[str]:
         words = [self.path, "--explicitBatch"] if self.release < (8, 4) else [self.path]
@@ -98,13 +98,13 @@ class Options:
         letters = re.sub(r"[^A-Z]", "", name)
         found = re.search(r'"({}\d*)"'.format(letters), self._help, re.IGNORECASE)
         if found is None:
-            raise Absent("this trtexec cannot switch the preview feature " + name)
+            raise Unsupported("this trtexec cannot switch the preview feature " + name)
         return found.group(1)
 
     def _listing(self, option: str, values: Dict[str, str]) -> List[str]:
         problem = unspeakable(list(values))
         if problem:
-            raise Absent(problem)
+            raise Unsupported(problem)
         # The oldest releases end a name at its first colon, and some later ones take no quotes.
         quote = {name: "'" if ":" in name and self.release < (7, 1) else "" for name in values}
         items = ["{0}{1}{0}:{2}".format(quote[name], name, value) for name, value in values.items()]
@@ -115,7 +115,7 @@ class Options:
 
     def _needed(self, word: str) -> str:
         if not self._if_known(word):
-            raise Absent("this trtexec has no " + word.partition("=")[0])
+            raise Unsupported("this trtexec has no " + word.partition("=")[0])
         return word
 
 

@@ -1,1 +1,0 @@
-"""Pure functions over stored results: expectations, differences between runs, version ranges."""

@@ -1,1 +1,0 @@
-"""For people who write cases: templates, recording of failures, JSON Schemas and the pytest plugin."""

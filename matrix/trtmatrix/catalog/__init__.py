@@ -1,1 +1,0 @@
-"""Cases, exporters, targets and profiles: what their files may say, and how they are found."""

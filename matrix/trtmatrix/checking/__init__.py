@@ -1,1 +1,0 @@
-"""Takes a user's own ONNX file as it is, and makes of it something that targets can be given."""

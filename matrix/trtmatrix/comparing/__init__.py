@@ -1,1 +1,0 @@
-"""Holds outputs against a reference."""

@@ -1,0 +1,71 @@
+"""Tells trouble with the host from a fault in the software under test."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from trtmatrix.config.entries import HostErrorPattern
+from trtmatrix.enums import Outcome
+from trtmatrix.environments.connection import WorkerReply
+from trtmatrix.errors import HostError, UnavailableError
+from trtmatrix.logs import printable, without_local_paths
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.worker import log_parser
+
+OUT_OF_MEMORY = "killed for lack of memory (SIGKILL)"
+
+
+def attempt_from(exchange: WorkerReply, outcome: Outcome, **fields: Any) -> Attempt:
+    return Attempt(
+        **{"stage": exchange.stage, "seconds": exchange.seconds, "log": exchange.log, **fields}, outcome=outcome
+    )
+
+
+def verdict_without_reply(exchange: WorkerReply) -> Attempt:
+    """Return the verdict for a request that got no reply. Outside a stage, nothing under test is to blame."""
+    if exchange.out_of_memory:
+        advice = "Raise --memory, or lower --jobs."
+        return attempt_from(exchange, Outcome.ERROR, message=OUT_OF_MEMORY, advice=advice, signal=exchange.signal)
+    if exchange.ending == "lost":
+        advice = "Something outside ended the worker or its container. Run the same command again."
+        return attempt_from(exchange, Outcome.ERROR, message=exchange.message, advice=advice)
+    if exchange.ending == "exception" or exchange.stage is None or exchange.signal in ("SIGTERM", "SIGINT", "SIGHUP"):
+        return attempt_from(exchange, Outcome.ERROR, message=exchange.message)
+    outcome = Outcome.TIMEOUT if exchange.ending == "timeout" else Outcome.CRASH
+    return attempt_from(exchange, outcome, message=exchange.message, signal=exchange.signal)
+
+
+def find_sign(
+    attempt: Attempt, signs: Sequence[HostErrorPattern], *, has_gpu: bool
+) -> tuple[HostErrorPattern, str] | None:
+    """Return the first sign that a failed attempt shows, and the line that shows it."""
+    if attempt.outcome.is_success or attempt.silent:  # No trouble with the host excuses wrong numbers.
+        return None
+    section = log_parser.stage_log(attempt.log, attempt.stage)
+    found = log_parser.find_sign(attempt.message, section, [vars(sign) for sign in signs], has_gpu)
+    return None if found is None else (signs[found[0]], found[1])
+
+
+def reclassify(attempt: Attempt, signs: Sequence[HostErrorPattern], *, has_gpu: bool) -> Attempt:
+    """Return the attempt as `error` or `skipped` if it shows a sign of host trouble, and otherwise as it is."""
+    found = find_sign(attempt, signs, has_gpu=has_gpu)
+    if found is None:
+        return attempt
+    sign, line = found
+    changed = {"outcome": Outcome(sign.outcome), "message": line, "advice": sign.advice}
+    return attempt.model_copy(update=changed)
+
+
+def as_attempt(error: HostError | OSError) -> Attempt:
+    if isinstance(error, OSError):
+        error = HostError(str(error), advice="Check the free space and permissions of the cache and temporary folders.")
+    outcome = Outcome.SKIPPED if isinstance(error, UnavailableError) else Outcome.ERROR
+    message, log = (without_local_paths(printable(text)) for text in (error.message, error.log))
+    return Attempt(outcome=outcome, message=message, advice=error.advice, log=log)
+
+
+def as_error(attempt: Attempt, context: str, advice: str) -> HostError:
+    """Return the exception for an environment that failed to prove itself."""
+    kind = UnavailableError if attempt.outcome is Outcome.SKIPPED else HostError
+    return kind(f"{context}: {attempt.message}", advice=attempt.advice or advice, log=attempt.log)

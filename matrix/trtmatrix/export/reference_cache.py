@@ -1,0 +1,86 @@
+"""The references that only a running engine needs. Each is computed once, and kept among the cached exports."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from trtmatrix.enums import Precision
+from trtmatrix.errors import HostError
+from trtmatrix.export.manifest import TENSORS, Export
+from trtmatrix.export.service import SERVICE_SECONDS, ExportService
+from trtmatrix.files import digest
+from trtmatrix.tempfiles import discard
+
+if TYPE_CHECKING:
+    from trtmatrix.graph.arrays import Arrays
+    from trtmatrix.reference.simulation import Simulation
+
+Found = TypeVar("Found")
+
+_INDEX = "reference.json"
+
+
+class ReferenceCache:
+    """Safe to use from several threads."""
+
+    def __init__(self, export_service: ExportService) -> None:
+        self._export_service = export_service
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def simulation(self, export: Export, precision: Precision) -> Simulation:
+        """Return what rounding at this precision does to the outputs. Raises HostError if the host cannot tell."""
+        from trtmatrix.reference.simulation import Simulation
+
+        found = self._cached(export, "simulate_export", Simulation.read, precision=precision)
+        return found or Simulation(precision, problem="the reference runtime crashed")
+
+    def fallback_reference(self, export: Export) -> list[Arrays] | None:
+        """Return the outputs of ONNX's reference implementation, or None if it cannot run the model."""
+        from trtmatrix.graph.arrays import map_arrays
+
+        with suppress(HostError):
+            return self._cached(export, "second_opinion", lambda path, slots: [map_arrays(path, s) for s in slots])
+        return None
+
+    def _cached(self, export: Export, function: str, read: Callable[[Path, Any], Found], **more: Any) -> Found | None:
+        """Call a function of the service, which writes tensors and returns their index or None."""
+        key = digest(export.fingerprint, function, more, self._export_service.context)
+        folder = self._export_service.cache.root / f"reference-{key}"
+        with self._locks[key]:
+            with suppress(OSError, ValueError, KeyError, TypeError):  # It is not there, or is damaged.
+                return _read(folder, read)
+            with self._export_service.cache.draft() as draft:
+                request = {"folder": str(export.folder), "manifest": export.manifest.model_dump(mode="json")}
+                index = self._call(function, destination=str(draft / TENSORS), **request, **more)
+                (draft / TENSORS).touch()
+                size = (draft / TENSORS).stat().st_size
+                (draft / _INDEX).write_text(json.dumps({"size": size, "index": index}), encoding="utf-8")
+                found = _read(draft, read)
+                with suppress(OSError):  # Another run may be putting its own copy in place.
+                    if folder.exists():
+                        discard(folder)
+                    draft.rename(folder)
+                return found
+
+    def _call(self, function: str, **request: Any) -> Any:
+        with self._export_service.service() as worker:
+            exchange = worker.call(f"trtmatrix.export.tasks:{function}", SERVICE_SECONDS, **request)
+        if exchange.ending == "reply" or (exchange.ending == "exit" and not exchange.out_of_memory):
+            return exchange.value
+        advice = "Raise --memory or use smaller inputs, or give a fixed tolerance with `rtol`."
+        raise HostError(f"rounding could not be simulated: {exchange.message}", advice=advice, log=exchange.log)
+
+
+def _read(folder: Path, read: Callable[[Path, Any], Found]) -> Found | None:
+    saved = json.loads((folder / _INDEX).read_bytes())
+    if (folder / TENSORS).stat().st_size != saved["size"]:
+        raise ValueError("cut short")
+    os.utime(folder)  # `trtmatrix clean` goes by this.
+    return None if saved["index"] is None else read(folder / TENSORS, saved["index"])

@@ -1,0 +1,195 @@
+"""The workers and the cache with which exports are made."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Protocol
+
+from trtmatrix.config.entries import EnvironmentEntry, Exporter, HostErrorPattern
+from trtmatrix.enums import Outcome, Stage
+from trtmatrix.environments import host_errors
+from trtmatrix.environments.base import Environment, HostOptions
+from trtmatrix.environments.connection import START_SECONDS, Worker
+from trtmatrix.environments.host import environment_for
+from trtmatrix.environments.pool import WorkerPool
+from trtmatrix.environments.probe_cache import cached_probe
+from trtmatrix.environments.run_control import RunControl
+from trtmatrix.errors import HostError, UnavailableError
+from trtmatrix.export.cache import ExportCache
+from trtmatrix.export.manifest import Export, Manifest, write_manifest
+from trtmatrix.files import code_digest, digest, file_digest
+from trtmatrix.store.records import ModelId
+from trtmatrix.verdict.attempt import Attempt
+
+#: For reading, verifying and converting a model. It has nothing to do with the time that a case allows TensorRT.
+SERVICE_SECONDS = 900
+
+_RUNTIME_CHOICES: tuple[list[str], ...] = (["onnxruntime", "onnx.reference"], ["onnxruntime"], ["onnx.reference"], [])
+_SERVICE_ADVICE = "Mend the case. The log has the traceback."
+
+
+class ModelSource(Protocol):
+    """Anything that can become an export: a case, a suite's test, a user's file, or an export that exists."""
+
+    @property
+    def label(self) -> ModelId: ...
+
+    def make(self, export_service: ExportService) -> Export:
+        """Called in a thread of its own. May raise HostError."""
+
+
+class ExportService:
+    """Safe to use from several threads."""
+
+    def __init__(
+        self, control: RunControl, options: HostOptions, signs: Sequence[HostErrorPattern] = (), *, jobs: int = 1
+    ) -> None:
+        self.control = control
+        self.signs = signs
+        self.jobs = jobs
+        self.cache = ExportCache()
+        self.options = options
+        self._pool = WorkerPool(2 * jobs + 2)
+        self._service = environment_for(EnvironmentEntry(name="onnx", interpreter=sys.executable), options)
+        self._exporters: dict[str, tuple[Environment, dict[str, str]] | HostError] = {}
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        code = code_digest("export/*.py", "graph/*.py", "reference/*.py", "worker/*.py")
+        #: The code and the libraries that exports and references are made with.
+        self.context = (code, version("onnx"), version("onnxruntime"))
+
+    def cached(self, label: ModelId, key: object, fill: Callable[[Path], Manifest]) -> Export:
+        """Return the export that `key` stands for. If there is none, `fill` writes its files into an empty folder."""
+        name = digest(label.model_dump(), key, self.context)
+        if found := self.cache.find(name):
+            return found
+        with self.cache.draft() as folder:
+            manifest = fill(folder)
+            if not manifest.facts.verdict.outcome.is_reusable:
+                return Export(folder, manifest)
+            write_manifest(folder, manifest)
+            return self.cache.keep(folder, name)
+
+    def finalize(
+        self, label: ModelId, folder: Path, function: str, case_seconds: float = SERVICE_SECONDS, /, **arguments: Any
+    ) -> Manifest:
+        """Call ``module:function(folder, runtimes, **arguments)`` in a worker. It returns what `sealing.seal` does.
+
+        A reference runtime that crashes or hangs is nobody's fault here, so the call is made again without it.
+        `case_seconds` limits the stage `export`, in which a case's own code runs.
+        """
+
+        def seconds(stage: Stage | None) -> float:
+            return case_seconds if stage is Stage.EXPORT else SERVICE_SECONDS
+
+        is_final = True
+        for runtimes in _RUNTIME_CHOICES:
+            with self.service() as worker:
+                exchange = worker.call(function, seconds, folder=str(folder), runtimes=runtimes, **arguments)
+                scrub = worker.scrub
+            if exchange.ending not in ("exit", "timeout") or exchange.stage is not Stage.VERIFY:
+                break
+            is_final = is_final and exchange.ending == "exit" and not exchange.out_of_memory
+        if exchange.ending != "reply":
+            attempt = host_errors.verdict_without_reply(exchange)
+            mistake = {"message": f"error in the case: {attempt.message}", "advice": _SERVICE_ADVICE}
+            changes = {"outcome": Outcome.ERROR, **(mistake if exchange.ending == "exception" else {})}
+            if exchange.ending == "timeout" and exchange.stage is Stage.EXPORT:
+                changes |= slow_case(attempt)
+            verdict = host_errors.reclassify(attempt.model_copy(update=changes), self.signs, has_gpu=True)
+            return Export.without_file(label, verdict).manifest
+        finalized = exchange.value
+        verdict = finalized["facts"]["verdict"]
+        verdict |= {"message": scrub(verdict["message"]), "seconds": exchange.seconds}
+        verdict["log"] = exchange.log if verdict["outcome"] != Outcome.PASS else ""
+        lost = [name for name in _RUNTIME_CHOICES[0] if name not in runtimes]
+        verdict["notes"] = [*verdict["notes"], *(f"{name} crashed or hung on it." for name in lost)]
+        sources = fingerprints(finalized.get("sources", ()))
+        return Manifest(**finalized | {"label": label, "sources": sources, "is_final": is_final})
+
+    def service(self) -> AbstractContextManager[Worker]:
+        """Lend a worker in this Python, which can import trtmatrix."""
+        environment = self._service
+        return self._pool.lease(lambda each: each.environment is environment, lambda: Worker(environment, self.control))
+
+    def exporter_versions(self, exporter: Exporter) -> dict[str, str]:
+        """Prepare the exporter, once, and return the versions that it loads. Raises HostError."""
+        return self._prepared(exporter)[1]
+
+    def exporter_fingerprint(self, exporter: Exporter) -> object:
+        environment, versions = self._prepared(exporter)
+        return versions, environment.image_digest(), exporter.pip, exporter.mode, exporter.env
+
+    @contextmanager
+    def exporter(self, exporter: Exporter, folder: Path) -> Iterator[Worker]:
+        """Lend an exporter's worker that can read `folder`."""
+        environment = self._prepared(exporter)[0]
+        with self._pool.lease(
+            lambda each: each.environment is environment and each.sees([folder]),
+            lambda: self._start(environment, exporter, [folder])[0],
+        ) as worker:
+            yield worker
+
+    def close(self) -> None:
+        """End the idle workers. More are started if they are needed again."""
+        self._pool.close()
+        for prepared in self._exporters.values():
+            if not isinstance(prepared, HostError):
+                prepared[0].release()
+
+    def _prepared(self, exporter: Exporter) -> tuple[Environment, dict[str, str]]:
+        with self._locks[exporter.name]:
+            if exporter.name not in self._exporters:
+                try:
+                    self._exporters[exporter.name] = self._prepare(exporter)
+                except HostError as error:
+                    self._exporters[exporter.name] = error
+                finally:
+                    self.control.report(exporter.name, "")
+        prepared = self._exporters[exporter.name]
+        if isinstance(prepared, HostError):
+            raise prepared
+        return prepared
+
+    def _prepare(self, exporter: Exporter) -> tuple[Environment, dict[str, str]]:
+        environment = environment_for(exporter, self.options)
+        environment.prepare(self.control)
+
+        def identify() -> dict[str, str]:
+            self.control.report(exporter.name, "starting")
+            worker, versions = self._start(environment, exporter, [])
+            self._pool.put(worker)
+            return versions
+
+        return environment, cached_probe(environment, exporter.mode, identify)
+
+    def _start(self, environment: Environment, exporter: Exporter, inputs: list[Path]) -> tuple[Worker, dict[str, str]]:
+        worker = Worker(environment, self.control, inputs=inputs)
+        try:
+            exchange = worker.call(".exporter:identify", START_SECONDS, mode=exporter.mode)
+            if exchange.ending != "reply":
+                attempt = host_errors.reclassify(
+                    host_errors.verdict_without_reply(exchange), [*exporter.signs, *self.signs], has_gpu=True
+                )
+                raise host_errors.as_error(attempt, "torch did not load", "Check that `import torch` works there.")
+            if "absent" in exchange.value:
+                raise UnavailableError(exchange.value["absent"], advice="Choose a newer exporter.")
+        except BaseException:
+            worker.close()
+            raise
+        return worker, exchange.value["versions"]
+
+
+def slow_case(attempt: Attempt) -> dict[str, Any]:
+    """Return the fields of the verdict for a model file whose own code did not finish."""
+    message = f"error in the case: its model file gave {attempt.message}"
+    return {"message": message, "advice": "Make the model file finish, or raise `timeout` in case.toml."}
+
+
+def fingerprints(paths: Sequence[str]) -> dict[str, str]:
+    return {path: file_digest(Path(path)) for path in paths if Path(path).is_file()}

@@ -1,1 +1,0 @@
-"""ONNX's own operator tests, as exports."""

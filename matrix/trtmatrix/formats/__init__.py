@@ -1,0 +1,1 @@
+"""Writes results as JSON, JUnit XML, Markdown and CSV."""

@@ -1,0 +1,58 @@
+"""Writes the ``--json`` file of a command."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from trtmatrix.files import write_atomically
+from trtmatrix.knowledge.changes import Change
+from trtmatrix.knowledge.expectations import Judgement
+from trtmatrix.store.records import FORMAT, Result
+from trtmatrix.verdict.attempt import Attempt
+
+_LOGS: dict[str, Any] = {"attempts": {"__all__": {"log"}}, "export": {"verdict": {"log"}}}
+_SPELLED_OUT = {"advice", "error", "node", "operator", "precision_built", "signal", "reason", "outputs"}
+
+
+def write_json(
+    path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
+) -> None:
+    cells = [cell_as_json(result, judged) for result, judged in zip(results, judgements, strict=True)]
+    write_atomically(path, document_text(cells, changes=[change_as_json(change) for change in changes]))
+
+
+def document_text(cells: Sequence[dict[str, Any]], **sections: Any) -> str:
+    return json.dumps({"format": FORMAT, "cells": cells, **sections}, indent=1) + "\n"
+
+
+def cell_as_json(result: Result, judgement: Judgement) -> dict[str, Any]:
+    """Return a result without its logs, and with its verdict spelled out."""
+    spelled_out = _verdict(result.verdict) | {
+        **result.verdict.model_dump(mode="json", include=_SPELLED_OUT),
+        "blame": result.blame,
+        "column": result.column,
+        "trigger_absent": result.trigger_absent,
+        "unconfirmed": result.unconfirmed,
+        "status": judgement.status,
+    }
+    return result.model_dump(mode="json", exclude=_LOGS) | spelled_out
+
+
+def change_as_json(change: Change) -> dict[str, Any]:
+    before = {"run": change.before.run, **_verdict(change.old)} if change.before and change.old else None
+    return {
+        "kind": change.kind,
+        "side": change.side,
+        **change.cell._asdict(),
+        "target": change.after.target,
+        "summary": change.transition,
+        "before": before,
+        "after": {"run": change.after.run, **_verdict(change.new)},
+    }
+
+
+def _verdict(attempt: Attempt) -> dict[str, Any]:
+    return {"outcome": attempt.outcome, "stage": attempt.stage, "message": attempt.message}

@@ -1,0 +1,95 @@
+"""JUnit XML: one test suite for each column, one test case for each cell."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from trtmatrix.enums import Outcome
+from trtmatrix.files import write_atomically
+from trtmatrix.formats.cells import Row, column_name, model_name, rows
+from trtmatrix.knowledge.changes import Change, describe
+from trtmatrix.knowledge.expectations import Judgement, Status
+from trtmatrix.logs import one_line, printable
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Attempt
+
+#: Characters kept of a log's end. CI servers refuse large files, and the store has the whole log.
+LOG_LIMIT = 8000
+
+
+def write_junit(
+    path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
+) -> None:
+    """Write `failure` for the unexpected and the regressed, and `error` for host trouble. Only `pass` passes."""
+    columns: dict[str, list[Element]] = defaultdict(list)
+    for row in rows(results, judgements, changes):
+        columns[column_name(row.result)].append(_test_case(row))
+    root = _element("testsuites", name="trtmatrix", **_totals([case for cases in columns.values() for case in cases]))
+    for name, cases in columns.items():
+        root.append(_element("testsuite", name=name, **_totals(cases)))
+        root[-1].extend(cases)
+    indent(root)
+    write_atomically(path, f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n')
+
+
+def _test_case(row: Row) -> Element:
+    result = row.result
+    seconds = sum(sum(attempt.seconds.values()) for attempt in result.attempts)
+    case = _element("testcase", classname=column_name(result), name=model_name(result), time=f"{seconds:.3f}")
+    if (verdict := _verdict(row)) is not None:
+        case.append(verdict)
+    if row.changes:
+        lines = [f"{change.kind.label} ({change.side}): {change.transition}" for change in row.changes]
+        SubElement(case, "system-out").text = "\n".join(lines)
+    return case
+
+
+def _verdict(row: Row) -> Element | None:
+    result, status = row.result, row.judgement.status
+    if regression := row.regression:
+        return _finding("failure", "regressed", regression.transition, regression.new.message, _details(result))
+    if status is Status.UNEXPECTED_PASS:
+        stage = row.judgement.expectation.stage if row.judgement.expectation else None
+        summary = f"{describe(row.culprit)}, but a failure{f' at {stage}' if stage else ''} was expected"
+        return _finding("failure", status, summary, "", "Narrow or remove the expectation in the case's file.")
+    if status.fails_run:
+        return _finding("failure", status, describe(row.culprit), row.culprit.message, _details(result))
+    if host_error := row.host_error:
+        return _finding("error", "host", "error", host_error.message, _account(host_error))
+    if status is Status.KNOWN_FAILURE:
+        return _finding("skipped", status, f"known: {describe(result.verdict)}", result.message)
+    if result.outcome is not Outcome.PASS:  # JUnit has no word for `built` or `ran`, and they are no passes.
+        reason = "the numbers were not compared" if result.outcome.is_success else result.message
+        return _finding("skipped", result.outcome, result.outcome, reason)
+    return None
+
+
+def _details(result: Result) -> str:
+    """Tell of every side and attempt that failed."""
+    sides = ([result.export.verdict] if result.export else []) + list(result.attempts)
+    return "\n\n".join(_account(attempt) for attempt in sides if attempt.outcome.is_failure)
+
+
+def _account(attempt: Attempt) -> str:
+    log = attempt.log if len(attempt.log) <= LOG_LIMIT else "[...]" + attempt.log[-LOG_LIMIT:]
+    return "\n".join(filter(None, [f"{describe(attempt)}: {attempt.message}", attempt.advice, log]))
+
+
+def _finding(tag: str, kind: str, summary: str, message: str, text: str = "") -> Element:
+    element = _element(tag, type=kind, message=one_line(f"{summary}: {message}" if message else summary, 1000))
+    element.text = printable(text) or None
+    return element
+
+
+def _totals(cases: list[Element]) -> dict[str, str]:
+    tags = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+    counts = {name: str(sum(case.find(tag) is not None for case in cases)) for name, tag in tags.items()}
+    return {"tests": str(len(cases)), **counts, "time": f"{sum(float(case.attrib['time']) for case in cases):.3f}"}
+
+
+def _element(tag: str, **attributes: str) -> Element:
+    """ElementTree escapes markup, but writes the characters that XML forbids as they are."""
+    return Element(tag, {name: printable(value) for name, value in attributes.items()})

@@ -1,0 +1,123 @@
+"""A Markdown summary, for a CI job's page or a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from trtmatrix.enums import Outcome
+from trtmatrix.files import write_atomically
+from trtmatrix.formats.cells import Row, cell_name, column_name, rows, tally
+from trtmatrix.knowledge.changes import Change, Kind, describe, group_by_cause
+from trtmatrix.knowledge.expectations import Judgement, Status
+from trtmatrix.knowledge.latency import describe_slowdown, slowdowns
+from trtmatrix.logs import one_line
+from trtmatrix.store.records import Result
+
+#: They keep the summary of any run within what a job's page takes, which is 1 MiB on GitHub.
+ITEM_LIMIT = 20
+CELL_LIMIT = 8
+
+#: A cause, and a line for each of its cells.
+Item = tuple[str, list[str]]
+
+
+def write_markdown(
+    path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
+) -> None:
+    cells = rows(results, judgements, changes)
+    sections = {
+        **_changed(changes),
+        "Unexpected failures": _unexpected(cells, Status.UNEXPECTED_FAILURE),
+        "Unexpected passes": _unexpected(cells, Status.UNEXPECTED_PASS),
+        "Trouble with the host": _host_error(cells),
+        "Slower than the release before": _slower_releases(results),
+    }
+    lines = ["# trtmatrix", "", _headline(cells, changes)]
+    for title, items in sections.items():
+        lines += ["", f"## {title}", "", *_listing(items)] if items else []
+    lines += ["", "## Cells", "", *_table(results)] if results else []
+    write_atomically(path, "\n".join(lines) + "\n")
+
+
+def _headline(cells: list[Row], changes: Sequence[Change]) -> str:
+    unexpected = sum(row.judgement.status.fails_run for row in cells)
+    errors = sum(row.host_error is not None for row in cells)
+    counts = f"Cells: {len(cells)}. Unexpected: {unexpected}. Untested for host trouble: {errors}."
+    return f"**{tally(changes) or 'No changes'}.** {counts}"
+
+
+def _changed(changes: Sequence[Change]) -> dict[str, list[Item]]:
+    sections: dict[str, list[Item]] = defaultdict(list)
+    for group in group_by_cause(changes):
+        if group.failure:
+            heading = f"{'was ' if group.is_gone else ''}{describe(group.failure)}"
+            heading += f": {_code(group.failure.message)}" if group.failure.message else ""
+        else:
+            heading = "no failure"
+        sections[group.kind.label.capitalize()].append((heading, [_change_line(each) for each in group.changes]))
+    return sections
+
+
+def _change_line(change: Change) -> str:
+    was = f", was {_code(change.old.message)}" if change.kind is Kind.CHANGED_CAUSE and change.old else ""
+    return f"{_code(cell_name(change.after))}: {change.transition}{was}"
+
+
+def _unexpected(cells: list[Row], status: Status) -> list[Item]:
+    items: dict[object, Item] = {}
+    for row in cells:
+        if row.judgement.status is status:
+            verdict = row.culprit
+            heading = describe(verdict) + (f": {_code(verdict.message)}" if verdict.message else "")
+            items.setdefault(row.result.signature(verdict), (heading, []))[1].append(_code(cell_name(row.result)))
+    return list(items.values())
+
+
+def _host_error(cells: list[Row]) -> list[Item]:
+    items: dict[str, list[str]] = defaultdict(list)
+    for row in cells:
+        if host_error := row.host_error:
+            items[_code(f"{host_error.message} {host_error.advice}")].append(_code(cell_name(row.result)))
+    return list(items.items())
+
+
+def _slower_releases(results: Sequence[Result]) -> list[Item]:
+    items: dict[str, list[str]] = defaultdict(list)
+    for each in slowdowns(results):
+        heading = f"{_code(each.older.column)} to {_code(each.newer.column)}"
+        items[heading].append(f"{_code(cell_name(each.newer))}: {describe_slowdown(each.old, each.new)}")
+    return list(items.items())
+
+
+def _listing(items: list[Item]) -> Iterator[str]:
+    for heading, lines in items[:ITEM_LIMIT]:
+        yield f"- {heading}"
+        yield from (f"  - {line}" for line in lines[:CELL_LIMIT])
+        if len(lines) > CELL_LIMIT:
+            yield f"  - and {len(lines) - CELL_LIMIT} more"
+    if rest := items[ITEM_LIMIT:]:
+        yield f"- and {len(rest)} more causes, in {sum(len(lines) for _, lines in rest)} cells"
+
+
+def _table(results: Sequence[Result]) -> Iterator[str]:
+    columns: dict[str, Counter[Outcome]] = defaultdict(Counter)
+    for result in results:
+        columns[column_name(result)][result.outcome] += 1
+    outcomes = [outcome for outcome in Outcome if any(counts[outcome] for counts in columns.values())]
+    yield f"| Target | {' | '.join(outcomes)} |"
+    yield "|---|" + "--:|" * len(outcomes)
+    for name, counts in columns.items():
+        # A bar ends a table's cell even inside a code span.
+        fields = [_code(name).replace("|", "\\|"), *(str(counts[outcome] or "") for outcome in outcomes)]
+        yield f"| {' | '.join(fields)} |"
+
+
+def _code(text: str) -> str:
+    """Put text in a code span, where it is no markup, link or mention of a user."""
+    line = one_line(text) or "-"
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    padding = " " if len(fence) > 1 else ""
+    return f"{fence}{padding}{line}{padding}{fence}"

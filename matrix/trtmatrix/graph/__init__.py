@@ -1,0 +1,1 @@
+"""All reading and editing of ONNX files."""

@@ -1,0 +1,1 @@
+"""Pure functions over results: expectations, changes, version ranges, operator support and known issues."""

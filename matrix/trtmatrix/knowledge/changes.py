@@ -1,0 +1,287 @@
+"""What changed since the results before: regressed, fixed, changed cause, case edited, new, flaky, slower."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import takewhile
+from typing import Literal, NamedTuple
+
+from trtmatrix.enums import Outcome
+from trtmatrix.knowledge.latency import describe_slowdown, is_slower, latency_of
+from trtmatrix.store.records import CellId, Result, newest_conclusive
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.comparison import Shift, ended_alike, shift
+
+Side = Literal["exporter", "target"]
+SIDES: tuple[Side, ...] = ("exporter", "target")
+
+
+class Kind(StrEnum):
+    """In the order in which a maintainer wants to read them."""
+
+    REGRESSED = "regressed"
+    CHANGED_CAUSE = "changed-cause"
+    FLAKY = "flaky"
+    SLOWER = "slower"
+    FIXED = "fixed"
+    #: The verdict changed together with the case or the test, so the software under test may well be the same.
+    EDITED = "case-edited"
+    #: The first finding of a cell, or a failure at a stage that the cell had never reached.
+    NEW = "new"
+
+    @property
+    def label(self) -> str:
+        return self.replace("-", " ")
+
+
+class Change(NamedTuple):
+    """One side of one cell. A cell has two changes if its exporter and its target both changed."""
+
+    kind: Kind
+    side: Side
+    after: Result
+    #: The verdict of that side now.
+    new: Attempt
+    #: The result that it was held against, and its verdict. None for `new`, and may be for `flaky`.
+    before: Result | None = None
+    old: Attempt | None = None
+    #: For `flaky`: the attempts that disagree, of one run or of the night's runs.
+    attempts: tuple[Attempt, ...] = ()
+
+    @property
+    def cell(self) -> CellId:
+        return self.after.cell
+
+    @property
+    def transition(self) -> str:
+        """Such as ``pass -> fail at build``."""
+        if self.kind is Kind.FLAKY:
+            return ", then ".join(map(describe, self.attempts))
+        if self.kind is Kind.SLOWER and self.old and self.old.latency and self.new.latency:
+            return describe_slowdown(self.old.latency, self.new.latency)
+        return f"{describe(self.old)} -> {describe(self.new)}" if self.old else describe(self.new)
+
+    @property
+    def failure(self) -> Attempt | None:
+        """The failure that came or went. None if there is none on either side."""
+        if self.kind is Kind.FLAKY:
+            return next((each for each in self.attempts if each.outcome.is_failure), None)
+        return next((each for each in (self.new, self.old) if each and each.outcome.is_failure), None)
+
+
+class Group(NamedTuple):
+    """Changes of one kind that have one cause."""
+
+    kind: Kind
+    #: That of the first change. The others differ from it only in names and numbers.
+    failure: Attempt | None
+    changes: list[Change]
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether its failure is the old verdict, and no longer the new one."""
+        return self.kind is not Kind.FLAKY and self.failure is not self.changes[0].new
+
+
+def describe(attempt: Attempt) -> str:
+    """Such as ``pass`` or ``crash at build``."""
+    return f"{attempt.outcome} at {attempt.stage}" if attempt.outcome.is_failure else str(attempt.outcome)
+
+
+class Changes(list[Change]):
+    """The changes of a night, in the order of their kinds."""
+
+    #: How many of its cells were tested, and how many of those had an earlier result to be compared with.
+    tested = compared = 0
+
+
+def changes(before: Iterable[Result], night: Iterable[Result], future: Collection[str] = ()) -> Changes:
+    """Compare each cell's newest conclusive result of `night` with its last one in `before`. Both are oldest first.
+
+    A rerun within the night is thus compared with the night before too, and neither hides a regression nor makes a
+    fix. Only a cell that has no earlier night is compared with its own first result of this one.
+    Nothing counts as fixed against the runs whose ids are in `future`, which may really be the newer ones.
+    """
+    tonight: dict[CellId, list[Result]] = defaultdict(list)
+    for result in night:
+        tonight[result.cell].append(result)
+    pasts = {cell: _Past() for cell in tonight}
+    for result in before:
+        if past := pasts.get(result.cell):
+            past.add(result)
+    found = Changes()
+    for cell, results in tonight.items():
+        tested = sum(result.is_conclusive for result in results)
+        found.tested += tested > 0
+        found.compared += tested > 1 or (tested > 0 and pasts[cell].tested is not None)
+        found += [
+            change
+            for change in pasts[cell].changes_to(results)
+            if not (change.kind is Kind.FIXED and change.before and change.before.run in future)
+        ]
+    found.sort(key=lambda change: list(Kind).index(change.kind))
+    return found
+
+
+def is_edited(before: Result, after: Result) -> bool:
+    """Say whether the case or the test changed between two results of one cell."""
+    old, new = before.export, after.export
+    if old is None or new is None:
+        return False
+    if old.source and new.source:  # A new comment changes the source, and leaves what targets are given alone.
+        return old.source != new.source and not (old.content and old.content == new.content)
+    # The first release stored no fingerprints. There a new reuse key with the very same software shows our own edit.
+    is_same_software = (before.observed, old.versions) == (after.observed, new.versions)
+    has_new_key = "" not in (before.key, after.key) and before.key != after.key
+    return not (old.source or new.source) and is_same_software and has_new_key
+
+
+def group_by_cause(found: Iterable[Change]) -> list[Group]:
+    """Gather changes so that one cause reads as one item. Within a kind, failures and large groups come first."""
+    members: dict[tuple[object, ...], list[Change]] = defaultdict(list)
+    for change in found:
+        signature = change.failure and change.after.signature(change.failure)
+        members[change.kind, change.failure is change.new, signature].append(change)
+    groups = [Group(each[0].kind, each[0].failure, each) for each in members.values()]
+    return sorted(groups, key=lambda group: (list(Kind).index(group.kind), group.failure is None, -len(group.changes)))
+
+
+def baselines(results: Iterable[Result]) -> list[Result]:
+    """Return those of `results` that a later run may be held against. The rest can go without changing any diff."""
+    kept: dict[CellId, list[Result]] = defaultdict(list)
+    for result in results:
+        own = kept[result.cell]
+        own.append(result)
+        known = _Past.of(own).standing()
+        # Overruled on both sides is not enough: it may be all that overrules one side of another that stays.
+        for candidate in own[:]:
+            rest = [each for each in own if each is not candidate]
+            if _Past.of(rest).standing() == known:
+                own[:] = rest
+    return [result for own in kept.values() for result in own]
+
+
+class _Finding(NamedTuple):
+    result: Result
+    verdict: Attempt
+
+
+@dataclass
+class _Past:
+    """What is known of one cell."""
+
+    #: For each side, oldest first, the findings that no later one has overruled. A night that stopped at `built`
+    #: says nothing about `compare`, so the finding before it stays.
+    findings: dict[Side, list[_Finding]] = field(default_factory=lambda: {side: [] for side in SIDES})
+    tested: Result | None = None
+    timed: Result | None = None
+
+    @classmethod
+    def of(cls, results: Iterable[Result]) -> _Past:
+        past = cls()
+        for result in results:
+            past.add(result)
+        return past
+
+    def add(self, result: Result) -> None:
+        self.tested = result if result.is_conclusive else self.tested
+        self.timed = result if latency_of(result) else self.timed
+        for side, verdict in _findings(result):
+            if not (side == "target" and result.flaky):
+                new = _Finding(result, verdict)
+                self.findings[side] = [old for old in self.findings[side] if not _overrules(new, old)] + [new]
+
+    def standing(self) -> object:
+        """Return a value that is equal for two pasts in which the same results stand."""
+        return (
+            [[id(finding.result) for finding in self.findings[side]] for side in SIDES],
+            id(self.tested),
+            id(self.timed),
+        )
+
+    def changes_to(self, night: Sequence[Result]) -> Iterator[Change]:
+        (newest,) = newest_conclusive(night).values()
+        found = [change for side in SIDES if (change := self._over_night(side, night))]
+        yield from found
+        if not found and self.tested is None and newest.outcome.is_success:
+            yield Change(Kind.NEW, "target" if newest.attempts else "exporter", newest, newest.verdict)
+        timed = self.timed or next(filter(latency_of, night), None)
+        if timed and (old := latency_of(timed)) and (new := latency_of(newest)) and is_slower(old, new):
+            kind = Kind.EDITED if is_edited(timed, newest) else Kind.SLOWER
+            yield Change(kind, "target", newest, newest.attempts[newest.chosen], timed, timed.target_verdict)
+
+    def _over_night(self, side: Side, night: Sequence[Result]) -> Change | None:
+        seen = [_Finding(result, verdict) for result in night for own, verdict in _findings(result) if own == side]
+        if len(seen) < 2:
+            return self._compare(side, *seen[0]) if seen else None
+        # A rerun that stops short of the failing stage does not undo the failure.
+        failure = next((each for each in _Past.of(night).findings[side] if each.verdict.outcome.is_failure), None)
+        last = seen[-1] if seen[-1].result.flaky else failure or seen[-1]
+        change = self._compare(side, *last)
+        if change is not None and change.kind is not Kind.NEW:
+            return change
+        earlier = list(takewhile(lambda each: each.result is not last.result, seen))
+        if change is not None or not self.findings[side]:  # No earlier night says anything about it.
+            unclear = (Shift.UNKNOWN, Shift.UNCHECKED)
+            first = next((each for each in earlier if shift(each.verdict, last.verdict) not in unclear), None)
+            within = _Past.of([first.result])._compare(side, *last) if first else None
+            # A failure that came and went within the night is no fix.
+            came = first is not None and any(_is_flip(each, first) for each in earlier[: earlier.index(first)])
+            if within is not None and within.kind is not Kind.NEW and not came:
+                return within
+        if any(_is_flip(each, last) for each in earlier):
+            return Change(Kind.FLAKY, side, *last, attempts=tuple(each.verdict for each in seen))
+        # An earlier run's own attempts may have disagreed.
+        flaky = (self._compare(side, *each) for each in earlier if side == "target" and each.result.flaky)
+        return change or next(filter(None, flaky), None)
+
+    def _compare(self, side: Side, result: Result, new: Attempt) -> Change | None:
+        earlier = self.findings[side][::-1]
+        if side == "target" and result.flaky:
+            if self.tested and (result.reused or _made(result) == _made(self.tested)):
+                return None  # It was reported when it was made.
+            flaky = Change(Kind.FLAKY, side, result, new, attempts=result.attempts)
+            return flaky._replace(before=earlier[0].result, old=earlier[0].verdict) if earlier else flaky
+        for before, old in earlier:
+            moved = shift(old, new, trigger_absent=result.trigger_absent)
+            # The first release recorded no reasons, so a reason that is known only now is no change.
+            is_first_release = before.export is not None and not before.export.source
+            comparable = new.model_copy(update={"reason": old.reason}) if is_first_release and new.reason else new
+            if moved is Shift.FAILS_ON_BOTH and ended_alike(old, comparable):
+                return None
+            if moved in _KINDS:
+                kind = Kind.EDITED if is_edited(before, result) else _KINDS[moved]
+                return Change(kind, side, result, new, before, old)
+        return Change(Kind.NEW, side, result, new) if new.outcome.is_failure else None
+
+
+_KINDS = {Shift.BREAKS: Kind.REGRESSED, Shift.FIXED: Kind.FIXED, Shift.FAILS_ON_BOTH: Kind.CHANGED_CAUSE}
+
+
+def _is_flip(old: _Finding, new: _Finding) -> bool:
+    moved = shift(old.verdict, new.verdict, trigger_absent=new.result.trigger_absent)
+    return moved in (Shift.BREAKS, Shift.FIXED) and not is_edited(old.result, new.result)
+
+
+def _findings(result: Result) -> Iterator[tuple[Side, Attempt]]:
+    verdicts = (result.export.verdict if result.export else None, result.target_verdict)
+    for side, verdict in zip(SIDES, verdicts, strict=True):
+        if verdict and verdict.outcome.is_finding:
+            yield side, verdict
+
+
+def _made(result: Result) -> tuple[str, list[tuple[str, Outcome]]]:
+    """Tell one result of a cell from another, also where a copy lacks the logs."""
+    return result.run, [(attempt.date, attempt.outcome) for attempt in result.attempts]
+
+
+def _overrules(new: _Finding, old: _Finding) -> bool:
+    if new.verdict.outcome.is_failure:
+        return True
+    if old.verdict.outcome.is_failure:
+        return shift(old.verdict, new.verdict, trigger_absent=new.result.trigger_absent) is Shift.FIXED
+    stage = old.verdict.stage
+    return new.verdict.outcome is old.verdict.outcome or stage is None or new.verdict.cleared(stage)

@@ -1,0 +1,66 @@
+"""When a cell has become slower by more than its noise."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
+
+from trtmatrix.config.entries import describe_settings
+from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Latency
+from trtmatrix.versions import release
+
+#: Two builds of one graph choose different tactics, which the spread within one measurement does not show.
+MIN_SHARE = 0.10
+#: Below this many milliseconds, a difference is the cost of launching and not of the engine.
+MIN_MILLISECONDS = 0.02
+#: Quartiles of fewer samples say nothing about the noise.
+MIN_SAMPLES = 5
+
+
+class Slowdown(NamedTuple):
+    """One model on two neighbouring releases."""
+
+    older: Result
+    newer: Result
+    old: Latency
+    new: Latency
+
+    @property
+    def ratio(self) -> float:
+        return self.new.median / self.old.median
+
+
+def is_slower(old: Latency, new: Latency) -> bool:
+    """Say whether the median rose by more than both spreads together, and by enough to matter."""
+    if min(old.samples, new.samples) < MIN_SAMPLES or old.median <= 0:
+        return False
+    noise = (old.high - old.low) + (new.high - new.low)
+    return new.median - old.median > max(noise, MIN_SHARE * old.median, MIN_MILLISECONDS)
+
+
+def latency_of(result: Result) -> Latency | None:
+    """Return the cell's latency, if it was measured on an engine that works."""
+    verdict = result.target_verdict
+    return verdict.latency if verdict and verdict.outcome.is_success else None
+
+
+def describe_slowdown(old: Latency, new: Latency) -> str:
+    return f"{old.median:.3g} ms -> {new.median:.3g} ms ({new.median / old.median - 1:+.0%})"
+
+
+def slowdowns(results: Iterable[Result]) -> list[Slowdown]:
+    """Compare each measured release with the one before it, all else being equal. Later results replace earlier."""
+    series: dict[tuple[object, ...], dict[tuple[int, ...], tuple[Result, Latency]]] = defaultdict(dict)
+    for result in results:
+        if (latency := latency_of(result)) and (version := release(result.observed.version)):
+            route = (result.observed.product, result.frontend, describe_settings(result.settings))
+            series[result.cell._replace(column=""), route][version] = result, latency
+    return [
+        Slowdown(older, newer, old, new)
+        for measured in series.values()
+        for (older, old), (newer, new) in pairwise(measured[version] for version in sorted(measured))
+        if is_slower(old, new)
+    ]

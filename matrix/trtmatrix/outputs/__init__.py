@@ -1,1 +1,0 @@
-"""Files that other programs read: JUnit XML, a Markdown summary, CSV and the JSON of a diff."""

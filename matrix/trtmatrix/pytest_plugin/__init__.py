@@ -1,0 +1,1 @@
+"""The pytest plugin, which runs each cell as a test."""

@@ -1,0 +1,101 @@
+"""Short names for products, GPUs, settings, dates and numbers."""
+
+from __future__ import annotations
+
+import re
+from datetime import date
+from functools import cache
+from typing import Any
+
+from markupsafe import Markup
+
+from trtmatrix.config.case import Expectation
+from trtmatrix.store.records import Result
+
+_PRODUCTS = {"tensorrt": "TensorRT", "tensorrt-rtx": "TensorRT-RTX", "torch": "PyTorch"}
+_MODES = {"torchscript": "TorchScript", "dynamo": "dynamo"}
+_TACTIC_OFF = re.compile(r"-(CUBLAS|CUBLAS_LT|CUDNN|EDGE_MASK_CONVOLUTIONS|JIT_CONVOLUTIONS)")
+
+
+def product_name(product: str | None) -> str:
+    return _PRODUCTS.get(product or "", product or "Unknown product")
+
+
+@cache
+def route_name(frontend: str | None, settings: str, mode: str | None = None) -> str:
+    """Say briefly what sets a series of releases apart from the stock ones. Empty if nothing does."""
+    words = settings.split()
+    if len(off := [word for word in words if _TACTIC_OFF.fullmatch(word)]) > 1:
+        words = [*(word for word in words if word not in off), f"{len(off)} tactic sources off"]
+    return ", ".join(filter(None, [_MODES.get(mode or ""), frontend if frontend != "python" else "", *words]))
+
+
+def target_name(result: Result) -> str:
+    return result.target if result.frontend == "python" else f"{result.target} via {result.frontend}"
+
+
+@cache
+def gpu_name(gpu: str | None) -> str:
+    """``NVIDIA H100 80GB HBM3`` gives ``H100``."""
+    return (re.sub(r"^(NVIDIA |Tesla |GeForce )+|[ -]\d+GB.*", "", gpu) or gpu) if gpu else "no GPU"
+
+
+@cache
+def hint(facets: tuple[str, ...], date: str) -> Markup:
+    return Markup(" · ").join(filter(None, (*facets, date)))
+
+
+def day(timestamp: str) -> str:
+    return _day(timestamp[:10])
+
+
+@cache
+def _day(text: str) -> str:
+    try:
+        parsed = date.fromisoformat(text)
+    except ValueError:
+        return text
+    return f"{parsed.day} {parsed:%b %Y}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def type_name(name: str) -> str:
+    """``float16`` gives ``f16``."""
+    name = {"float": "float32", "double": "float64"}.get(name, name)
+    return re.sub(r"^(b?f)loat|^(u)int|^(i)nt", r"\1\2\3", name)
+
+
+def prose(text: str) -> Markup:
+    """Escape a description, and set what it has between backticks as code."""
+    parts = re.split(r"`([^`]+)`", text)
+    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
+
+
+def link_name(address: str) -> str:
+    """Return ``owner/project#123`` for a thread on GitHub, and otherwise the start of the address."""
+    if thread := re.match(r"https://github\.com/([\w.-]+/[\w.-]+)/(?:issues|pull|discussions)/([0-9]+)", address):
+        return f"{thread[1]}#{thread[2]}"
+    bare = address.partition("://")[2]
+    return bare if len(bare) <= 60 else f"{bare[:59]}…"
+
+
+def range_name(versions: str) -> str:
+    return versions.replace(">=", "≥").replace("<=", "≤").replace("==", "").replace(",", ", ") or "(any release)"
+
+
+def limits(expectation: Expectation) -> str:
+    """Say where a known failure applies, beyond its product's releases."""
+    keys = {"variants", "opsets", "torch", "mode", "exporter", "precision", "frontend", "gpu"}
+    given = expectation.model_dump(include=keys, exclude_defaults=True)
+    variants = given.pop("variants", ())
+    words = [f"in {'every variant' if '*' in variants else ', '.join(variants)}"] if variants else []
+    return " · ".join([*words, *(f"{key} {range_name(value)}" for key, value in given.items())])
+
+
+@cache
+def natural(name: str) -> tuple[Any, ...]:
+    """A sort key that puts ``torch-2.4`` before ``torch-2.14``."""
+    return tuple(int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]{1,9})", name)))

@@ -1,0 +1,91 @@
+"""What the controller, the scheduler and the GPU hosts tell each other. Files travel too, since no disk is shared."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from trtmatrix.config.entries import HostErrorPattern, Target
+from trtmatrix.environments.host import Gpu
+from trtmatrix.errors import HostError
+from trtmatrix.export.manifest import Export, Manifest
+from trtmatrix.files import code_digest
+from trtmatrix.runner.column import VERDICT_CODE
+from trtmatrix.runner.executor import CellOptions
+from trtmatrix.store.records import Observed
+from trtmatrix.verdict.attempt import Attempt
+
+#: The name of our plugin on each worker, and of the scheduler's handler that lists the controllers.
+NAME = "trtmatrix"
+
+
+class WorkerInfo(NamedTuple):
+    """What a worker has. Workers with equal outfits give equal verdicts, so any of them may take a cell."""
+
+    gpu: str | None
+    driver: str | None
+    code: str
+
+    @classmethod
+    def here(cls, gpu: Gpu | None) -> WorkerInfo:
+        code = code_digest(*VERDICT_CODE, "environments/**/*.py", "runner/cluster/*.py")
+        return cls(gpu.name, gpu.driver, code) if gpu else cls(None, None, code)
+
+    @classmethod
+    def from_resource(cls, resource: str) -> WorkerInfo | None:
+        prefix, _, fields = resource.partition(" ")
+        return cls(*json.loads(fields)[:3]) if prefix == NAME else None
+
+    @property
+    def resource(self) -> str:
+        """The name of the Dask resource whose amount is the number of cells that the worker takes at once."""
+        return f"{NAME} {json.dumps(self)}"
+
+
+@dataclass(frozen=True)
+class TargetRequest:
+    """A target as one controller wants it. Every task carries it, so a worker that joins late needs no catching up."""
+
+    #: The id of the controller's Dask client. Its work is stopped when that leaves the scheduler.
+    controller: str
+    signs: tuple[HostErrorPattern, ...]
+    remove_images: bool
+    target: Target
+    #: The plugin libraries that the controller has. Any other path is taken to be the environment's own.
+    plugins: dict[str, bytes]
+    #: What the first worker found. The others must find the same.
+    observed: Observed | None = None
+
+
+@dataclass(frozen=True)
+class CellPayload:
+    """One cell's export, and how to run it."""
+
+    manifest: Manifest
+    files: dict[str, bytes]
+    order: CellOptions
+
+    @classmethod
+    def of(cls, export: Export, order: CellOptions) -> CellPayload:
+        if order.save_engine or order.load_engine or not export.model.is_relative_to(export.folder):
+            raise HostError("only an export's own folder can be sent to a cluster", advice="Run this on one host.")
+        paths = [path for path in export.folder.rglob("*") if path.is_file()]
+        return cls(export.manifest, {str(path.relative_to(export.folder)): path.read_bytes() for path in paths}, order)
+
+    def unpack(self, folder: Path) -> Export:
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return Export(folder, self.manifest)
+
+
+@dataclass(frozen=True)
+class RemoteError:
+    """A worker could not do the task, through no fault of the model. Another one may."""
+
+    #: Its address.
+    worker: str
+    #: `error` or `skipped`. None if the worker is shutting down.
+    host_error: Attempt | None

@@ -1,0 +1,179 @@
+"""One target on one kind of GPU, and the cells that wait for it."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import platform
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trtmatrix.config.entries import HostErrorPattern, Target
+from trtmatrix.export.manifest import Export
+from trtmatrix.files import code_digest, digest, file_digest
+from trtmatrix.runner.executor import Attempts, Executor
+from trtmatrix.store.records import CellId, ModelId, Observed, Result
+from trtmatrix.verdict.attempt import Attempt
+
+#: The code that can change a target's verdict. Whole packages are named, so that a new module is not forgotten.
+VERDICT_CODE = (
+    "worker/**/*.py",
+    "graph/*.py",
+    "reference/*.py",
+    "verdict/*.py",
+    "export/reference_cache.py",
+    "export/tasks.py",
+    "runner/*.py",
+    "environments/connection.py",
+    "environments/host_errors.py",
+)
+
+
+@dataclass(eq=False)
+class CellQueue:
+    """Long cells go first, so that none holds up the end of the run. Short ones with the same operators follow one
+    another in one worker, since TensorRT compiles a pointwise kernel, for seconds, once in each process.
+    """
+
+    def __init__(self) -> None:
+        #: The seconds that the queued cells are thought to take.
+        self.seconds = 0.0
+        #: For each kind, a heap. A long cell is a kind of its own.
+        self._kinds: dict[Hashable, list[tuple[float, int, str]]] = {}
+        self._running: dict[str, Hashable] = {}
+        self._just_ended: Hashable = None
+        self._arrivals = itertools.count()
+        self._long = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._kinds)
+
+    def add(self, key: str, operators: tuple[str, ...], seconds: float) -> None:
+        is_long = seconds > SHORT_SECONDS
+        heapq.heappush(self._kinds.setdefault(key if is_long else operators, []), (-seconds, next(self._arrivals), key))
+        self.seconds += seconds
+        self._long += is_long
+
+    def take(self) -> str:
+        kind, self._just_ended = self._just_ended, None
+        if self._long or kind not in self._kinds:
+            busy = Counter(self._running.values())
+            kind = min(self._kinds, key=lambda each: (busy[each], self._kinds[each][0]))
+        priority, _, key = heapq.heappop(self._kinds[kind])
+        if not self._kinds[kind]:
+            del self._kinds[kind]
+        self.seconds += priority
+        self._long -= -priority > SHORT_SECONDS
+        self._running[key] = kind
+        return key
+
+    def end(self, key: str) -> None:
+        """Note that a cell has ended. Its worker is the next to be lent."""
+        self._just_ended = self._running.pop(key)
+
+
+class Column:
+    executor: Executor
+    target: Target
+    #: The recipes, by number, that have not been queued or settled here.
+    awaited: set[int]
+    #: Set once the target has proved itself.
+    observed: Observed | None = None
+    #: Set if it cannot be used: the verdict of every cell that is left.
+    host_error: Attempt | None = None
+    #: The exports that wait for each workload, by key. Equal workloads are run once.
+    waiting: dict[str, list[Export]] = field(default_factory=dict)
+    #: What this run has found, by key.
+    trials: dict[str, Attempts] = field(default_factory=dict)
+    running: int = 0
+    #: The most cells that it has run at once, and so the number of workers that it may have idle.
+    warmed: int = 0
+    #: Workers that could not be started, in a row.
+    failed_starts: int = 0
+    queue: CellQueue = field(default_factory=CellQueue)
+    _context: str = ""
+
+    @property
+    def is_done(self) -> bool:
+        return not self.awaited and not self.waiting
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.queue)
+
+    @property
+    def cell_queue(self) -> float:
+        """The seconds that the queued cells are thought to take."""
+        return self.queue.seconds
+
+    @property
+    def gpu(self) -> str | None:
+        return self.observed.gpu if self.observed else self.executor.gpu_name
+
+    def open(self, observed: Observed, signs: Sequence[HostErrorPattern], *, latency: bool) -> None:
+        self.observed = observed
+        self.warmed = 1
+        target = self.target
+        self._context = digest(
+            observed.model_dump(),
+            target.model_dump(include={"pip", "python", "interpreter", "frontend", "settings", "env", "signs"}),
+            [file_digest(Path(path)) if Path(path).is_file() else path for path in target.plugins],
+            [sign.model_dump() for sign in signs],
+            latency,
+            code_digest(*VERDICT_CODE),
+            # Two environments can report one version and still differ, and so can hosts with no GPU to tell them by.
+            (target.name, observed.gpu or platform.node()),
+        )
+
+    def key(self, export: Export) -> str:
+        """Fingerprint everything that could change the target's verdict."""
+        return digest(self._context, export.fingerprint)
+
+    def enqueue(self, key: str, export: Export, seconds: float) -> None:
+        if key not in self.waiting:
+            self.queue.add(key, export.workload.operators, seconds)
+        self.waiting.setdefault(key, []).append(export)
+
+    def take(self) -> str:
+        """Return the key of the cell to start next."""
+        return self.queue.take()
+
+    def cell(self, label: ModelId) -> CellId:
+        return CellId(
+            label.case, label.variant, label.opset, label.precision, label.exporter, self.target.column, self.gpu
+        )
+
+    def result(
+        self, label: ModelId, export: Export | None, trial: Attempts | None, key: str = "", *, reused: bool = False
+    ) -> Result:
+        target = self.target
+        workload = export.manifest.workload if export else None
+        return Result(
+            **dict(label),
+            target=target.name,
+            frontend=target.frontend,
+            settings=target.settings.changed(),
+            case_settings=workload.settings.changed() if workload else {},
+            gpu=self.gpu,
+            observed=self.observed or Observed(product=target.product, version=target.version, image=target.image),
+            export=export.manifest.facts if export else None,
+            **(trial._asdict() if trial else {}),
+            key=key,
+            reused=reused,
+        )
+
+
+#: A cell that is thought to take longer than this starts in its turn, whatever its operators.
+SHORT_SECONDS = 5.0
+
+_SECONDS_PER_NODE = 0.3
+
+
+def estimate_seconds(export: Export, last: Attempt | None) -> float:
+    """Return the seconds that a cell is thought to take, which decide its turn."""
+    if export.label.suite:
+        # None is long enough to hold up thousands. A time budget is best spent on those that count for an operator.
+        return _SECONDS_PER_NODE if export.manifest.facts.triggers else _SECONDS_PER_NODE / 2
+    return sum(last.seconds.values()) if last else export.workload.nodes * _SECONDS_PER_NODE

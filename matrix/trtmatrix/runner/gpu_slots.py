@@ -1,0 +1,79 @@
+"""Shares GPUs between cells, and gives one to a single cell when it must be otherwise idle."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from trtmatrix.environments.base import HostOptions
+from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.run_control import RunControl
+
+#: Builders take turns on a GPU, and small cells end sooner one by one than side by side. A cell that is still running
+#: after this long is mostly compiling or starting its worker, and leaves the GPU free for another.
+HEAD_START_SECONDS = 1.0
+
+_POLL_SECONDS = 0.1
+
+
+def exclusive_seconds_for(gpus: Sequence[Gpu], options: HostOptions) -> float:
+    return HEAD_START_SECONDS if gpus and options.paced else 0.0
+
+
+@dataclass
+class _Device:
+    gpu: Gpu | None
+    #: When each of its users came.
+    arrivals: list[float] = field(default_factory=list)
+    #: Set from the moment that a cell wants it alone, so that newcomers cannot keep that cell waiting.
+    reserved: bool = False
+
+
+class GpuSlots:
+    def __init__(self, gpus: Sequence[Gpu], control: RunControl, head_start: float = 0.0) -> None:
+        """A cell joins others on a GPU only once each of them has had `head_start` seconds there."""
+        self._devices = [_Device(gpu) for gpu in gpus] or [_Device(None)]
+        self._control = control
+        self._head_start = head_start
+        self._line: deque[object] = deque()
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def take(self, *, alone: bool = False) -> Iterator[Gpu | None]:
+        """Hold a place on the least busy GPU. Cells get theirs in the order in which they ask."""
+        with self._changed:
+            device, arrival = self._wait_in_line(), time.monotonic()
+            device.arrivals.append(arrival)
+            device.reserved = alone
+        try:
+            with self._changed:
+                while alone and len(device.arrivals) > 1:
+                    self._wait()
+            yield device.gpu
+        finally:
+            with self._changed:
+                device.arrivals.remove(arrival)
+                device.reserved = device.reserved and not alone
+                self._changed.notify_all()
+
+    def _wait_in_line(self) -> _Device:
+        ticket = object()
+        self._line.append(ticket)
+        try:
+            while self._line[0] is not ticket or not (free := list(filter(self._has_room, self._devices))):
+                self._wait()
+            return min(free, key=lambda each: len(each.arrivals))
+        finally:
+            self._line.remove(ticket)
+            self._changed.notify_all()
+
+    def _has_room(self, device: _Device) -> bool:
+        return not device.reserved and all(time.monotonic() - each >= self._head_start for each in device.arrivals)
+
+    def _wait(self) -> None:
+        self._control.check()
+        self._changed.wait(_POLL_SECONDS)

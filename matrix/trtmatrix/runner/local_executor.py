@@ -1,0 +1,192 @@
+"""Runs cells on this host."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from trtmatrix.config.entries import HostErrorPattern, Target
+from trtmatrix.enums import Outcome
+from trtmatrix.environments import host_errors
+from trtmatrix.environments.base import Environment
+from trtmatrix.environments.connection import Worker
+from trtmatrix.environments.host import Gpu, environment_for, find_gpus, host_memory
+from trtmatrix.environments.pool import WorkerPool
+from trtmatrix.environments.probe_cache import cached_probe
+from trtmatrix.errors import HostError, UnavailableError
+from trtmatrix.export.manifest import Export
+from trtmatrix.export.reference_cache import ReferenceCache
+from trtmatrix.export.service import ExportService
+from trtmatrix.files import file_digest
+from trtmatrix.runner.attempt import attempt_cell
+from trtmatrix.runner.executor import Attempts, CellOptions
+from trtmatrix.runner.gpu_slots import GpuSlots, exclusive_seconds_for
+from trtmatrix.runner.output_check import EngineRun, judge_run
+from trtmatrix.runner.retry import run_with_retries
+from trtmatrix.runner.smoke_test import NEEDS_GPU, measure_tf32, start_checked_worker
+from trtmatrix.runner.timing_cache import borrowed_timing_cache, timing_cache_file
+from trtmatrix.store.records import Observed
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.versions import in_range
+
+#: Builders take turns on a GPU, so more workers than this only make each of them slower.
+JOBS_PER_GPU = 4
+#: What is set aside for each worker when the number of jobs is chosen.
+GPU_MEMORY_PER_JOB = 6 << 30
+HOST_MEMORY_PER_JOB = 4 << 30
+#: Workers that are kept beyond one for each job, so that each open column can have its own.
+SPARE_WORKERS = 3
+
+
+class LocalExecutor:
+    """This host's GPUs of one kind. With none, targets go as far as they can without."""
+
+    def __init__(self, gpus: Sequence[Gpu], slots: int, export_service: ExportService) -> None:
+        self.gpu_name = gpus[0].name if gpus else None
+        self.slots = slots
+        self._gpus = gpus
+        self._export_service = export_service
+        self._control = export_service.control
+        self._references = ReferenceCache(export_service)
+        self._gpu_slots = GpuSlots(gpus, export_service.control, exclusive_seconds_for(gpus, export_service.options))
+        self._pool = WorkerPool(slots + SPARE_WORKERS)
+        self._columns: dict[str, tuple[Environment, Observed]] = {}
+
+    def observe(self, target: Target) -> Observed:
+        self._check_gpu(target)
+        environment = environment_for(target, self._export_service.options)
+
+        def prove() -> dict[str, object]:
+            exports = self._export_service.cache.root  # With these in sight, a container can go on to serve cells.
+            exports.mkdir(parents=True, exist_ok=True)
+            self._control.report(target.column, "building a trivial engine")
+            with self._gpu_slots.take() as gpu:
+                worker, observed = self._start(environment, target, gpu, [exports])
+                with self._pool.lease(lambda _: False, lambda: worker):
+                    observed = measure_tf32(worker, target, observed)
+            return observed.model_dump()
+
+        try:
+            environment.prepare(self._control)
+            plugins = [file_digest(Path(path)) for path in target.plugins if os.path.isfile(path)]
+            variables = [os.environ.get(name) for name in ("PATH", "NVIDIA_TF32_OVERRIDE")]
+            context = (target.model_dump(), plugins, self._gpus[:1], platform.node(), variables)
+            observed = Observed.model_validate(cached_probe(environment, context, prove))
+        except BaseException:
+            environment.release()
+            raise
+        finally:
+            for subject in (target.name, target.column):
+                self._control.report(subject, "")
+        self._columns[target.column] = environment, observed
+        return observed
+
+    def try_cell(self, target: Target, export: Export, order: CellOptions) -> Attempts:
+        observed = self._columns[target.column][1]
+        signs, has_gpu = self._signs(target), observed.gpu is not None
+        made: list[Attempt] = []
+
+        def was_starved(attempt: Attempt) -> bool:
+            found = host_errors.find_sign(attempt, signs, has_gpu=has_gpu)
+            return attempt.message == host_errors.OUT_OF_MEMORY or (found is not None and found[0].retry_alone)
+
+        def attempt(*, fresh: bool, alone: bool) -> Attempt:
+            with self._gpu_slots.take(alone=alone) as gpu:
+                if alone and any(map(was_starved, made)):  # Idle workers hold memory too.
+                    self._pool.close(lambda worker: worker.gpu == gpu)
+                run = self._attempt(target, export, order, gpu, fresh)
+            verdict = judge_run(run, export, self._references, uses_tf32=bool(observed.uses_tf32))
+            made.append(host_errors.reclassify(verdict, signs, has_gpu=has_gpu))
+            return made[-1]
+
+        def was_crowded(attempt: Attempt) -> bool:
+            return attempt.outcome is Outcome.TIMEOUT or was_starved(attempt)
+
+        return run_with_retries(attempt, order, was_crowded, alone=_timings_choose_precision(export, observed))
+
+    def release(self, target: Target) -> None:
+        if target.column in self._columns:
+            environment = self._columns.pop(target.column)[0]
+            self._pool.close(lambda worker: worker.environment is environment)
+            environment.release()
+
+    def close(self) -> None:
+        self._pool.close()
+        while self._columns:
+            self._columns.popitem()[1][0].release()
+
+    def _attempt(self, target: Target, export: Export, order: CellOptions, gpu: Gpu | None, fresh: bool) -> EngineRun:
+        environment, observed = self._columns[target.column]
+
+        def suits(worker: Worker) -> bool:
+            is_kin = worker.environment is environment and worker.gpu == gpu and worker.sees(export.folders)
+            return is_kin and not (fresh and worker.served)
+
+        def start() -> Worker:
+            worker, now = self._start(environment, target, gpu, export.folders)
+            if (now.version, now.reach) != (observed.version, observed.reach):
+                worker.close()
+                message = f"{target.name} has changed: it now loads {now.version} and reaches {now.reach}"
+                raise HostError(
+                    message, advice="Run `trtmatrix clean --venvs` if it was changed by hand, and run again."
+                )
+            return worker
+
+        with self._pool.lease(suits, start) as worker:
+            with borrowed_timing_cache(
+                timing_cache_file(self._export_service.cache.root, target, observed, export), worker
+            ):
+                made = attempt_cell(worker, target, export, order, cannot_run=observed.limit)
+            worker.served += 1
+            worker.is_alive = worker.is_alive and not order.isolated and made.attempt.outcome is not Outcome.ERROR
+        return made
+
+    def _start(
+        self, environment: Environment, target: Target, gpu: Gpu | None, inputs: Sequence[Path]
+    ) -> tuple[Worker, Observed]:
+        return start_checked_worker(environment, target, gpu, inputs, self._control, self._signs(target))
+
+    def _signs(self, target: Target) -> list[HostErrorPattern]:
+        return [*target.signs, *self._export_service.signs]
+
+    def _check_gpu(self, target: Target) -> None:
+        """Refuse before gigabytes are installed or pulled in vain."""
+        if not self._gpus:
+            if target.product == "tensorrt" and target.kind != "interpreter":
+                raise NEEDS_GPU
+        elif not in_range(self._gpus[0].compute_capability, target.compute_capability):
+            gpu = self._gpus[0]
+            message = f"{gpu.name} has compute capability {gpu.compute_capability}, outside {target.compute_capability}"
+            raise UnavailableError(message, advice="This release needs another GPU.")
+
+
+def _timings_choose_precision(export: Export, observed: Observed) -> bool:
+    """Given an FP32 graph and the FP16 or BF16 flag, the builder takes whichever kernels it times as faster.
+
+    Beside another builder those timings are noise, and an engine that came out in FP32 would pass where a user's fails.
+    """
+    return not observed.is_strongly_typed and export.workload.precision in ("fp16", "bf16") and not export.has_own_types
+
+
+def local_executors(export_service: ExportService, jobs: int | None = None) -> list[LocalExecutor]:
+    """Return a bench for each kind of GPU here, sharing `jobs` between them."""
+    gpus = find_gpus()[0]
+    if not gpus:
+        return [LocalExecutor([], jobs or default_jobs(), export_service)]
+    total = jobs or max(len(gpus), min(default_jobs(), sum(map(jobs_for, gpus))))
+    kinds: defaultdict[str, list[Gpu]] = defaultdict(list)
+    for gpu in gpus:
+        kinds[gpu.name].append(gpu)
+    return [LocalExecutor(kind, max(1, total * len(kind) // len(gpus)), export_service) for kind in kinds.values()]
+
+
+def jobs_for(gpu: Gpu) -> int:
+    return max(1, min(JOBS_PER_GPU, gpu.memory // GPU_MEMORY_PER_JOB))
+
+
+def default_jobs() -> int:
+    """Return how many workers the cores and the memory allow."""
+    return max(1, min(len(os.sched_getaffinity(0)), host_memory() // HOST_MEMORY_PER_JOB))

@@ -1,0 +1,124 @@
+"""Runs a whole matrix, and says what came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from trtmatrix.config.case import CaseFile
+from trtmatrix.config.entries import Target
+from trtmatrix.enums import ExitCode, Outcome, Stage
+from trtmatrix.export.service import ExportService, ModelSource
+from trtmatrix.files import digest
+from trtmatrix.knowledge.changes import Change, Kind
+from trtmatrix.knowledge.expectations import Judgement, judge
+from trtmatrix.runner.column import Column
+from trtmatrix.runner.executor import CellOptions, Executor
+from trtmatrix.runner.result_cache import ResultCache
+from trtmatrix.runner.scheduler import Scheduler
+from trtmatrix.store.records import Result
+from trtmatrix.store.store import Store, check_store_kind
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to run."""
+
+    model_sources: Sequence[ModelSource]
+    targets: Sequence[Target]
+    #: For their expectations.
+    cases: Mapping[str, CaseFile] = field(default_factory=dict)
+    order: CellOptions = field(default_factory=CellOptions)
+    #: The stage that this host must be able to reach with at least one target.
+    require: Stage = Stage.BUILD
+    reuse: bool = True
+    profile: str | None = None
+    #: Run only part I of N, counting from 1.
+    shard: tuple[int, int] | None = None
+
+    def share(self, target: Target) -> set[int]:
+        """Return the numbers of the recipes to run on a target. Every host works out the same shards."""
+        if self.shard is None:
+            return set(range(len(self.model_sources)))
+        part, parts = self.shard
+        # By recipe, so that no export is made on two hosts. With too few recipes for that, by cell.
+        offset = self.targets.index(target) * len(self.model_sources) if len(self.model_sources) < parts else 0
+        return {number for number in range(len(self.model_sources)) if (offset + number) % parts == part - 1}
+
+
+@dataclass(frozen=True)
+class Summary:
+    plan: Plan
+    run: str
+    columns: Sequence[Column]
+    results: Sequence[Result]
+    judgements: Sequence[Judgement]
+    changes: Sequence[Change]
+    #: The number of cells that the run did not get to.
+    undone: int
+    #: About the store.
+    warnings: Sequence[str] = ()
+
+    @property
+    def reaches_required_stage(self) -> bool:
+        reached = [column.observed.reach for column in self.columns if column.observed and column.observed.reach]
+        return any(stage.order >= self.plan.require.order for stage in reached)
+
+    @property
+    def exit_code(self) -> ExitCode:
+        regressed = any(change.kind is Kind.REGRESSED and change.after.suite for change in self.changes)
+        if regressed or any(judgement.status.fails_run for judgement in self.judgements):
+            return ExitCode.UNEXPECTED
+        if not self.results and not self.undone and self.plan.shard:
+            return ExitCode.OK  # There are more shards than cells.
+        verdicts = [each for result in self.results for each in (result.verdict, result.target_verdict) if each]
+        outcomes = {verdict.outcome for verdict in verdicts}
+        tested = any(outcome.is_finding for outcome in outcomes)
+        complete = tested and not self.undone and Outcome.ERROR not in outcomes and self.reaches_required_stage
+        return ExitCode.OK if complete else ExitCode.INCOMPLETE
+
+
+def run_matrix(
+    plan: Plan,
+    executors: Sequence[Executor],
+    export_service: ExportService,
+    store: Store,
+    on_progress: Callable[[Result | None, int], None] = lambda result, total: None,
+) -> Summary:
+    """Run the plan and store each result. `on_progress` gets each of them, and the number of cells in all."""
+    check_store_kind(store, [plan.profile])
+    columns = [Column(executor, target, plan.share(target)) for target in plan.targets for executor in executors]
+    total = sum(len(column.awaited) for column in columns)
+    names = [target.column for target in plan.targets]
+    shard = "{}/{}".format(*plan.shard) if plan.shard else None
+    labels = [model_source.label for model_source in plan.model_sources]
+    selection = digest([list(dict(label).values()) for label in labels], names, shard, plan.reuse)
+    result_cache = ResultCache(
+        store, set(names), plan.cases, reuse=plan.reuse, selection=selection, profile=plan.profile, shard=shard
+    )
+    results: list[Result] = []
+
+    def collect(result: Result) -> None:
+        results.append(result)
+        on_progress(result, total)
+
+    on_progress(None, total)
+    try:
+        Scheduler(plan.model_sources, columns, export_service, result_cache, plan.order, collect).run()
+    finally:
+        result_cache.finish(undone=total - len(results))
+    results.sort(
+        key=lambda each: (each.case, each.title, each.exporter or "", each.opset or 0, names.index(each.column))
+    )
+    judgements = [judge(each, plan.cases[each.case].expect if each.case in plan.cases else ()) for each in results]
+    undone = total - len(results)
+    return Summary(
+        plan,
+        result_cache.run_id,
+        columns,
+        results,
+        judgements,
+        result_cache.changes(results),
+        undone,
+        result_cache.warnings,
+    )

@@ -1,0 +1,123 @@
+"""A run's dealings with the store: what can be reused, and what must be written."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+from trtmatrix.config.case import CaseFile
+from trtmatrix.enums import Outcome
+from trtmatrix.knowledge.changes import Change, Kind, changes
+from trtmatrix.runner.executor import Attempts
+from trtmatrix.store.nights import future_ids, future_warnings, joins, nights, results_of
+from trtmatrix.store.records import CellId, Result
+from trtmatrix.store.store import Store, StoredRun
+from trtmatrix.verdict.attempt import Attempt
+
+
+class ResultCache:
+    def __init__(
+        self,
+        store: Store,
+        columns: Collection[str],
+        cases: Mapping[str, CaseFile],
+        *,
+        reuse: bool,
+        selection: str,
+        profile: str | None = None,
+        shard: str | None = None,
+    ) -> None:
+        """Without `reuse`, only an interrupted run of the same `selection` is carried on."""
+        runs = store.runs()
+        resumed = self._resumed = _interrupted(runs, selection)
+        self._unwritten_cases = dict(cases)
+        self._trials: dict[str, Attempts] = {}
+        self._newest: dict[CellId, Result] = {}
+        self._findings: dict[CellId, Attempt] = {}
+        for run in runs:
+            for result in run.results():
+                if result.column in columns:
+                    self._learn(result, reusable=reuse or run.id in resumed)
+        resumes = resumed[0] if resumed else None
+        self._writer = store.begin(profile=profile, shard=shard, selection=selection, resumes=resumes)
+        last = nights(runs)[-1] if runs else []
+        self._tonight = last if last and joins(self._writer.header, last) else []
+        self._earlier = runs[: len(runs) - len(self._tonight)]
+        self.warnings = future_warnings(runs)
+
+    @property
+    def run_id(self) -> str:
+        return self._writer.header.id
+
+    def reusable(self, key: str) -> Attempts | None:
+        return self._trials.get(key)
+
+    def last_finding(self, cell: CellId) -> Attempt | None:
+        """Return what the target last made of this cell, host trouble aside."""
+        return self._findings.get(cell)
+
+    def changes(self, results: Sequence[Result]) -> list[Change]:
+        """Return the night's changes in the cells of this run's `results`, as `diff` and the site tell them."""
+        tonight = {self.run_id, *(run.id for run in self._tonight)}
+        cells = {result.cell for result in results if result.run in tonight}
+        if not cells:
+            return []
+        stored = [result for result in results_of(self._tonight) if result.cell in cells]
+        own = [result for result in results if result.run == self.run_id]
+        found = changes(results_of(self._earlier), [*stored, *own], future_ids(self._earlier))
+        # An earlier run of this night has already said that its cells are new, unless this one resumes it.
+        told = {result.cell for result in stored if result.is_conclusive and result.run not in self._resumed}
+        return [change for change in found if change.kind is not Kind.NEW or change.cell not in told]
+
+    def record(self, result: Result) -> Result:
+        """Store a result, unless it is the cell's newest already. Return it as it is to be shown."""
+        newest = self._newest.get(result.cell)
+        if newest is not None and (result.reused or not result.attempts) and _says_the_same(result, newest):
+            return newest.model_copy(update={"reused": True})
+        result = result.model_copy(update={"run": self.run_id})
+        if case := self._unwritten_cases.pop(result.case, None):
+            self._writer.add_case(result.case, case)
+        self._writer.add(result)
+        return result
+
+    def finish(self, undone: int) -> None:
+        self._writer.finish(undone=undone)
+
+    def _learn(self, result: Result, *, reusable: bool) -> None:
+        self._newest[result.cell] = result
+        verdict = result.target_verdict
+        if verdict is None:
+            return
+        if verdict.outcome.is_finding:
+            self._findings[result.cell] = verdict
+        if verdict.outcome is Outcome.TIMEOUT:
+            self._trials.pop(result.key, None)  # It casts doubt on what came before.
+        elif reusable and result.key and verdict.outcome.is_reusable:
+            self._trials[result.key] = Attempts(result.attempts, result.chosen, result.flaky)
+
+
+def _says_the_same(result: Result, stored: Result) -> bool:
+    if result.export is None or stored.export is None or not result.outcome.is_reusable:
+        return False
+    # An export that is made again, on a host whose cache is empty, has a new date and new timings.
+    incidental = {"verdict": {"date", "seconds", "log"}}
+    same_export = result.export == stored.export or (
+        result.export.model_dump(exclude=incidental) == stored.export.model_dump(exclude=incidental)
+    )
+    return same_export and (result.key, result.attempts, result.observed) == (
+        stored.key,
+        stored.attempts,
+        stored.observed,
+    )
+
+
+def _interrupted(runs: list[StoredRun], selection: str) -> list[str]:
+    """Return the ids of the unfinished run of this selection and of those that it carried on, newest first."""
+    own = {run.id: run for run in runs if run.header.selection == selection}
+    run = own[max(own)] if own else None
+    if run is None or run.is_complete():
+        return []
+    chain = []
+    while run is not None:
+        chain.append(run.id)
+        run = own.pop(run.header.resumes or "", None)
+    return chain

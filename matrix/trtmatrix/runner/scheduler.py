@@ -1,0 +1,206 @@
+"""Overlaps installs, exports and builds. Threads do the waiting, and all decisions are made in the calling one."""
+
+from __future__ import annotations
+
+import queue
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from trtmatrix.enums import Outcome
+from trtmatrix.environments.host_errors import as_attempt
+from trtmatrix.errors import HostError, StoppedError
+from trtmatrix.export.manifest import Export
+from trtmatrix.export.service import ExportService, ModelSource
+from trtmatrix.runner.column import Column, estimate_seconds
+from trtmatrix.runner.executor import Attempts, CellOptions
+from trtmatrix.runner.result_cache import ResultCache
+from trtmatrix.store.records import Observed, Result
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.comparison import failure_signature
+
+#: Columns that are in progress at once. It bounds the images and workers that are held together.
+OPEN_COLUMNS = 4
+#: Torch exports at once. Each is a large process that uses several cores.
+TORCH_EXPORTS = 4
+#: After this many workers in a row fail to start, the rest of the column is given up.
+FAILED_STARTS = 3
+
+
+class Scheduler:
+    def __init__(
+        self,
+        model_sources: Sequence[ModelSource],
+        columns: Sequence[Column],
+        export_service: ExportService,
+        result_cache: ResultCache,
+        order: CellOptions,
+        on_result: Callable[[Result], None],
+    ) -> None:
+        self._model_sources, self._export_service, self._result_cache, self._order = (
+            model_sources,
+            export_service,
+            result_cache,
+            order,
+        )
+        self._on_result = on_result
+        self._control = export_service.control
+        self._wanted = sorted({number for column in columns for number in column.awaited})
+        self._unopened = deque(column for column in columns if column.awaited)
+        self._open: list[Column] = []
+        self._exports: dict[int, Export] = {}
+        self._is_exporting = False
+        slots = sum(executor.slots for executor in {column.executor for column in columns})
+        self._graph_threads = ThreadPoolExecutor(export_service.jobs)
+        self._torch_threads = ThreadPoolExecutor(min(export_service.jobs, TORCH_EXPORTS))
+        self._threads = ThreadPoolExecutor(slots + 2 * OPEN_COLUMNS)
+        self._finished: queue.SimpleQueue[tuple[Future[Any], Callable[[Any], None]]] = queue.SimpleQueue()
+        self._unfinished = 0
+
+    def run(self) -> None:
+        """Return when every cell is settled, or the run was stopped and its threads have ended."""
+        try:
+            self._advance()
+            while self._unfinished:
+                future, then = self._finished.get()
+                self._unfinished -= 1
+                if not isinstance(future.exception(), StoppedError):
+                    then(future.result())
+                self._advance()
+        except BaseException:
+            self._control.stop()
+            raise
+        finally:
+            for threads in (self._graph_threads, self._torch_threads, self._threads):
+                threads.shutdown(cancel_futures=True)
+
+    def _submit(self, threads: ThreadPoolExecutor, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
+        """Call `then` with what `work` returns, or with the verdict for the host trouble that it raises."""
+
+        def guarded() -> Any:
+            self._control.check()
+            try:
+                return work()
+            except (HostError, OSError) as error:
+                self._control.check()  # Stopping a run breaks things, and that is no result.
+                return as_attempt(error)
+
+        self._unfinished += 1
+        threads.submit(guarded).add_done_callback(lambda future: self._finished.put((future, then)))
+
+    def _advance(self) -> None:
+        if self._control.stopped:
+            return
+        for column in [each for each in self._open if each.is_done]:
+            self._open.remove(column)
+            self._submit(self._threads, partial(column.executor.release, column.target), lambda _: None)
+        limit = 1 if self._export_service.options.remove_images else OPEN_COLUMNS
+        while self._unopened and len(self._open) < limit:
+            column = self._unopened.popleft()
+            self._open.append(column)
+            self._submit(
+                self._threads, partial(column.executor.observe, column.target), partial(self._observed, column)
+            )
+        while column_ready := self._next_column():
+            self._start(column_ready)
+
+    def _next_column(self) -> Column | None:
+        """Prefer a column with an idle worker, then the one with the most work for each of its workers."""
+        ready = [
+            column
+            for column in self._open
+            if column.has_work
+            and sum(other.running for other in self._open if other.executor is column.executor) < column.executor.slots
+        ]
+        return max(
+            ready, key=lambda each: (each.running < each.warmed, each.cell_queue / (each.running + 1)), default=None
+        )
+
+    def _observed(self, column: Column, observed: Observed | Attempt) -> None:
+        if isinstance(observed, Attempt):
+            self._give_up(column, observed)
+            return
+        column.open(observed, self._export_service.signs, latency=self._order.latency)
+        for number in sorted(column.awaited & self._exports.keys()):
+            self._place(column, number)
+        if not self._is_exporting:  # Not before: with no target to feed, torch need not be installed.
+            self._is_exporting = True
+            for number in self._wanted:
+                model_source = self._model_sources[number]
+                threads = self._torch_threads if model_source.label.exporter else self._graph_threads
+                self._submit(threads, partial(model_source.make, self._export_service), partial(self._exported, number))
+
+    def _exported(self, number: int, made: Export | Attempt) -> None:
+        label = self._model_sources[number].label
+        self._exports[number] = Export.without_file(label, made) if isinstance(made, Attempt) else made
+        for column in self._open:
+            if column.observed and number in column.awaited:
+                self._place(column, number)
+        if len(self._exports) == len(self._wanted):
+            self._submit(self._threads, self._export_service.close, lambda _: None)
+
+    def _place(self, column: Column, number: int) -> None:
+        column.awaited.remove(number)
+        export = self._exports[number]
+        if export.manifest.workload is None:
+            self._settle(column.result(export.label, export, None))
+            return
+        key = column.key(export)
+        stored = self._result_cache.reusable(key)
+        if stored and stored.verdict.outcome is Outcome.SKIPPED and column.target.kind == "interpreter":
+            stored = None  # What it lacked may have been installed since, and nothing would show that.
+        if stored and stored.verdict.is_unconfirmed and not self._order.confirm_later:
+            stored = None  # This run makes the second attempt.
+        if trial := column.trials.get(key) or stored:
+            self._settle(column.result(export.label, export, trial, key, reused=key not in column.trials))
+            return
+        last = self._result_cache.last_finding(column.cell(export.label))
+        column.enqueue(key, export, estimate_seconds(export, last))
+
+    def _start(self, column: Column) -> None:
+        key = column.take()
+        export = column.waiting[key][0]
+        last = self._result_cache.last_finding(column.cell(export.label))
+        stored = self._result_cache.reusable(key)
+        unconfirmed = stored.verdict if stored and stored.verdict.is_unconfirmed else None
+        order = replace(self._order, previous=failure_signature(last) if last else None, unconfirmed=unconfirmed)
+        column.running += 1
+        column.warmed = max(column.warmed, column.running)
+        subject = f"{export.label.title} on {column.target.column}"
+
+        def work() -> Attempts:
+            self._control.report(subject, "running")
+            try:
+                return column.executor.try_cell(column.target, export, order)
+            finally:
+                self._control.report(subject, "")
+
+        self._submit(self._threads, work, partial(self._tried, column, key))
+
+    def _tried(self, column: Column, key: str, trial: Attempts | Attempt) -> None:
+        column.running -= 1
+        column.queue.end(key)
+        column.failed_starts = column.failed_starts + 1 if isinstance(trial, Attempt) else 0
+        trial = column.trials[key] = Attempts((trial,)) if isinstance(trial, Attempt) else trial
+        for export in column.waiting.pop(key):
+            # What kept a worker from starting says nothing about this workload, so it has no key to be reused by.
+            self._settle(column.result(export.label, export, trial, "" if column.failed_starts else key))
+        if column.failed_starts >= FAILED_STARTS:
+            self._give_up(column, trial.verdict)
+
+    def _give_up(self, column: Column, verdict: Attempt) -> None:
+        column.host_error = verdict
+        labels = [self._model_sources[number].label for number in sorted(column.awaited)]
+        column.awaited.clear()
+        while column.has_work:
+            labels += [export.label for export in column.waiting.pop(column.take())]
+        for label in labels:
+            self._settle(column.result(label, None, Attempts((verdict,))))
+
+    def _settle(self, result: Result) -> None:
+        if self._control.stopped and result.outcome is Outcome.ERROR:
+            return  # Ctrl-C also reaches a worker that has only just been started. The cell is left undone.
+        self._on_result(self._result_cache.record(result))

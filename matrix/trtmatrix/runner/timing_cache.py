@@ -1,0 +1,50 @@
+"""Keeps each cell's timing cache from one build to the next. Cells share none, so their order changes no engine."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from trtmatrix.config.entries import Target
+from trtmatrix.environments.connection import Worker
+from trtmatrix.export.manifest import Export
+from trtmatrix.files import digest, replacing
+from trtmatrix.store.records import Observed
+from trtmatrix.worker.channel import TIMINGS_FILE
+
+_SEAL_BYTES = hashlib.sha256().digest_size
+
+
+def timing_cache_file(exports: Path, target: Target, observed: Observed, export: Export) -> Path | None:
+    """Return where the cell's cache is kept, if it has one. Among the exports, `trtmatrix clean` finds it."""
+    settings = target.settings.overlaid(export.workload.settings)
+    if not settings.timing_cache:
+        return None
+    key = digest(export.label.model_dump(), target.column, observed.model_dump(), settings.changed())
+    return exports / f"timings-{key}" / TIMINGS_FILE
+
+
+@contextmanager
+def borrowed_timing_cache(kept: Path | None, worker: Worker) -> Iterator[None]:
+    """Put the cache where the worker looks for it, and keep what the worker leaves there."""
+    if kept is None:
+        yield
+        return
+    lent = worker.scratch / TIMINGS_FILE
+    lent.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        finalized = kept.read_bytes()
+        if finalized == _with_checksum(
+            finalized[_SEAL_BYTES:]
+        ):  # A damaged one could crash the builder, and blame the model.
+            lent.write_bytes(finalized[_SEAL_BYTES:])
+    yield
+    if worker.is_alive and lent.exists():  # One that died may have been writing it.
+        with replacing(kept) as draft:
+            draft.write_bytes(_with_checksum(lent.read_bytes()))
+
+
+def _with_checksum(timings: bytes) -> bytes:
+    return hashlib.sha256(timings).digest() + timings

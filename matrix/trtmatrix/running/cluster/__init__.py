@@ -1,1 +1,0 @@
-"""Cells on several hosts, through Dask distributed. It is an extra, so nothing else imports it."""

@@ -1,0 +1,61 @@
+"""Writes every form of every test as an export. It runs as a program of its own, since a runtime can crash.
+
+python -m trtmatrix.sources.onnx_suite.generate FOLDER RUNTIME...
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import onnx
+
+from trtmatrix.config.case import CaseSpec
+from trtmatrix.enums import DEFAULT_VARIANT
+from trtmatrix.export.finalize import finalize
+from trtmatrix.export.manifest import MODEL, Manifest, write_manifest
+from trtmatrix.graph import queries
+from trtmatrix.reference.runtimes import RUNTIMES, Runtime
+from trtmatrix.sources.onnx_suite.constant_inputs import with_constant_inputs
+from trtmatrix.sources.onnx_suite.node_tests import NodeTest, load_node_tests
+from trtmatrix.sources.onnx_suite.source import INDEX, REALISTIC_VARIANT, SuiteSource
+
+#: For one stage. These graphs take a second or two, and among thousands each hang must cost little.
+TIMEOUT_SECONDS = 60
+
+
+def write_suite(root: Path, tests: Iterable[NodeTest], runtimes: Sequence[Runtime]) -> None:
+    written = []
+    for test in tests:
+        forms = {DEFAULT_VARIANT: test, REALISTIC_VARIANT: with_constant_inputs(test, runtimes, root / MODEL)}
+        for variant, form in forms.items():
+            if form is not None:
+                _write_export(form, SuiteSource(root, test.name, variant))
+                written.append((test.name, variant))
+    (root / MODEL).unlink(missing_ok=True)
+    (root / INDEX).write_text(json.dumps(written), encoding="utf-8")
+
+
+def _write_export(test: NodeTest, model_source: SuiteSource) -> None:
+    model_source.folder.mkdir()
+    onnx.save(test.model, model_source.folder / MODEL, "protobuf")
+    triggers = (test.node.op_type,) if test.node else ()
+    # Weakly typed releases refuse a reduced graph unless the matching flag is set, and that is no finding.
+    precision = queries.own_precision(test.model)
+    form = CaseSpec(kind="onnx", precision=precision, triggers=triggers, compare=test.rules, timeout=TIMEOUT_SECONDS)
+    samples = [] if test.inputs is None else [test.inputs]
+    expected = None if test.outputs is None or test.is_random else [test.outputs]
+    finalized = finalize(model_source.folder, form, samples, runtimes=(), expected=expected)
+    if {"QuantizeLinear", "DequantizeLinear"} & set(finalized["workload"]["operators"]):
+        finalized["workload"]["precision"] = "int8"  # The flag alone: one such node is exact, so the tolerance stays.
+    finalized["facts"]["versions"] = {"onnx": onnx.__version__}
+    if expected is None:
+        reason = "its outputs are random" if samples else "it has strings, sequences or optionals, so it is only built"
+        finalized["facts"]["verdict"]["message"] = reason
+    write_manifest(model_source.folder, Manifest(**finalized, label=model_source.label))
+
+
+if __name__ == "__main__":
+    write_suite(Path(sys.argv[1]), load_node_tests(), [runtime for runtime in RUNTIMES if runtime in sys.argv[2:]])

@@ -1,0 +1,1 @@
+"""Finds the release that broke or fixed a model."""

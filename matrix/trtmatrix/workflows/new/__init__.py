@@ -1,0 +1,1 @@
+"""Starts a case from a template or from an ONNX file."""

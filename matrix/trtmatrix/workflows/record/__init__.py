@@ -1,0 +1,1 @@
+"""Writes unexpected failures into case files as expectations."""

@@ -1,0 +1,1 @@
+"""Reduces a model to the fewest nodes that fail in the same way."""

@@ -1,0 +1,125 @@
+"""Cuts a model down to the fewest nodes that fail in the same way."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from trtmatrix import tempfiles
+from trtmatrix.config.entries import Target, setting_words
+from trtmatrix.enums import Outcome, Stage
+from trtmatrix.errors import HostError, InputError, StoppedError
+from trtmatrix.export.manifest import Export
+from trtmatrix.graph import queries
+from trtmatrix.graph.extract import Nodes
+from trtmatrix.graph.files import save_model, save_samples
+from trtmatrix.runner.cell_runner import CellRunner
+from trtmatrix.runner.executor import CellOptions
+from trtmatrix.sources.check_options import describe_shapes
+from trtmatrix.sources.subgraph import SubgraphExporter
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.comparison import ended_alike
+from trtmatrix.workflows.reduce.ddmin import ddmin
+from trtmatrix.workflows.reduce.suspect_nodes import suspect_nodes
+
+#: After this many pieces in a row meet host trouble, the search has no judge left.
+_MOST_ERRORS = 3
+
+
+class Reduction:
+    def __init__(
+        self, cell_runner: CellRunner, export: Export, target: Target, failure: Attempt, keep: Callable[[Export], None]
+    ) -> None:
+        """`keep` is given each smaller model that fails. Its files last only for the call."""
+        #: How the smallest model so far failed.
+        self.failure = failure
+        self.builds = 1
+        #: Whether the search ran to its end.
+        self.is_finished = False
+        #: False if the smallest model did not fail again in a fresh worker.
+        self.is_confirmed = True
+        self._cell_runner, self._target, self._original, self._keep = cell_runner, target, failure, keep
+        self._whole = self.best = export
+        self._errors = 0
+
+    def run(self) -> None:
+        self._keep(self._whole)
+        with tempfiles.scratch() as scratch, suppress(StoppedError):
+            subgraphs = SubgraphExporter(self._whole, self._cell_runner.export_service, scratch)
+            everything = tuple(range(len(subgraphs.graph_index.nodes)))
+            ddmin(
+                everything,
+                lambda nodes: self._fails(subgraphs, nodes, scratch / f"piece-{self.builds}"),
+                suspect_nodes(subgraphs.graph_index, self._original),
+                dear=self._original.outcome is not Outcome.FAIL,
+            )
+            is_rejection = self.failure.outcome is Outcome.FAIL and not self.failure.cleared(Stage.BUILD)
+            if not is_rejection and not self.failure.fresh_worker:
+                again = self._try(self.best, CellOptions(confirm=False, isolated=True))
+                self.is_confirmed = ended_alike(again, self._original)
+            self.is_finished = True
+
+    def _fails(self, subgraphs: SubgraphExporter, nodes: Nodes, folder: Path) -> bool:
+        piece = subgraphs.cut(nodes, folder, with_reference=self._original.silent)
+        if piece is not None and ended_alike(verdict := self._try(piece, CellOptions(confirm=False)), self._original):
+            self._keep(piece)
+            if self.best is not self._whole:
+                shutil.rmtree(self.best.folder)
+            self.best, self.failure = piece, verdict
+            return True
+        shutil.rmtree(folder, ignore_errors=True)
+        return False
+
+    def _try(self, piece: Export, order: CellOptions) -> Attempt:
+        self.builds += 1
+        verdict = self._cell_runner.run(piece, self._target, order).verdict
+        self._errors = self._errors + 1 if verdict.outcome is Outcome.ERROR else 0
+        if self._errors >= _MOST_ERRORS:
+            raise HostError(verdict.message, advice=f"{verdict.advice} The smallest model so far is kept.".strip())
+        return verdict
+
+
+class ReducedModelWriter:
+    def __init__(self, path: Path, sources: Sequence[Path]) -> None:
+        """Raises InputError if writing it would replace one of the user's `sources`."""
+        if path.exists() and not path.is_file():
+            raise InputError(f"--output {path} is not a file. Give a name such as small.onnx.")
+        self.path = path
+        #: The files of its inputs, one for each sample.
+        self.inputs: list[Path] = []
+        self._stem = path.with_name(f"{path.name.removesuffix('.onnx')}.inputs")
+        self._has_written_weights = False
+        own = re.compile(rf"{re.escape(path.name)}(\.data)?|{re.escape(self._stem.name)}(-\d+)?\.npz")
+        for source in sources:
+            if source.resolve() == path.resolve() or (
+                source.parent.resolve() == path.parent.resolve() and own.fullmatch(source.name)
+            ):
+                raise InputError(f"--output {path} would replace {source}. Choose another name.")
+
+    def save(self, export: Export) -> None:
+        model = queries.load_graph(export.model)
+        try:
+            self.inputs = save_samples([sample for sample in export.inputs() if sample], self._stem)
+            save_model(model, export.model.parent, self.path)
+            has_weights = bool(queries.external_files(model))
+            if self._has_written_weights and not has_weights:
+                self.path.with_name(f"{self.path.name}.data").unlink()
+            self._has_written_weights = has_weights
+        except OSError as error:
+            raise InputError(f"Cannot write {self.path}: {error.strerror}.") from None
+
+    def options(self, export: Export) -> Iterator[str]:
+        """Yield the options with which another command gives a target the same work."""
+        workload = export.workload
+        for path in self.inputs:
+            yield from ("--inputs", str(path))
+        ranges = {name: bounds for name, bounds in workload.profile.items() if bounds.min != bounds.max}
+        for bound in ("min", "opt", "max") if ranges else ():
+            yield from (f"--{bound}-shapes", describe_shapes({name: getattr(ranges[name], bound) for name in ranges}))
+        yield from ("--precision", workload.precision) if workload.precision != "fp32" else ()
+        yield from ("--rtol", f"{workload.compare.rtol:g}") if workload.compare.rtol is not None else ()
+        for setting in setting_words(workload.settings.changed()):
+            yield from ("--setting", setting)

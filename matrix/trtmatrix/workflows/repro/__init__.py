@@ -1,0 +1,1 @@
+"""Writes a folder that reproduces a failure without trtmatrix."""

@@ -1,0 +1,58 @@
+"""No container outlives its controller, however that ends."""
+
+import os
+import subprocess
+import sys
+
+from environments.docker.docker_daemon import wait_until
+from trtmatrix.environments.docker import orphans
+
+CONTROLLER = """
+import sys
+from trtmatrix.catalog.entries import Target
+from trtmatrix.environments.connection import Worker
+from trtmatrix.environments.control import Control
+from trtmatrix.environments.kinds import default_options, environment_for
+
+environment = environment_for(Target(name="column", image=sys.argv[1]), default_options())
+environment.prepare(Control())
+worker = Worker(environment, Control())
+print(flush=True)
+worker.call("subprocess:getoutput", 600, cmd="python3 -c 'while True: pass'")
+"""
+
+
+def test_a_busy_container_goes_when_its_controller_is_killed(engine, python_image, tmp_path):
+    command = [sys.executable, "-c", CONTROLLER, python_image]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as controller:
+        try:
+            assert controller.stdout.readline()
+            (container,) = engine.containers()
+            wait_until(lambda: "while True" in str(engine.api.top(container)), "the work to begin")
+        finally:
+            controller.kill()
+    wait_until(lambda: not engine.containers(), "the container to go")
+
+
+def test_only_what_a_dead_run_left_is_swept(engine, prepare, python_image):
+    prepare(python_image)
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
+        dead = orphans.owner_mark(other.pid)
+        other.kill()
+    boot, namespace, pid, started = orphans.owner_mark(os.getpid()).split()
+    marks = {
+        "dead": dead,
+        "id-used-again": f"{boot} {namespace} {pid} 1",
+        "before-a-reboot": f"earlier {namespace} {pid} {started}",
+        "alive": orphans.owner_mark(os.getpid()),
+        "other-namespace": dead.replace(namespace, "1"),
+        "unreadable": "?",
+        "not-ours": None,
+    }
+    for name, mark in marks.items():
+        engine.api.create_container(python_image, "sh", name=name, labels={orphans.OWNER_LABEL: mark} if mark else {})
+    prepare(python_image)
+    left = sorted(each["Names"][0] for each in engine.containers())
+    for container in engine.containers():
+        engine.api.remove_container(container)
+    assert left == ["/alive", "/not-ours", "/other-namespace", "/unreadable"]

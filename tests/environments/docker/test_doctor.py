@@ -1,0 +1,42 @@
+import pytest
+
+import fake_tensorrt
+from environments.docker.helpers import GPU
+from trtmatrix.config.catalog import load_catalog
+from trtmatrix.environments.doctor import Host, check_environment
+
+
+def test_a_host_with_neither_gpu_nor_docker(project):
+    project.variables["CUDA_VISIBLE_DEVICES"] = ""
+    done = project.command("doctor")
+    assert done.code == 0
+    assert "no Docker engine answers" in done.text and "systemctl start docker" in done.text
+    assert "can build engines, but not run them: rtx-1.4" in done.text
+    assert project.command("doctor", "--profile", "local").code == 0
+    assert project.command("doctor", "--profile", "nightly").code == 3
+
+
+def test_a_host_with_a_gpu_and_an_engine_but_no_gpu_runtime(project, engine, tmp_path, no_gpu_runtime):
+    project.variables = fake_tensorrt.gpu_variables(tmp_path, [fake_tensorrt.Gpu("Hopper", "9.0")]) | {
+        "NGC_API_KEY": "nvapi-x"
+    }
+    before = engine.tags()
+    done = project.command("doctor", "--profile", "nightly")
+    assert done.code == 3
+    assert "Hopper, compute capability 9.0" in done.text and "NVIDIA Container Toolkit" in done.text
+    assert "does not support this GPU: ngc-20.01" in done.text and "needs Docker's GPU runtime: ngc-23.03" in done.text
+    assert "nvapi-x" not in done.text and engine.tags() == before
+
+
+@pytest.mark.parametrize(
+    ("target", "state", "words"),
+    [
+        ("ngc-22.08", "missing", "does not support this GPU"),
+        ("ngc-25.06", "ok", "build and run"),
+        ("ngc-26.09", "warning", "newer driver"),
+        ("rtx-1.7", "warning", "does not officially support"),
+    ],
+)
+def test_what_a_well_equipped_host_can_run(target, state, words):
+    found = check_environment(load_catalog().targets[target], Host([GPU], has_docker=True, has_gpu_runtime=True))
+    assert found.state == state and words in found.text

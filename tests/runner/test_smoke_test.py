@@ -1,0 +1,9 @@
+import onnx
+
+from trtmatrix.runner.smoke_test import TRIVIAL_MODEL
+
+
+def test_the_trivial_model_is_valid_and_as_onnx_would_write_it():
+    model = onnx.load_from_string(TRIVIAL_MODEL)
+    onnx.checker.check_model(model, full_check=True)
+    assert model.SerializeToString() == TRIVIAL_MODEL

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import memory, rerun, throughput
-from trtmatrix.environments.host import host_memory
+from trtmatrix.environments.factory import host_memory
 from trtmatrix.errors import HostError, InputError
 
 

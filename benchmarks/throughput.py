@@ -12,7 +12,7 @@ from benchmarks.timing import TRTMATRIX, print_heading, print_row, timed, write_
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.config.entries import Target
 from trtmatrix.enums import Outcome, Stage
-from trtmatrix.environments.host import default_options, environment_for
+from trtmatrix.environments.factory import default_options, environment_for
 from trtmatrix.environments.interpreter import Interpreter
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.sources.export_folder import read_export_folder

@@ -1,8 +1,8 @@
 /* A CUDA driver whose GPUs are host memory.
  *
- * STANDIN_GPUS lists the GPUs as NAME,MAJOR.MINOR,GIB;... and CUDA_VISIBLE_DEVICES picks among them. As with the real
- * driver, a copy outside an allocation is an error, and a fault stays with the process. STANDIN_DRIVER is the CUDA
- * version, as in 13000. While the file that STANDIN_NEIGHBOUR names exists, another program has all but 32 bytes.
+ * FAKE_TENSORRT_GPUS lists the GPUs as NAME,MAJOR.MINOR,GIB;... and CUDA_VISIBLE_DEVICES picks among them. As with the real
+ * driver, a copy outside an allocation is an error, and a fault stays with the process. FAKE_TENSORRT_DRIVER is the CUDA
+ * version, as in 13000. While the file that FAKE_TENSORRT_NEIGHBOUR names exists, another program has all but 32 bytes.
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -28,7 +28,7 @@ static int is_visible(int number) {
 }
 
 int cuInit(unsigned flags) {
-    const char *text = getenv("STANDIN_GPUS");
+    const char *text = getenv("FAKE_TENSORRT_GPUS");
     count = 0;
     for (int number = 0, used; text && number < 16; number++, text += used) {
         struct gpu *gpu = &gpus[count];
@@ -52,7 +52,7 @@ int cuGetErrorName(int status, const char **name) {
 }
 
 int cuDriverGetVersion(int *version) {
-    *version = getenv("STANDIN_DRIVER") ? atoi(getenv("STANDIN_DRIVER")) : 13000;
+    *version = getenv("FAKE_TENSORRT_DRIVER") ? atoi(getenv("FAKE_TENSORRT_DRIVER")) : 13000;
     return OK;
 }
 
@@ -83,7 +83,7 @@ int cuStreamCreate(void **stream, unsigned flags) { *stream = &blocks; return st
 static int allocate(char **address, size_t size, int on_host) {
     if (state()) return state();
     if (!size) return INVALID_VALUE;
-    const char *neighbour = getenv("STANDIN_NEIGHBOUR");
+    const char *neighbour = getenv("FAKE_TENSORRT_NEIGHBOUR");
     if (!on_host && size > 32 && neighbour && !access(neighbour, F_OK)) return OUT_OF_MEMORY;
     if (size > (size_t)gpus[0].gib << 30 || !(*address = calloc(size, 1))) return OUT_OF_MEMORY;
     struct block *block = malloc(sizeof *block);

@@ -14,7 +14,7 @@ from faults import kill_points
 from faults.processes import assert_tidy, debris, outcomes, reused, started, stored, survivors
 from trtmatrix.cli.stopping import stopping_on_signals
 from trtmatrix.config.catalog import load_catalog
-from trtmatrix.environments.host import default_options, environment_for
+from trtmatrix.environments.factory import default_options, environment_for
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import StoppedError
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import StoppedError
 from trtmatrix.runner.gpu_slots import GpuSlots

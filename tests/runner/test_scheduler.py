@@ -8,7 +8,7 @@ import fake_tensorrt
 from fake_tensorrt import Fault
 from trtmatrix.cli.session import open_session
 from trtmatrix.config.catalog import load_catalog
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 from trtmatrix.export.manifest import Export, Manifest, Workload
 from trtmatrix.runner.column import estimate_seconds
 from trtmatrix.runner.gpu_slots import HEAD_START_SECONDS, exclusive_seconds_for

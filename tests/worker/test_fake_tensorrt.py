@@ -11,7 +11,7 @@ import pytest
 
 import fake_tensorrt
 from fake_tensorrt import Fault
-from trtmatrix.environments.host import BOOT
+from trtmatrix.environments.gpus import BOOT
 from worker.worker_client import Target, graph
 
 NEG = graph("g (float[4] x) => (float[4] y) { y = Neg(x) }")

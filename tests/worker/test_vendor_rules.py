@@ -11,7 +11,7 @@ import pytest
 import fake_tensorrt
 from support.fake_gpu_project import verdicts
 from trtmatrix.config.catalog import load_catalog
-from trtmatrix.environments.host import BOOT
+from trtmatrix.environments.gpus import BOOT
 from trtmatrix.environments.host_errors import reclassify
 from trtmatrix.verdict.attempt import Attempt
 from worker.frontend_checks import NEG, X

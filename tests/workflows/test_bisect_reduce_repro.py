@@ -15,7 +15,7 @@ from support import networks
 from support.fakes import add_targets, run_script
 from support.project import lacking
 from trtmatrix.config.catalog import load_catalog
-from trtmatrix.environments.host import default_options, environment_for
+from trtmatrix.environments.factory import default_options, environment_for
 from trtmatrix.environments.venv import find_python
 from trtmatrix.sources.trtexec_command import read_trtexec
 from trtmatrix.workflows.repro import script

@@ -13,7 +13,7 @@ import fake_tensorrt
 from support import networks
 from support.fakes import add_targets
 from trtmatrix.config.catalog import load_catalog
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 from trtmatrix.workflows import selection
 
 RTX = ("--target", "rtx-1.7", "--require", "build")

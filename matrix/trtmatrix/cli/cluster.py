@@ -63,7 +63,8 @@ def workers(
 ) -> None:
     """Start one worker for each GPU of this host. CUDA_VISIBLE_DEVICES narrows the choice."""
     from trtmatrix.cli.session import parse_size
-    from trtmatrix.environments.host import default_options, find_gpus
+    from trtmatrix.environments.factory import default_options
+    from trtmatrix.environments.gpus import find_gpus
     from trtmatrix.runner.cluster.endpoint import checked_endpoint
 
     link = checked_endpoint(address, tls)

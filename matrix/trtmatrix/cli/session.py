@@ -12,7 +12,7 @@ from pathlib import Path
 from trtmatrix.cli.progress import Progress
 from trtmatrix.cli.stopping import stopping_on_signals
 from trtmatrix.config.catalog import Catalog
-from trtmatrix.environments.host import default_options
+from trtmatrix.environments.factory import default_options
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import InputError
 from trtmatrix.export.service import ExportService

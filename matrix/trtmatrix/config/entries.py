@@ -12,6 +12,8 @@ from trtmatrix.config.fields import Name, Pattern, StrictModel, VersionRange, Ve
 from trtmatrix.enums import ExportMode, Frontend, Stage
 from trtmatrix.versions import in_range
 
+TacticSource = Literal["CUBLAS", "CUBLAS_LT", "CUDNN", "EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS"]
+
 
 class Settings(StrictModel):
     """What to change in TensorRT's builder. Whatever is left out keeps the release's own default."""
@@ -176,6 +178,3 @@ def column_label(target: str, frontend: str, settings: str) -> str:
     """Name a column. Another front end or other settings never share one with the stock release."""
     extras = " ".join(word for word in (frontend if frontend != "python" else "", settings) if word)
     return f"{target} [{extras}]" if extras else target
-
-
-TacticSource = Literal["CUBLAS", "CUBLAS_LT", "CUDNN", "EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS"]

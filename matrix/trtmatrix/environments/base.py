@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from trtmatrix.config.entries import EnvironmentEntry
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 from trtmatrix.environments.run_control import RunControl
 
 

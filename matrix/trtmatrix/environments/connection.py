@@ -17,7 +17,7 @@ from typing import Any, Literal
 from trtmatrix import logs, tempfiles
 from trtmatrix.enums import Stage
 from trtmatrix.environments.base import Environment, Launch, Process
-from trtmatrix.environments.host import BOOT, Gpu
+from trtmatrix.environments.gpus import BOOT, Gpu
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 

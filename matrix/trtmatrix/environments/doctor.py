@@ -17,7 +17,7 @@ from trtmatrix.config.entries import EnvironmentEntry, Target
 from trtmatrix.environments.docker import errors, orphans
 from trtmatrix.environments.docker.daemon import Daemon
 from trtmatrix.environments.docker.pull import NGC
-from trtmatrix.environments.host import Gpu, find_gpus
+from trtmatrix.environments.gpus import Gpu, find_gpus
 from trtmatrix.environments.venv import find_python
 from trtmatrix.errors import HostError
 from trtmatrix.files import cache_dir

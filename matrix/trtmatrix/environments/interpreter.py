@@ -14,7 +14,7 @@ from pathlib import Path
 
 from trtmatrix import logs
 from trtmatrix.environments.base import Environment, Launch, Process
-from trtmatrix.environments.host import BOOT
+from trtmatrix.environments.gpus import BOOT
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 

@@ -16,7 +16,7 @@ from trtmatrix.enums import Outcome, Stage
 from trtmatrix.environments import host_errors
 from trtmatrix.environments.base import Environment, HostOptions
 from trtmatrix.environments.connection import START_SECONDS, Worker
-from trtmatrix.environments.host import environment_for
+from trtmatrix.environments.factory import environment_for
 from trtmatrix.environments.pool import WorkerPool
 from trtmatrix.environments.probe_cache import cached_probe
 from trtmatrix.environments.run_control import RunControl

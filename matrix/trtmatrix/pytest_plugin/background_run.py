@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trtmatrix.config.entries import HostErrorPattern, Target
-from trtmatrix.environments.host import default_options
+from trtmatrix.environments.factory import default_options
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import StoppedError
 from trtmatrix.export.service import ExportService

@@ -31,7 +31,20 @@ VERDICT_CODE = (
 )
 
 
-@dataclass(eq=False)
+#: A cell that is thought to take longer than this starts in its turn, whatever its operators.
+SHORT_SECONDS = 5.0
+
+_SECONDS_PER_NODE = 0.3
+
+
+def estimate_seconds(export: Export, last: Attempt | None) -> float:
+    """Return the seconds that a cell is thought to take, which decide its turn."""
+    if export.label.suite:
+        # None is long enough to hold up thousands. A time budget is best spent on those that count for an operator.
+        return _SECONDS_PER_NODE if export.manifest.facts.triggers else _SECONDS_PER_NODE / 2
+    return sum(last.seconds.values()) if last else export.workload.nodes * _SECONDS_PER_NODE
+
+
 class CellQueue:
     """Long cells go first, so that none holds up the end of the run. Short ones with the same operators follow one
     another in one worker, since TensorRT compiles a pointwise kernel, for seconds, once in each process.
@@ -74,6 +87,7 @@ class CellQueue:
         self._just_ended = self._running.pop(key)
 
 
+@dataclass(eq=False)
 class Column:
     executor: Executor
     target: Target
@@ -163,17 +177,3 @@ class Column:
             key=key,
             reused=reused,
         )
-
-
-#: A cell that is thought to take longer than this starts in its turn, whatever its operators.
-SHORT_SECONDS = 5.0
-
-_SECONDS_PER_NODE = 0.3
-
-
-def estimate_seconds(export: Export, last: Attempt | None) -> float:
-    """Return the seconds that a cell is thought to take, which decide its turn."""
-    if export.label.suite:
-        # None is long enough to hold up thousands. A time budget is best spent on those that count for an operator.
-        return _SECONDS_PER_NODE if export.manifest.facts.triggers else _SECONDS_PER_NODE / 2
-    return sum(last.seconds.values()) if last else export.workload.nodes * _SECONDS_PER_NODE

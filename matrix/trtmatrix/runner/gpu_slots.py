@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from trtmatrix.environments.base import HostOptions
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 from trtmatrix.environments.run_control import RunControl
 
 #: Builders take turns on a GPU, and small cells end sooner one by one than side by side. A cell that is still running

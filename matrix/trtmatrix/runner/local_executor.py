@@ -13,7 +13,8 @@ from trtmatrix.enums import Outcome
 from trtmatrix.environments import host_errors
 from trtmatrix.environments.base import Environment
 from trtmatrix.environments.connection import Worker
-from trtmatrix.environments.host import Gpu, environment_for, find_gpus, host_memory
+from trtmatrix.environments.factory import environment_for, host_memory
+from trtmatrix.environments.gpus import Gpu, find_gpus
 from trtmatrix.environments.pool import WorkerPool
 from trtmatrix.environments.probe_cache import cached_probe
 from trtmatrix.errors import HostError, UnavailableError

@@ -14,7 +14,7 @@ from trtmatrix.enums import Outcome, Stage
 from trtmatrix.environments import host_errors
 from trtmatrix.environments.base import Environment
 from trtmatrix.environments.connection import START_SECONDS, Worker
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError, UnavailableError
 from trtmatrix.export.manifest import MODEL, TENSORS, Export, Manifest, Workload

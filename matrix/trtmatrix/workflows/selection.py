@@ -17,7 +17,8 @@ from trtmatrix.config.corpus import Corpus
 from trtmatrix.config.entries import RunProfile, Settings, Target
 from trtmatrix.config.toml_reader import parse_toml, validate
 from trtmatrix.enums import Frontend
-from trtmatrix.environments.host import default_options, find_gpus
+from trtmatrix.environments.factory import default_options
+from trtmatrix.environments.gpus import find_gpus
 from trtmatrix.environments.venv import VirtualEnvironment
 from trtmatrix.errors import HostError, InputError, suggest
 from trtmatrix.export.service import ModelSource

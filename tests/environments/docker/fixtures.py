@@ -15,7 +15,7 @@ from trtmatrix.config.entries import Target
 from trtmatrix.environments.base import HostOptions
 from trtmatrix.environments.connection import Worker
 from trtmatrix.environments.container import ContainerEnvironment
-from trtmatrix.environments.host import default_options, environment_for
+from trtmatrix.environments.factory import default_options, environment_for
 from trtmatrix.environments.run_control import RunControl
 
 

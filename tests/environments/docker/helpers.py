@@ -1,6 +1,6 @@
 import shlex
 
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 
 GPU = Gpu("GPU-00000000-0000-0000-0000-000000000001", "Some GPU", "9.0", 2**36, "580.1")
 

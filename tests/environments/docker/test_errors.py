@@ -10,7 +10,7 @@ from environments.docker.helpers import GPU, run_python
 from trtmatrix.config.entries import Target
 from trtmatrix.environments.container import ContainerEnvironment
 from trtmatrix.environments.docker import errors
-from trtmatrix.environments.host import default_options
+from trtmatrix.environments.factory import default_options
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError, UnavailableError
 

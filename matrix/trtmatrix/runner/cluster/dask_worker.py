@@ -18,7 +18,7 @@ from tornado.ioloop import PeriodicCallback
 
 from trtmatrix.config.entries import Target
 from trtmatrix.environments.base import HostOptions
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 from trtmatrix.environments.host_errors import as_attempt
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError, StoppedError

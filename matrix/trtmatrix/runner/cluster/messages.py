@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trtmatrix.config.entries import HostErrorPattern, Target
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 from trtmatrix.errors import HostError
 from trtmatrix.export.manifest import Export, Manifest
 from trtmatrix.files import code_digest

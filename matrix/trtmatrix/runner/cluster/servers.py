@@ -17,7 +17,7 @@ from distributed.core import Server
 from distributed.utils import get_ip
 
 from trtmatrix.environments.base import HostOptions
-from trtmatrix.environments.host import Gpu
+from trtmatrix.environments.gpus import Gpu
 from trtmatrix.errors import HostError
 from trtmatrix.runner.cluster.dask_worker import GpuHost
 from trtmatrix.runner.cluster.endpoint import Endpoint

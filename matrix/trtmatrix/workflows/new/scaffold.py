@@ -28,7 +28,7 @@ def start_from_template(name: str, *, graph: bool) -> Path:
 
 def start_from_file(name: str, model: Path, check_options: CheckOptions) -> tuple[Path, list[str]]:
     """Return the folder, and what the user should know of the samples that were chosen."""
-    from trtmatrix.environments.host import default_options
+    from trtmatrix.environments.factory import default_options
     from trtmatrix.environments.run_control import RunControl
     from trtmatrix.export.service import SERVICE_SECONDS, ExportService
     from trtmatrix.graph.validate import validate_model

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
-#: Positions in the graph's order.
 from trtmatrix.graph.extract import Nodes
 
 #: Where a failure is dear, as a crash is with the worker that it takes along, many small pieces that work cost

@@ -1,23 +1,42 @@
 """A version-compatibility regression matrix for PyTorch, ONNX and TensorRT.
 
-The names in ``__all__`` are the public Python API. The modules beneath are the implementation.
+The names in ``__all__`` are the public Python API. The modules of the package are internal.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from trtmatrix.errors import HostError, InputError
+
 if TYPE_CHECKING:
-    from trtmatrix.api import load_results
-    from trtmatrix.errors import InputError
+    from trtmatrix.api import check, compare, load_operator_support, load_results, run
+    from trtmatrix.workflows.check import CheckResult
+    from trtmatrix.workflows.compare import CompareResult
+    from trtmatrix.workflows.run import RunResult
 
-__all__ = ["InputError", "__version__", "load_results"]
+__all__ = [
+    "CheckResult",
+    "CompareResult",
+    "HostError",
+    "InputError",
+    "RunResult",
+    "__version__",
+    "check",
+    "compare",
+    "load_operator_support",
+    "load_results",
+    "run",
+]
 __version__ = "0.1.0"
-
-# Imported on first use, since every command and every pytest run on this host loads this file.
-_HOMES = {"load_results": "trtmatrix.api", "InputError": "trtmatrix.errors"}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    """Import the API on first use, since every command and every pytest run on this host loads this file."""
+    if name not in __all__:
         raise AttributeError(f"module 'trtmatrix' has no attribute '{name}'")
-    return getattr(import_module(_HOMES[name]), name)
+    from trtmatrix import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

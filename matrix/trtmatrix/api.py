@@ -1,44 +1,205 @@
-"""Stored results as a pandas DataFrame."""
+"""The public Python API. Each function runs the workflow of the command that has its name."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import fields
-from operator import attrgetter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
+from trtmatrix import tempfiles
+from trtmatrix.config.case import CaseFile
+from trtmatrix.config.catalog import load_catalog
 from trtmatrix.config.corpus import load_corpus
-from trtmatrix.errors import InputError
+from trtmatrix.config.entries import setting_words
+from trtmatrix.enums import Stage
+from trtmatrix.errors import InputError, suggest
 from trtmatrix.knowledge.expectations import judge
-from trtmatrix.knowledge.table import CellRow, cell_row
+from trtmatrix.knowledge.table import cell_row
+from trtmatrix.runner.executor import CellOptions
+from trtmatrix.session import Session
+from trtmatrix.sources.check_options import describe_shapes
 from trtmatrix.store.store import Store, is_private
+from trtmatrix.workflows import check as check_workflow
+from trtmatrix.workflows import compare as compare_workflow
+from trtmatrix.workflows import run as run_workflow
+from trtmatrix.workflows.check import CheckResult
+from trtmatrix.workflows.compare import CompareResult
+from trtmatrix.workflows.load_model import FileOptions
+from trtmatrix.workflows.maintenance import open_results
+from trtmatrix.workflows.run import RunResult
+from trtmatrix.workflows.selection import TargetOptions, parse_size, select_models
 
-_COLUMNS = [field.name for field in fields(CellRow)]
-_TYPES = {
-    **dict.fromkeys(_COLUMNS, "string"),
-    **dict.fromkeys(("silent", "trigger_absent", "flaky", "unconfirmed", "unsupported_gpu"), "bool"),
-    **dict.fromkeys(("error", "build_seconds", "latency_ms"), "float64"),
-    "opset": "Int64",
-}
+if TYPE_CHECKING:
+    import pandas as pd
+
+FilePath = str | os.PathLike[str]
+#: ``"x:1x3x8x8"`` or ``{"x": (1, 3, 8, 8)}``.
+Shapes = str | Mapping[str, Sequence[int]]
+#: The path of a ``.npz`` file, or arrays by name.
+Sample = FilePath | Mapping[str, Any]
 
 
-def load_results(out: str | os.PathLike[str] = "reports", *, history: bool = False) -> pd.DataFrame:
+def check(
+    models: FilePath | Sequence[FilePath] = (),
+    *,
+    targets: str | Sequence[str] = (),
+    shapes: Shapes | Sequence[Shapes] = (),
+    min_shapes: Shapes | None = None,
+    opt_shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
+    inputs: Sample | Sequence[Sample] = (),
+    trtexec: str | None = None,
+    precision: str | None = None,
+    rtol: float | None = None,
+    timeout: float | None = None,
+    frontends: str | Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+    plugins: FilePath | Sequence[FilePath] = (),
+    require: str = "compare",
+    fresh: bool = False,
+    jobs: int | None = None,
+    memory: str | None = None,
+    time_budget: float | None = None,
+    out: FilePath = "trtmatrix-private",
+) -> CheckResult:
+    """Find out which releases run your ONNX files correctly, as ``trtmatrix check`` does.
+
+    A model that fails gives a result whose ``ok`` is False. Raises `InputError` for a bad file or argument.
+    """
+    target_options, stage = _target_options(targets, frontends, settings, plugins), _stage(require)
+    bounds = [None if each is None else _shapes_text(each) for each in (min_shapes, opt_shapes, max_shapes)]
+    with _npz_files(inputs) as files, _session(jobs, memory, time_budget) as session:
+        sizes = [_shapes_text(each) for each in _listed(shapes)]
+        options = FileOptions(sizes, bounds[0], bounds[1], bounds[2], files, trtexec, precision, rtol, timeout)
+        paths = [Path(each) for each in _listed(models)]
+        return check_workflow.check(session, paths, options, target_options, Path(out), require=stage, fresh=fresh)
+
+
+def run(
+    cases: str | Sequence[str] = (),
+    *,
+    targets: str | Sequence[str] = (),
+    exporters: str | Sequence[str] = (),
+    opsets: int | Sequence[int] = (),
+    profile: str = "local",
+    suite: str | None = None,
+    frontends: str | Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+    plugins: FilePath | Sequence[FilePath] = (),
+    require: str | None = None,
+    fresh: bool = False,
+    jobs: int | None = None,
+    memory: str | None = None,
+    time_budget: float | None = None,
+    out: FilePath = "reports",
+) -> RunResult:
+    """Export cases, run them on each target and store the results, as ``trtmatrix run`` does.
+
+    An unexpected verdict gives a result whose ``ok`` is False. Raises `InputError` for a bad argument.
+    """
+    catalog, target_options = load_catalog(), _target_options(targets, frontends, settings, plugins)
+    selection = select_models(catalog, profile, _listed(cases), _listed(exporters), _listed(opsets), suite)
+    stage = None if require is None else _stage(require)
+    plan = run_workflow.plan_run(catalog, selection, target_options, CellOptions(), require=stage, fresh=fresh)
+    with _session(jobs, memory, time_budget) as session:
+        return run_workflow.run(session, plan, Path(out), selection.problems)
+
+
+def compare(
+    model: FilePath,
+    inputs: Sample | Sequence[Sample],
+    outputs: Sample | Sequence[Sample],
+    *,
+    precision: str | None = None,
+    rtol: float | None = None,
+    memory: str | None = None,
+) -> CompareResult:
+    """Judge the outputs that an engine gave for these inputs, as ``trtmatrix compare`` does. It needs no GPU.
+
+    `precision` is what the engine computes in. Raises `InputError` for a bad file or argument.
+    """
+    with _npz_files(inputs) as given, _npz_files(outputs) as produced, _session(1, memory, None) as session:
+        return compare_workflow.compare(session, Path(model), given, produced, precision, rtol)
+
+
+def load_results(out: FilePath = "reports", *, history: bool = False) -> pd.DataFrame:
     """Return the newest conclusive result of each cell in the store at `out`, with the columns of ``compat.json``.
 
-    With `history`, return every stored result, oldest first. Either way `status` is judged by today's case files.
+    With `history`, return every stored result, oldest first. In both cases `status` follows today's case files.
     """
-    store = Store(Path(out))
-    if not store.runs():
-        raise InputError(f"There are no results in {out}. Make some with `trtmatrix run --out {out}`.")
-    cases = store.cases() | load_corpus().files
-    values = attrgetter(*_COLUMNS)
-    private = {run.id for run in store.runs() if is_private(run)}
+    from trtmatrix.knowledge.dataframes import results_frame
+
+    store = open_results(Path(out))
+    cases, private = _case_files(store), {run.id for run in store.runs() if is_private(run)}
     rows = []
     for result in store.results() if history else store.latest().values():
-        # A user's model may share its name with a case of the corpus.
-        file = None if result.run in private else cases.get(result.case)
-        rows.append(values(cell_row(result, judge(result, file.expect if file else ()).status)))
-    frame = pd.DataFrame(rows, columns=_COLUMNS).astype(_TYPES)
-    return frame.assign(date=pd.to_datetime(frame["date"], utc=True))
+        case = None if result.run in private else cases.get(result.case)  # A user's model may have a case's name.
+        rows.append(cell_row(result, judge(result, case.expect if case else ()).status))
+    return results_frame(rows)
+
+
+def load_operator_support(out: FilePath = "reports") -> pd.DataFrame:
+    """Return the support level of each ONNX operator on each target and GPU, as the report's operator pages show it."""
+    from trtmatrix.knowledge.dataframes import operator_support_frame
+
+    store = open_results(Path(out))
+    return operator_support_frame(store.latest().values(), _case_files(store))
+
+
+def _case_files(store: Store) -> dict[str, CaseFile]:
+    return store.cases() | load_corpus().files
+
+
+def _session(jobs: int | None, memory: str | None, time_budget: float | None) -> Session:
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs must be at least 1, not {jobs}.")
+    return Session(load_catalog(), jobs=jobs, memory=parse_size(memory), time_budget=time_budget)
+
+
+def _listed(value: object) -> list[Any]:
+    """Accept one value in place of a list of values."""
+    return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
+def _stage(name: str) -> Stage:
+    if name not in list(Stage):
+        raise InputError(f"require: there is no stage '{name}'. {suggest(name, Stage)}")
+    return Stage(name)
+
+
+def _shapes_text(shapes: Shapes) -> str:
+    if not isinstance(shapes, str | Mapping):
+        raise InputError('Give shapes by input name, such as {"x": (1, 3, 8, 8)} or "x:1x3x8x8".')
+    return shapes if isinstance(shapes, str) else describe_shapes({name: tuple(shapes[name]) for name in shapes})
+
+
+def _target_options(
+    names: str | Sequence[str],
+    frontends: str | Sequence[str],
+    settings: Mapping[str, Any] | None,
+    plugins: FilePath | Sequence[FilePath],
+) -> TargetOptions:
+    paths = [Path(each) for each in _listed(plugins)]
+    return TargetOptions(_listed(names), _listed(frontends), list(setting_words(settings or {})), paths)
+
+
+@contextmanager
+def _npz_files(samples: Sample | Sequence[Sample]) -> Iterator[list[Path]]:
+    """Give a file for each sample. Arrays are written to temporary files, since a worker reads them."""
+    import numpy as np
+
+    from trtmatrix.graph.files import save_samples
+
+    files = []
+    with tempfiles.scratch() as folder:
+        for number, sample in enumerate(_listed(samples), 1):
+            if isinstance(sample, Mapping):
+                arrays = {name: np.asarray(value) for name, value in sample.items()}
+                files += save_samples([arrays], folder / f"sample-{number}")
+            elif isinstance(sample, str | os.PathLike):
+                files.append(Path(sample))
+            else:
+                raise InputError('Give a sample as arrays by name, such as {"x": array}, or as a .npz file.')
+        yield files

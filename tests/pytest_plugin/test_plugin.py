@@ -115,7 +115,7 @@ def test_an_unrelated_run_collects_and_imports_nothing_of_ours(project, argument
 
         def test_imports():
             ours = {name for name in sys.modules if name.startswith("trtmatrix")}
-            assert ours == {"trtmatrix", "trtmatrix.authoring", "trtmatrix.pytest_plugin.hooks"}
+            assert ours == {"trtmatrix", "trtmatrix.errors", "trtmatrix.pytest_plugin", "trtmatrix.pytest_plugin.hooks"}
         """,
     )
     finished = run_pytest(project, *arguments)

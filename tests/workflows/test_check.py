@@ -93,7 +93,7 @@ def test_a_pasted_trtexec_line(project):
     done = project.with_json("check", "--trtexec", line, *RTX)
     assert done.code == 0, done.text
     assert done.cell(outcome="built", precision="fp16")["case_settings"] == {"workspace_mib": 512}
-    for words in ("3x4 and 1x4 and 8x4", "Not honoured: --useDLACore=0", "Not honoured: --plugins=gone.so"):
+    for words in ("3x4 and 1x4 and 8x4", "Not applied: --useDLACore=0", "Not applied: --plugins=gone.so"):
         assert words in done.text
 
 
@@ -135,7 +135,7 @@ def test_numbers_are_checked_only_where_a_wrong_engine_would_fail(project):
         ("chaotic", "good"): ("ran", "compare"),
         ("chaotic", "bad"): ("ran", "compare"),
     }
-    assert "runs rightly: good (10.8.0.43)" in done.text
+    assert "correct: good (10.8.0.43)" in done.text
     assert "the model is too sensitive to check in FP32" in done.text
 
 

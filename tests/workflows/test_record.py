@@ -12,8 +12,8 @@ from trtmatrix.knowledge.expectations import Status, applies, judge
 from trtmatrix.store.records import ExportInfo, Observed, Result
 from trtmatrix.store.store import Store
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.workflows.record.case_editor import add_expectations, message_pattern
-from trtmatrix.workflows.record.expectations import record
+from trtmatrix.workflows.record.case_editor import add_expectations
+from trtmatrix.workflows.record.expectations import message_pattern, record
 
 CASE = CaseFile(title="c", variants={"other": {}})
 PASSED = Attempt(outcome="pass", stage="compare")

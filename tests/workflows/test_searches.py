@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from trtmatrix.store.records import ExportInfo, Result
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.workflows.bisect.blame import blame
-from trtmatrix.workflows.bisect.history import History, Step
+from trtmatrix.workflows.bisect.history import History, Step, blame
 from trtmatrix.workflows.bisect.search import binary_search
 from trtmatrix.workflows.reduce.ddmin import ddmin
 
@@ -35,7 +34,7 @@ def bisected(letters, **options):
 
 
 def turns(history):
-    return [(turn.kind, int(turn.before.name), int(turn.after.name)) for turn in history.turns]
+    return [(turn.kind, int(turn.before.name), int(turn.after.name)) for turn in history.transitions]
 
 
 @given(st.integers(1, 40), st.integers(1, 40))

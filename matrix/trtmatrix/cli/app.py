@@ -11,25 +11,7 @@ from typing import Annotated
 import typer
 
 from trtmatrix import __version__
-from trtmatrix.cli import (
-    bisect,
-    check,
-    clean,
-    cluster,
-    compare,
-    diff,
-    doctor,
-    export,
-    listing,
-    merge,
-    new,
-    record,
-    reduce,
-    report,
-    repro,
-    run,
-    schema,
-)
+from trtmatrix.cli import cases, catalog, check, cluster, run, store, triage
 from trtmatrix.enums import ExitCode
 from trtmatrix.errors import HostError, InputError, StoppedError
 
@@ -45,20 +27,20 @@ app = typer.Typer(
 _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "run": (run.run, "Run the cases on each target, and write the report."),
     "check": (check.check, "Say which releases run your own ONNX files."),
-    "compare": (compare.compare, "Judge outputs that an engine produced elsewhere."),
-    "bisect": (bisect.bisect, "Find the release that broke or fixed a model."),
-    "reduce": (reduce.reduce, "Shrink a model to the fewest nodes that fail alike."),
-    "repro": (repro.repro, "Write a reproducer and the text for a bug report."),
-    "export": (export.export, "Export cases to a folder, for a host with no torch."),
-    "report": (report.report, "Write the HTML report of the stored results."),
-    "diff": (diff.diff, "Show what changed between nights, runs or stores."),
-    "merge": (merge.merge, "Add the results of shards or other hosts to a store."),
-    "clean": (clean.clean, "Apply a retention limit to the store and the cache."),
-    "list": (listing.list_entries, "List the cases, targets, exporters and profiles."),
-    "doctor": (doctor.doctor, "Say what this host can run, and how to mend the rest."),
-    "new": (new.new, "Start a case."),
-    "record": (record.record, "Write unexpected failures into their case files."),
-    "schema": (schema.schema, "Print the JSON Schema of case or catalogue files."),
+    "compare": (check.compare, "Judge outputs that an engine produced elsewhere."),
+    "bisect": (triage.bisect, "Find the release that broke or fixed a model."),
+    "reduce": (triage.reduce, "Shrink a model to the fewest nodes that still fail."),
+    "repro": (triage.repro, "Write a reproducer and the text for a bug report."),
+    "export": (run.export, "Export cases to a folder, for a host with no torch."),
+    "report": (store.report, "Write the HTML report of the stored results."),
+    "diff": (store.diff, "Show what changed between nights, runs or stores."),
+    "merge": (store.merge, "Add the results of shards or other hosts to a store."),
+    "clean": (store.clean, "Apply a retention limit to the store and the cache."),
+    "list": (catalog.list_entries, "List the cases, targets, exporters and profiles."),
+    "doctor": (catalog.doctor, "Say what this host can run, and how to fix the rest."),
+    "new": (cases.new, "Start a case."),
+    "record": (cases.record, "Write unexpected failures into their case files."),
+    "schema": (cases.schema, "Print the JSON Schema of case or catalogue files."),
 }
 for name, (command, summary) in _COMMANDS.items():
     app.command(name, short_help=summary)(command)
@@ -87,16 +69,16 @@ def main() -> None:
     try:
         app(prog_name="trtmatrix")
     except InputError as error:
-        _leave(str(error), ExitCode.USAGE)
+        _exit_with_error(str(error), ExitCode.USAGE)
     except HostError as error:
-        _leave(f"{error.message.rstrip('.')}. {error.advice}".strip(), ExitCode.INCOMPLETE)
+        _exit_with_error(f"{error.message.rstrip('.')}. {error.advice}".strip(), ExitCode.INCOMPLETE)
     except OSError as error:
-        _leave(str(error), ExitCode.INCOMPLETE)
+        _exit_with_error(str(error), ExitCode.INCOMPLETE)
     except StoppedError:
-        _leave("Stopped before the work was done.", ExitCode.INCOMPLETE)
+        _exit_with_error("Stopped before the work was done.", ExitCode.INCOMPLETE)
 
 
-def _leave(message: str, code: ExitCode) -> None:
+def _exit_with_error(message: str, code: ExitCode) -> None:
     from trtmatrix.logs import printable
 
     typer.echo(f"Error: {printable(message)}", err=True)

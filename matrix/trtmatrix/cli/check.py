@@ -1,37 +1,32 @@
-"""``trtmatrix check``."""
+"""The commands `check` and `compare`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trtmatrix.cli import model_options as given
 from trtmatrix.cli import options
-from trtmatrix.enums import ExitCode, Outcome, Stage
+from trtmatrix.enums import Outcome, Stage
+from trtmatrix.errors import InputError
 
 if TYPE_CHECKING:
-    from trtmatrix.runner.matrix import Summary
-    from trtmatrix.workflows.portability import PortabilityGrid
+    from trtmatrix.verdict.attempt import OutputFigures
+    from trtmatrix.workflows.compare import CompareResult
+    from trtmatrix.workflows.load_model import FileOptions
+
+_WORDS = {Outcome.PASS: "matches", Outcome.FAIL: "does not match", Outcome.RAN: "cannot tell"}
 
 
+@options.with_file_options
 def check(
+    file_options: FileOptions,
     models: Annotated[
         list[Path] | None,
         typer.Argument(metavar="MODEL.onnx...", help="Left out, it is the --onnx of --trtexec.", show_default=False),
     ] = None,
     target: options.Targets = None,
-    shapes: given.Shapes = None,
-    min_shapes: given.MinShapes = None,
-    opt_shapes: given.OptShapes = None,
-    max_shapes: given.MaxShapes = None,
-    inputs: given.Inputs = None,
-    trtexec: given.Trtexec = None,
-    precision: given.PrecisionName = None,
-    rtol: given.Tolerance = None,
-    timeout: given.Timeout = None,
     frontend: options.Frontends = None,
     setting: options.BuilderSettings = None,
     plugins: options.Plugins = None,
@@ -46,81 +41,88 @@ def check(
     out: options.Out = Path("trtmatrix-private"),
     json: options.JsonFile = None,
 ) -> None:
-    """Say which releases run your own ONNX files rightly, and why the others do not."""
-    from contextlib import suppress
-
-    from trtmatrix.cli import closing, documents, findings, subjects
-    from trtmatrix.cli.session import open_session
-    from trtmatrix.config.catalog import load_catalog
-    from trtmatrix.config.corpus import load_corpus
-    from trtmatrix.errors import StoppedError
-    from trtmatrix.knowledge.known_issues import known_cases
+    """Say which releases run your own ONNX files correctly, and why the others do not."""
+    from trtmatrix.cli import console, model_output, run_output
+    from trtmatrix.cli.progress import open_session
+    from trtmatrix.formats.model_json import check_json
     from trtmatrix.report.site import write_site
-    from trtmatrix.runner.cell_runner import CellRunner
-    from trtmatrix.runner.matrix import Plan, run_matrix
-    from trtmatrix.runner.unsupported_settings import LenientExecutor
-    from trtmatrix.store.store import PRIVATE_PROFILE, Store
-    from trtmatrix.workflows.portability import portability as fill_grids
+    from trtmatrix.store.store import Store
+    from trtmatrix.workflows import check as workflow
+    from trtmatrix.workflows.selection import TargetOptions
 
-    asked = subjects.FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
-    catalog, console = load_catalog(), closing.open_console()
-    closing.print_problems(catalog.problems.values())
-    model_sources = asked.model_sources(models or (), console)
-    targets = subjects.find_targets(catalog, target, frontend, setting, plugins, asked, console)
-    plan = Plan(model_sources, targets, require=require or Stage.COMPARE, reuse=not fresh, profile=PRIVATE_PROFILE)
-    store = Store(out)
-
-    grids: list[PortabilityGrid] = []
-    with open_session(catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:
-        executors = session.local_executors()
-        summary = run_matrix(
-            plan, list(map(LenientExecutor, executors)), session.export_service, store, session.progress.advance
+    targets, stage = TargetOptions(target, frontend, setting, plugins), require or Stage.COMPARE
+    with open_session(jobs=jobs, time_budget=time_budget, memory=memory) as session:
+        result = workflow.check(
+            session, models or (), file_options, targets, out, require=stage, fresh=fresh, portability=portability
         )
-        cell_runner = CellRunner(executors[0], session.export_service)
-        with suppress(StoppedError):
-            for export in map(cell_runner.export, model_sources if portability and not summary.undone else ()):
-                grids += fill_grids(export, targets, cell_runner) if export.manifest.workload else []
-        is_cut_short = portability and session.export_service.control.stopped
 
-    cases = load_corpus().files
-    operators = {model_source.label.case: model_source.operators for model_source in model_sources}
-    for name in operators:
-        if results := [result for result in summary.results if result.case == name]:
-            findings.print_findings(console, results, operators[name], cases)
-    for grid in grids:
-        findings.print_grid(console, grid)
-    closing.print_host_errors(console, summary.results)
-    closing.print_limits(console, summary)
-    if is_cut_short:
-        closing.say(console, "Stopped before every engine was tried on every target.", "yellow")
+    screen, cells = console.open_console(), result.summary.results
+    for name in result.models:
+        if own := [cell for cell in cells if cell.case == name]:
+            model_output.print_model_results(screen, own, result.known_cases)
+    for grid in result.grids:
+        model_output.print_grid(screen, grid)
+    run_output.print_host_errors(screen, cells)
+    run_output.print_limits(screen, result.summary)
+    if result.has_unfinished_grids:
+        console.say(screen, "Stopped before every engine was tried on every target.", "yellow")
     try:
         if json:
-            cells = [
-                documents.plain_cell(result)
-                | {"known_cases": [each._asdict() for each in known_cases(result, operators[result.case], cases)]}
-                for result in summary.results
-            ]
-            pairs = [pair for grid in grids for pair in documents.grid_as_json(grid)]
-            documents.write_document(json, cells, not_honoured=asked.pasted.refused, portability=pairs)
+            console.write_file(json, check_json(result))
     finally:
-        closing.say(console, f"Private report: {write_site(store, {}).resolve()}")
-    raise typer.Exit(ExitCode.USAGE if catalog.problems else _exit_code(summary, grids, is_cut_short))
+        console.say(screen, f"Private report: {write_site(Store(out), {}).resolve()}")
+    raise typer.Exit(result.exit_code)
 
 
-def _exit_code(summary: Summary, grids: Sequence[PortabilityGrid], is_cut_short: bool) -> ExitCode:
-    from trtmatrix.workflows.portability import is_refusal
+def compare(
+    model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The file that the engine was built from.")],
+    inputs: Annotated[
+        list[Path], typer.Option(metavar="IN.npz", help="What the engine was options. Repeat it for more samples.")
+    ],
+    outputs: Annotated[list[Path], typer.Option(metavar="OUT.npz", help="What it gave: one file for each --inputs.")],
+    precision: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="What it computes in: fp32, tf32, fp16, bf16 or int8. Default: the graph's."),
+    ] = None,
+    rtol: options.Tolerance = None,
+    memory: options.Memory = None,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the verdict as JSON.")] = None,
+) -> None:
+    """Judge outputs that an engine produced elsewhere. It needs neither a GPU nor TensorRT.
 
-    verdicts = [(pair, verdict) for grid in grids for pair, verdict in grid.verdicts.items()]
-    carried = [verdict for (builder, loader), verdict in verdicts if builder != loader and not is_refusal(verdict)]
-    if summary.exit_code is ExitCode.UNEXPECTED or any(verdict.outcome.is_failure for verdict in carried):
-        return ExitCode.UNEXPECTED
-    # A model that no target was given, or that was only built on a host that could run it, is not checked.
-    needed = min(summary.plan.require, Stage.RUN, key=lambda stage: stage.order)
-    verdicts_reached = [(result.case, result.target_verdict) for result in summary.results]
-    checked = {case for case, verdict in verdicts_reached if verdict and verdict.cleared(needed)}
-    has_error = any(verdict.outcome is Outcome.ERROR for _, verdict in verdicts)
-    return (
-        ExitCode.INCOMPLETE
-        if is_cut_short or has_error or len(checked) < len(summary.plan.model_sources)
-        else summary.exit_code
-    )
+    Exits with 0 if they match, with 1 if they do not, and with 3 if it cannot tell.
+    """
+    from trtmatrix.cli.console import write_file
+    from trtmatrix.cli.progress import open_session
+    from trtmatrix.formats.model_json import compare_json
+    from trtmatrix.workflows import compare as workflow
+
+    if json and json.resolve() in {path.resolve() for path in (model, *inputs, *outputs)}:
+        raise InputError(f"{json} is being compared. Write to another file.")
+    with open_session(jobs=1, memory=memory) as session:
+        result = workflow.compare(session, model, inputs, outputs, precision, rtol)
+    _print_comparison(model, result)
+    if json:
+        write_file(json, compare_json(result))
+    raise typer.Exit(result.exit_code)
+
+
+def _print_comparison(model: Path, result: CompareResult) -> None:
+    from trtmatrix.cli.console import STYLES, open_console, say
+
+    console, verdict = open_console(), result.verdict
+    heading = f"{model.name} ({result.precision}): {_WORDS.get(verdict.outcome, 'cannot tell')}"
+    say(console, heading, f"bold {STYLES[verdict.outcome]}")
+    for output in verdict.outputs:
+        say(console, f"  output '{output.name}' {_describe(output)}", STYLES[Outcome(output.outcome)])
+    is_said = verdict.outputs and verdict.outcome is Outcome.FAIL and not verdict.reason and len(verdict.outputs) == 1
+    for line in filter(None, ("" if is_said else verdict.message, verdict.advice, *verdict.notes)):
+        say(console, f"  {line[:1].upper()}{line[1:]}")
+
+
+def _describe(output: OutputFigures) -> str:
+    if output.message:
+        return output.message
+    if not output.max_abs:
+        return "matches exactly"
+    return f"matches: it differs by at most {output.max_abs:g}, and uses {output.allowance_used:.0%} of its allowance"

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import typer
 
 from trtmatrix.enums import Stage
+
+if TYPE_CHECKING:
+    from trtmatrix.workflows.load_model import FileOptions
 
 ProfileName = Annotated[
     str, typer.Option("--profile", metavar="NAME", help="The cases, exporters and targets to use where none are named.")
@@ -53,7 +59,7 @@ Memory = Annotated[
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no result of a finished run.")]
 TimeBudget = Annotated[
     float | None,
-    typer.Option("--time-budget", metavar="SECONDS", min=0, help="Stop after this long. The same command carries on."),
+    typer.Option("--time-budget", metavar="SECONDS", min=0, help="Stop after this long. The same command resumes."),
 ]
 Require = Annotated[
     Stage | None, typer.Option("--require", metavar="STAGE", help="Exit with 3 if this host cannot reach that stage.")
@@ -63,3 +69,80 @@ JsonFile = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="W
 JunitFile = Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Write JUnit XML.")]
 MarkdownFile = Annotated[Path | None, typer.Option("--markdown", metavar="FILE", help="Write a Markdown summary.")]
 CsvFile = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Write one CSV row for each cell.")]
+Tls = Annotated[
+    Path | None,
+    typer.Option(
+        "--tls", metavar="DIR", help="Holds ca.pem, cert.pem and key.pem. Needed for any address but loopback."
+    ),
+]
+
+Model = Annotated[str, typer.Argument(metavar="CASE|MODEL.onnx", help="CASE, CASE/VARIANT, or an ONNX file.")]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shapes", metavar="NAME:1x3x8x8,...", help="Input sizes to run at. Repeat it for more samples."),
+]
+MinShapes = Annotated[
+    str | None, typer.Option("--min-shapes", "--minShapes", metavar="SHAPES", help="The min sizes of the profile.")
+]
+OptShapes = Annotated[
+    str | None, typer.Option("--opt-shapes", "--optShapes", metavar="SHAPES", help="The opt sizes of the profile.")
+]
+MaxShapes = Annotated[
+    str | None, typer.Option("--max-shapes", "--maxShapes", metavar="SHAPES", help="The max sizes of the profile.")
+]
+Inputs = Annotated[
+    list[Path] | None, typer.Option("--inputs", metavar="FILE.npz", help="Real inputs. Repeat it for more samples.")
+]
+Trtexec = Annotated[
+    str | None, typer.Option("--trtexec", metavar='"COMMAND"', help="Take the model and options from a trtexec line.")
+]
+PrecisionName = Annotated[
+    str | None,
+    typer.Option("--precision", metavar="NAME", help="fp32, tf32, fp16, bf16 or int8. Default: the graph's own."),
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option("--rtol", metavar="FRACTION", min=0, help="A fixed tolerance, as a fraction of each channel's scale."),
+]
+Timeout = Annotated[
+    float | None, typer.Option("--timeout", metavar="SECONDS", min=1, help="For each stage. Default: 900.")
+]
+Opset = Annotated[int | None, typer.Option("--opset", metavar="N", min=1, max=999, help="Export a case at this opset.")]
+
+
+def _file_options(
+    shapes: Shapes = None,
+    min_shapes: MinShapes = None,
+    opt_shapes: OptShapes = None,
+    max_shapes: MaxShapes = None,
+    inputs: Inputs = None,
+    trtexec: Trtexec = None,
+    precision: PrecisionName = None,
+    rtol: Tolerance = None,
+    timeout: Timeout = None,
+) -> FileOptions:
+    from trtmatrix.workflows.load_model import FileOptions
+
+    return FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
+
+
+def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that describe an ONNX file. It receives them as its first argument."""
+
+    def parameters(function: Callable[..., object], skipped: int) -> list[inspect.Parameter]:
+        hints = get_type_hints(function, localns={"FileOptions": object}, include_extras=True)
+        found = list(inspect.signature(function).parameters.values())[skipped:]
+        return [each.replace(annotation=hints[each.name]) for each in found]
+
+    shared = parameters(_file_options, 0)
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        command(_file_options(**{each.name: arguments.pop(each.name) for each in shared}), **arguments)
+
+    # Typer reads the options from these two attributes.
+    every = [*parameters(command, 1), *shared]
+    with_options.__annotations__ = {each.name: each.annotation for each in every}
+    with_options.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+    del with_options.__wrapped__
+    return with_options

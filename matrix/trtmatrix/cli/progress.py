@@ -1,8 +1,13 @@
-"""Shows how far a run has come, on standard error: live in a terminal, and line by line in a log."""
+"""Opens a command's session, which shows its progress and stops in order on Ctrl-C, SIGTERM and SIGHUP."""
 
 from __future__ import annotations
 
+import os
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -11,10 +16,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from trtmatrix.cli.words import short_verdict
+from trtmatrix.cli.console import open_console, print_problems, say, short_verdict
+from trtmatrix.config.catalog import Catalog, load_catalog
+from trtmatrix.environments.run_control import RunControl
 from trtmatrix.formats.cells import cell_name
 from trtmatrix.logs import one_line
+from trtmatrix.session import Listener, Session
 from trtmatrix.store.records import Result
+from trtmatrix.workflows.selection import parse_size
 
 _ACTIVITIES_SHOWN = 8
 #: Beyond this many cells, a log gets a line every few seconds instead of one for each cell.
@@ -22,7 +31,28 @@ _CELLS_LISTED = 500
 _SECONDS_BETWEEN_LINES = 5
 
 
-class Progress:
+@contextmanager
+def open_session(
+    catalog: Catalog | None = None,
+    *,
+    jobs: int | None = None,
+    time_budget: float | None = None,
+    memory: str | None = None,
+    remove_images: bool = False,
+) -> Iterator[Session]:
+    """Without a `catalog`, load the catalogue and print the mistakes in its files."""
+    if catalog is None:
+        catalog = load_catalog()
+        print_problems(catalog.problems.values())
+    progress, cap = ProgressDisplay(), parse_size(memory)
+    session = Session(catalog, progress, jobs=jobs, time_budget=time_budget, memory=cap, remove_images=remove_images)
+    with stopping_on_signals(session.control), progress, session:
+        yield session
+
+
+class ProgressDisplay(Listener):
+    """Writes to standard error: live in a terminal, and line by line in a log."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False)
         self._activities: dict[str, tuple[str, float]] = {}
@@ -39,26 +69,32 @@ class Progress:
         self._live.stop()
 
     def activity(self, subject: str, text: str) -> None:
-        """Say what is happening to a subject. An empty text ends it. Called from any thread."""
         if not text:
             self._activities.pop(subject, None)
             return
         known = self._activities.get(subject)
         self._activities[subject] = (text, known[1] if known else time.monotonic())
         if not self._console.is_terminal and text != "running" and (known is None or self._is_time_for_a_line()):
-            self.say(f"{subject}: {text}")
+            self.progress(f"{subject}: {text}")
 
-    def advance(self, result: Result | None, total: int) -> None:
+    def cell_done(self, result: Result | None, total: int | None = None) -> None:
+        if total is None:
+            if result is not None:
+                self.progress(f"{cell_name(result)}: {short_verdict(result.verdict)}")
+            return
         self._total = total
         self._done += result is not None
         if result is None or result.reused or result.export is None or self._console.is_terminal:
             return
         if total <= _CELLS_LISTED or self._is_time_for_a_line():
-            self.say(f"[{self._done}/{total}] {cell_name(result)}: {short_verdict(result.verdict)}")
+            self.progress(f"[{self._done}/{total}] {cell_name(result)}: {short_verdict(result.verdict)}")
 
-    def say(self, line: str) -> None:
+    def progress(self, text: str) -> None:
         self._last_line = time.monotonic()
-        self._console.print(Text(one_line(line)), soft_wrap=True)
+        self._console.print(Text(one_line(text)), soft_wrap=True)
+
+    def note(self, text: str, *, is_warning: bool = False) -> None:
+        say(open_console(), text, "yellow" if is_warning else "dim")
 
     def _is_time_for_a_line(self) -> bool:
         return time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
@@ -73,3 +109,30 @@ class Progress:
         count = f"{self._done}/{self._total} cells, " if self._total else ""
         bar.add_row(ProgressBar(self._total or None, self._done, width=40), f"{count}{now - self._started:.0f} s")
         return Group(*lines, bar)
+
+
+@contextmanager
+def stopping_on_signals(control: RunControl) -> Iterator[None]:
+    """Python runs a handler in the main thread, but does not wake that thread if the system gave the signal to another.
+
+    The main thread could then sleep until a build ends, so a separate thread listens too.
+    """
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+
+    def listen() -> None:
+        with open(reader, "rb", buffering=0) as stream:
+            while arrived := stream.read(1):
+                if arrived[0] in numbers:
+                    control.stop()
+
+    threading.Thread(target=listen, daemon=True).start()
+    with ExitStack() as stack:
+        stack.callback(os.close, writer)
+        stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer))
+        for number in numbers:
+            stack.callback(signal.signal, number, signal.signal(number, lambda *_: control.stop()))
+        yield

@@ -1,4 +1,4 @@
-"""``trtmatrix run``."""
+"""The commands `run` and `export`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from trtmatrix.cli import cluster, options
-from trtmatrix.enums import ExitCode
+from trtmatrix.cli import options
 from trtmatrix.errors import InputError
 
 
@@ -35,8 +34,10 @@ def run(
     latency: Annotated[bool, typer.Option("--latency", help="Time each engine, with the GPU to itself.")] = False,
     remove_images: Annotated[bool, typer.Option("--remove-images", help="Remove each image after its column.")] = False,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run part I of N.")] = None,
-    scheduler: cluster.Address = None,
-    tls: cluster.Tls = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the cells on this cluster's GPUs.")
+    ] = None,
+    tls: options.Tls = None,
     time_budget: options.TimeBudget = None,
     require: options.Require = None,
     out: options.Out = Path("reports"),
@@ -46,60 +47,81 @@ def run(
     csv: options.CsvFile = None,
 ) -> None:
     """Export the cases, build and run them on each target, and write the report."""
-    from trtmatrix.cli import closing
-    from trtmatrix.cli.changes import print_changes
-    from trtmatrix.cli.session import open_session
+    from trtmatrix.cli import console, run_output
+    from trtmatrix.cli.cluster import warn
+    from trtmatrix.cli.progress import open_session
     from trtmatrix.config.catalog import load_catalog
     from trtmatrix.config.corpus import load_corpus
     from trtmatrix.formats.files import write_files
     from trtmatrix.report.site import write_site
     from trtmatrix.runner.executor import CellOptions
-    from trtmatrix.runner.matrix import Plan, run_matrix
     from trtmatrix.store.store import Store
-    from trtmatrix.workflows import selection
+    from trtmatrix.workflows import run as workflow
+    from trtmatrix.workflows.selection import TargetOptions, select_models
 
-    catalog, corpus = load_catalog(), load_corpus()
-    closing.print_problems(catalog.problems.values())
-    defaults = catalog.profile(profile)
-    if source is not None and suite is not None:
-        raise InputError("--from runs whatever was exported, so --suite does not go with it.")
-    wanted = (case or (), exporter or (), opset or ())
-    chosen = (
-        selection.select_cases(catalog, corpus, defaults, *wanted, suite)
-        if source is None
-        else selection.select_exports(source, *wanted)
-    )
-    plan = Plan(
-        model_sources=chosen.model_sources,
-        targets=selection.select_targets(
-            catalog, target or defaults.targets, frontend or (), setting or (), plugins or ()
-        ),
-        cases=chosen.cases,
-        order=CellOptions(latency=latency, isolated=isolate, confirm_later=no_confirm),
-        require=require or defaults.require,
-        reuse=defaults.reuse and not fresh,
-        profile=profile,
-        shard=selection.parse_shard(shard) if shard is not None else None,
-    )
-    closing.print_problems(chosen.problems)
+    if tls is not None and scheduler is None:
+        raise InputError("--tls goes with --scheduler.")
+    catalog = load_catalog()
+    console.print_problems(catalog.problems.values())
+    chosen = select_models(catalog, profile, case or (), exporter or (), opset or (), suite, source, _print_step)
+    targets = TargetOptions(target, frontend, setting, plugins)
+    cell_options = CellOptions(latency=latency, isolated=isolate, confirm_later=no_confirm)
+    plan = workflow.plan_run(catalog, chosen, targets, cell_options, require=require, fresh=fresh, shard=shard)
+    console.print_problems(chosen.problems)
+    with open_session(
+        catalog, jobs=jobs, time_budget=time_budget, memory=memory, remove_images=remove_images
+    ) as session:
+        if scheduler is not None:
+            session.use_cluster(scheduler, tls, warn)
+        result = workflow.run(session, plan, out, chosen.problems)
 
-    store = Store(out)
-    with (
-        open_session(
-            catalog, jobs=jobs, time_budget=time_budget, memory=memory, remove_images=remove_images
-        ) as session,
-        cluster.open_executors(session, scheduler, tls) as executors,
-    ):
-        summary = run_matrix(plan, executors, session.export_service, store, session.progress.advance)
-
-    console = closing.open_console()
-    closing.print_summary(console, summary)
-    print_changes(console, summary.changes)
+    screen, summary = console.open_console(), result.summary
+    run_output.print_summary(screen, summary)
+    run_output.print_changes(screen, summary.changes)
     try:
         write_files(
             summary.results, summary.judgements, summary.changes, json=json, junit=junit, markdown=markdown, csv=csv
         )
     finally:
-        index = write_site(store, corpus.files | chosen.cases)
-        closing.say(console, f"Report: {index.resolve()}")
-    raise typer.Exit(ExitCode.USAGE if chosen.problems or catalog.problems else summary.exit_code)
+        console.say(screen, f"Report: {write_site(Store(out), load_corpus().files | chosen.cases).resolve()}")
+    raise typer.Exit(result.exit_code)
+
+
+def export(
+    output: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    profile: options.ProfileName = "local",
+    case: options.Cases = None,
+    exporter: options.Exporters = None,
+    opset: options.Opsets = None,
+    suite: options.Suite = None,
+    jobs: options.Jobs = None,
+    time_budget: options.TimeBudget = None,
+) -> None:
+    """Export cases to a folder, which `trtmatrix run --from` runs on a host that has no torch."""
+    from trtmatrix.cli import console
+    from trtmatrix.cli.progress import open_session
+    from trtmatrix.config.catalog import load_catalog
+    from trtmatrix.workflows import run as workflow
+    from trtmatrix.workflows.selection import select_models
+
+    catalog = load_catalog()
+    chosen = select_models(catalog, profile, case or (), exporter or (), opset or (), suite, report=_print_step)
+    console.print_problems([*catalog.problems.values(), *chosen.problems])
+    with open_session(catalog, jobs=jobs, time_budget=time_budget) as session:
+        result = workflow.export(session, chosen, output)
+
+    screen = console.open_console()
+    for made, status in result.exports:
+        label, verdict = made.label, made.manifest.facts.verdict
+        if status.fails_run or not verdict.outcome.is_success:
+            name = " ".join(filter(None, (label.title, label.exporter, f"opset {label.opset}")))
+            line = f"{name}: {console.short_verdict(verdict)} ({status}): {verdict.message} {verdict.advice}"
+            console.say(screen, line, console.STYLES[verdict.outcome])
+    ready = sum(made.manifest.workload is not None for made, _ in result.exports)
+    total = len(chosen.model_sources)
+    console.say(screen, f"{ready} of {total} exports are ready for `trtmatrix run --from {output}`.")
+    raise typer.Exit(result.exit_code)
+
+
+def _print_step(text: str) -> None:
+    typer.echo(text, err=True)

@@ -5,17 +5,14 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from trtmatrix.config.entries import HostErrorPattern, Target
-from trtmatrix.environments.factory import default_options
-from trtmatrix.environments.run_control import RunControl
+from trtmatrix.config.catalog import Catalog
+from trtmatrix.config.entries import Target
 from trtmatrix.errors import StoppedError
-from trtmatrix.export.service import ExportService
-from trtmatrix.runner.local_executor import default_jobs, local_executors
-from trtmatrix.runner.matrix import Plan, run_matrix
+from trtmatrix.runner.matrix import Plan
+from trtmatrix.session import Listener, Session
 from trtmatrix.sources.cases import CaseSource
 from trtmatrix.store.records import ModelId, Result
 from trtmatrix.store.store import Store
@@ -28,7 +25,7 @@ class PlannedCell(NamedTuple):
 
 @dataclass(frozen=True)
 class _SparsePlan(Plan):
-    """A selection by keyword is seldom every recipe on every target."""
+    """A selection by keyword seldom has every model on every target."""
 
     shares: dict[str, set[int]] = field(default_factory=dict)
 
@@ -36,23 +33,17 @@ class _SparsePlan(Plan):
         return set(self.shares[target.column])
 
 
-class BackgroundRun:
+class BackgroundRun(Listener):
     def __init__(
-        self,
-        cells: Sequence[PlannedCell],
-        signs: Sequence[HostErrorPattern],
-        store: Store,
-        *,
-        jobs: int | None,
-        reuse: bool,
+        self, cells: Sequence[PlannedCell], catalog: Catalog, store: Store, *, jobs: int | None, reuse: bool
     ) -> None:
-        self._control = RunControl.within(None)
+        self._session = Session(catalog, self, jobs=jobs)
         self._changed = threading.Condition()
         self._results: defaultdict[object, list[Result]] = defaultdict(list)
         self._gpu_kinds = 1
         self._is_over = False
         self._problem: Exception = StoppedError("the run ended before this cell")
-        self._thread = threading.Thread(target=self._run, args=(_plan(cells, reuse), signs, store, jobs))
+        self._thread = threading.Thread(target=self._run, args=(_plan(cells, reuse), store))
         self._thread.start()
 
     def results(self, cell: PlannedCell) -> list[Result]:
@@ -66,19 +57,14 @@ class BackgroundRun:
 
     def close(self) -> None:
         """Stop whatever is left, and wait for the workers to end."""
-        self._control.stop()
+        self._session.stop()
         self._thread.join()
 
-    def _run(self, plan: Plan, signs: Sequence[HostErrorPattern], store: Store, jobs: int | None) -> None:
+    def _run(self, plan: Plan, store: Store) -> None:
         try:
-            with ExitStack() as stack:
-                export_service = ExportService(self._control, default_options(), signs, jobs=jobs or default_jobs())
-                stack.enter_context(closing(export_service))
-                executors = [
-                    stack.enter_context(closing(executor)) for executor in local_executors(export_service, jobs)
-                ]
-                self._gpu_kinds = len(executors)
-                run_matrix(plan, executors, export_service, store, self._collect)
+            with self._session as session:
+                self._gpu_kinds = len(session.executors)
+                session.run_matrix(plan, store)
         except Exception as error:  # It is raised again in the thread of each test that waits.
             self._problem = error
         finally:
@@ -86,7 +72,7 @@ class BackgroundRun:
                 self._is_over = True
                 self._changed.notify_all()
 
-    def _collect(self, result: Result | None, total: int) -> None:
+    def cell_done(self, result: Result | None, total: int | None = None) -> None:
         if result is not None:
             with self._changed:
                 self._results[_key(result, result.column)].append(result)

@@ -44,7 +44,7 @@ class Project:
             raise InputError("--trtmatrix-opset and --trtmatrix-jobs start at 1.")
         self.required = Stage(required)
         self._reuse = profile.reuse and not options.trtmatrix_fresh
-        self._batches: dict[CellItem, BackgroundRun] = {}
+        self._runs: dict[CellItem, BackgroundRun] = {}
         self._reached: list[Stage | None] = []
 
     @classmethod
@@ -57,16 +57,16 @@ class Project:
 
     def results(self, item: CellItem) -> list[Result]:
         """The first test to ask starts all that were selected."""
-        if item not in self._batches:
+        if item not in self._runs:
             selected = [each for each in item.session.items if isinstance(each, CellItem) and each.project is self]
             # Under xdist every process lists every test, and does not know which it will be given.
             items = [item] if hasattr(self._config, "workerinput") else selected
             jobs = self._config.option.trtmatrix_jobs
-            batch = BackgroundRun(
-                [each.cell for each in items], self.catalog.signs, self._store(), jobs=jobs, reuse=self._reuse
+            run = BackgroundRun(
+                [each.cell for each in items], self.catalog, self._store(), jobs=jobs, reuse=self._reuse
             )
-            self._batches |= dict.fromkeys(items, batch)
-        results = self._batches[item].results(item.cell)
+            self._runs |= dict.fromkeys(items, run)
+        results = self._runs[item].results(item.cell)
         self._reached += [result.observed.reach for result in results]
         return results
 
@@ -78,19 +78,19 @@ class Project:
         return report
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        for batch in set(self._batches.values()):
-            batch.close()
-        if self._falls_short and session.exitstatus == pytest.ExitCode.OK:
+        for run in set(self._runs.values()):
+            run.close()
+        if self._misses_required_stage and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for problem in self.catalog.problems.values():
             terminalreporter.line(f"trtmatrix: {problem}", yellow=True)
-        if self._falls_short:
+        if self._misses_required_stage:
             terminalreporter.line(f"No target reaches the required stage, {self.required}, on this host.", red=True)
 
     @property
-    def _falls_short(self) -> bool:
+    def _misses_required_stage(self) -> bool:
         return bool(self._reached) and not any(each and each.order >= self.required.order for each in self._reached)
 
     def _store(self) -> Store:
@@ -149,23 +149,23 @@ class CellItem(_CaseItem):
         self._rows: list[Row] = []
 
     def setup(self) -> None:
-        """Trouble with the host or the case surfaces here, where pytest calls it an error and not a failure."""
+        """A host error or a broken case is raised here, where pytest calls it an error and not a failure."""
         expectations, problem = self.cell.model_source.variant.case.file.expect, ""
         try:
             self._rows = [Row(result, judge(result, expectations), []) for result in self.project.results(self)]
         except (HostError, InputError) as error:
             problem = f"{error} {getattr(error, 'advice', '')}"
         if not any(row.judgement.status.fails_run for row in self._rows):
-            problem = next((_account("error", row, row.host_error) for row in self._rows if row.host_error), problem)
+            problem = next((_describe("error", row, row.host_error) for row in self._rows if row.host_error), problem)
         if problem:
             pytest.fail(problem, pytrace=False)
 
     def runtest(self) -> None:
-        # Of several kinds of GPU, the one with the weightiest judgement speaks.
+        # With several kinds of GPU, the most serious status decides.
         row = min(self._rows, key=lambda each: (list(Status).index(each.judgement.status), _is_pass(each)))
         status, known, attempt = row.judgement.status, row.judgement.expectation, row.culprit
         if status is Status.UNEXPECTED_FAILURE:
-            pytest.fail(_account(f"unexpected {attempt.outcome} at {attempt.stage}", row, attempt), pytrace=False)
+            pytest.fail(_describe(f"unexpected {attempt.outcome} at {attempt.stage}", row, attempt), pytrace=False)
         if status is Status.UNEXPECTED_PASS and known:
             expected = f"{known.outcome} at {known.stage} on {known.product} {known.versions}".strip()
             pytest.fail(f"[XPASS(strict)] the case expects {expected}, and that stage went well", pytrace=False)
@@ -181,6 +181,6 @@ def _is_pass(row: Row) -> bool:
     return row.result.outcome is Outcome.PASS
 
 
-def _account(heading: str, row: Row, attempt: Attempt) -> str:
+def _describe(heading: str, row: Row, attempt: Attempt) -> str:
     lines = [f"{heading}: {attempt.message}", attempt.advice, cell_name(row.result), *attempt.notes]
     return "\n".join([*filter(None, lines), "", *attempt.log.splitlines()[-_LOG_LINES:]])

@@ -1,4 +1,4 @@
-"""Judges outputs that an engine produced elsewhere, such as on a Jetson or from C++."""
+"""The workflow of `compare`: judges outputs that an engine produced elsewhere, such as on a Jetson or from C++."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from trtmatrix.environments.host_errors import as_attempt
 from trtmatrix.errors import HostError, InputError, suggest
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.reference_cache import ReferenceCache
-from trtmatrix.export.service import ExportService
 from trtmatrix.graph.arrays import Arrays
 from trtmatrix.runner.output_check import judge_export
+from trtmatrix.session import Session
 from trtmatrix.sources.check_options import CheckOptions
 from trtmatrix.sources.onnx_file import FileSource, file_sources
 from trtmatrix.sources.user_inputs import load_npz
-from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.attempt import Attempt, OutputFigures
 
 _TF32_HINT = (
     "These outputs are correct for TF32, which TensorRT uses by default. If this engine does, add --precision tf32."
@@ -27,9 +27,26 @@ _TF32_HINT = (
 
 @dataclass(frozen=True)
 class CompareResult:
+    """The result of a comparison. All but `verdict` is public."""
+
     verdict: Attempt
     #: What the engine was taken to compute the graph's FP32 nodes in.
     precision: Precision
+
+    @property
+    def ok(self) -> bool:
+        """Whether the outputs match, and wrong outputs would not have matched."""
+        return self.exit_code is ExitCode.OK
+
+    @property
+    def message(self) -> str:
+        """The worst mismatch, or why nothing could be checked. Empty if the outputs match."""
+        return " ".join(filter(None, (self.verdict.message, *(() if self.ok else self.verdict.notes))))
+
+    @property
+    def outputs(self) -> dict[str, OutputFigures]:
+        """The figures of each output, by name."""
+        return {output.name: output for output in self.verdict.outputs}
 
     @property
     def exit_code(self) -> ExitCode:
@@ -39,7 +56,7 @@ class CompareResult:
 
 
 def compare(
-    export_service: ExportService,
+    session: Session,
     model: Path,
     inputs: Sequence[Path],
     outputs: Sequence[Path],
@@ -48,15 +65,16 @@ def compare(
 ) -> CompareResult:
     """Take one ``.npz`` file of outputs for each file of inputs. Raises InputError."""
     chosen = _arithmetic(precision)
-    if len(inputs) != len(outputs):
+    if not inputs or len(inputs) != len(outputs):
         raise InputError(f"Give one --outputs file for each --inputs file, not {len(outputs)} for {len(inputs)}.")
     check_options = CheckOptions.model_validate(
         {"inputs": [str(path.absolute()) for path in inputs], "compare": {"rtol": rtol}, "reference_only": True}
     )
-    (model_source,) = file_sources([model], check_options)
-    given = [_read_outputs(path, model_source) for path in outputs]
+    (source,) = file_sources([model], check_options, session.export_service)
+    given = [_read_outputs(path, source) for path in outputs]
+    session.control.report(model.name, "computing the reference and its rounding noise")
     try:
-        verdict = _judge(given, model_source.make(export_service), ReferenceCache(export_service), chosen)
+        verdict = _judge(given, source.make(session.export_service), ReferenceCache(session.export_service), chosen)
     except HostError as error:
         verdict = as_attempt(error)
     return CompareResult(verdict, chosen)
@@ -71,11 +89,11 @@ def _arithmetic(name: str | None) -> Precision:
     return choices[word]
 
 
-def _read_outputs(path: Path, model_source: FileSource) -> Arrays:
-    arrays = load_npz(path, model_source.outputs)
-    for name in arrays.keys() - model_source.outputs.keys():
-        raise InputError(f"{path}: the model has no output '{name}'. {suggest(name, model_source.outputs)}")
-    for name, dtype in model_source.outputs.items():
+def _read_outputs(path: Path, source: FileSource) -> Arrays:
+    arrays = load_npz(path, source.outputs)
+    for name in arrays.keys() - source.outputs.keys():
+        raise InputError(f"{path}: the model has no output '{name}'. {suggest(name, source.outputs)}")
+    for name, dtype in source.outputs.items():
         if name not in arrays:
             raise InputError(f"{path} lacks the output '{name}'. Save each one, as numpy.savez(path, NAME=array).")
         if arrays[name].dtype.kind == "V" and dtype is not None and arrays[name].itemsize == dtype.itemsize:

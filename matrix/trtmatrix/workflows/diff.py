@@ -1,4 +1,4 @@
-"""Turns the arguments of `diff` into the results before and after."""
+"""The workflow of `diff`: finds the results before and after, and what changed between them."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from trtmatrix.enums import Outcome
+from trtmatrix.enums import ExitCode, Outcome
 from trtmatrix.errors import InputError
-from trtmatrix.knowledge.changes import Changes, changes
+from trtmatrix.knowledge.changes import Changes, Kind, changes
 from trtmatrix.knowledge.expectations import Judgement, Status, judge
 from trtmatrix.store.merge import runs_in
 from trtmatrix.store.nights import Night, future_ids, future_warnings, missing_shards, nights, results_of
@@ -52,6 +52,27 @@ class ResultSets(NamedTuple):
                 "Every cell is new, so nothing was compared. A cell is compared only with the same model, exporter,"
                 " target and kind of GPU."
             )
+
+
+class DiffResult(NamedTuple):
+    title: str
+    #: The newest conclusive result of each cell on the newer side.
+    cells: list[tuple[Result, Judgement]]
+    changes: Changes
+    #: What was not compared.
+    caveats: list[str]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if any(change.kind is Kind.REGRESSED for change in self.changes):
+            return ExitCode.UNEXPECTED
+        return ExitCode.OK if self.changes.compared else ExitCode.INCOMPLETE
+
+
+def diff(before: str | None, after: str | None, out: Path) -> DiffResult:
+    sets = newest_night(out) if before is None else between(before, str(out) if after is None else after, out)
+    found = sets.changes()
+    return DiffResult(sets.title, sets.after, found, list(sets.caveats(found)))
 
 
 def newest_night(out: Path) -> ResultSets:

@@ -1,10 +1,10 @@
-"""Turns command-line options into the recipes and targets to run."""
+"""Turns the user's options into the model sources and targets of a run."""
 
 from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
@@ -13,8 +13,8 @@ from typing import NamedTuple, get_args
 
 from trtmatrix.config.case import CaseFile
 from trtmatrix.config.catalog import Catalog
-from trtmatrix.config.corpus import Corpus
-from trtmatrix.config.entries import RunProfile, Settings, Target
+from trtmatrix.config.corpus import load_corpus
+from trtmatrix.config.entries import Settings, Target
 from trtmatrix.config.toml_reader import parse_toml, validate
 from trtmatrix.enums import Frontend
 from trtmatrix.environments.factory import default_options
@@ -30,41 +30,54 @@ from trtmatrix.versions import in_range, release
 
 @dataclass(frozen=True)
 class Selection:
+    #: The name of the run profile.
+    profile: str
     model_sources: Sequence[ModelSource]
     cases: dict[str, CaseFile] = field(default_factory=dict)
-    #: Mistakes in the files of cases that were asked for. The other cases run all the same.
+    #: Mistakes in the files of the chosen cases. The other cases still run.
     problems: Sequence[str] = ()
 
 
-def select_cases(
+def select_models(
     catalog: Catalog,
-    corpus: Corpus,
-    profile: RunProfile,
+    profile: str,
     cases: Sequence[str],
     exporters: Sequence[str],
     opsets: Sequence[int],
-    suite: str | None,
+    suite: str | None = None,
+    export_folder: Path | None = None,
+    report: Callable[[str], None] = lambda text: None,
 ) -> Selection:
+    """Choose cases, the tests of a suite, or the exports in a folder. `report` is told of a step that takes long."""
+    defaults = catalog.profile(profile)
+    if export_folder is not None and suite is not None:
+        raise InputError("--from runs whatever was exported, so --suite does not go with it.")
+    if export_folder is not None:
+        return Selection(profile, *_select_exports(export_folder, cases, exporters, opsets))
     if suite is not None:
-        return _select_suite(suite, cases, [*exporters, *opsets])
-    variants, problems = corpus.select(cases or profile.cases)
+        return Selection(profile, _select_suite(suite, cases, [*exporters, *opsets], report))
+    variants, problems = load_corpus().select(cases or defaults.cases)
     if not variants:
         raise InputError("\n".join(problems))
-    model_sources = case_sources(variants, catalog.select_exporters(exporters or profile.exporters), opsets)
-    return Selection(model_sources, {variant.case.name: variant.case.file for variant in variants}, problems)
+    sources = case_sources(variants, catalog.select_exporters(exporters or defaults.exporters), opsets)
+    return Selection(profile, sources, {variant.case.name: variant.case.file for variant in variants}, problems)
 
 
-def _select_suite(suite: str, cases: Sequence[str], unusable: Sequence[object]) -> Selection:
+def _select_suite(
+    suite: str, cases: Sequence[str], unusable: Sequence[object], report: Callable[[str], None]
+) -> Sequence[ModelSource]:
     if suite != "onnx":
         raise InputError(f"There is no suite '{suite}'. {suggest(suite, ['onnx'])}")
     if unusable:
         raise InputError("The suite's files are fixed, so --exporter and --opset do not apply to it.")
     from trtmatrix.sources.onnx_suite.source import suite_sources
 
-    return Selection(_matching(suite_sources(), cases))
+    return _matching(suite_sources(report), cases)
 
 
-def select_exports(folder: Path, cases: Sequence[str], exporters: Sequence[str], opsets: Sequence[int]) -> Selection:
+def _select_exports(
+    folder: Path, cases: Sequence[str], exporters: Sequence[str], opsets: Sequence[int]
+) -> tuple[Sequence[ModelSource], dict[str, CaseFile]]:
     exports, carried = read_export_folder(folder)
     present = {export.label.exporter for export in exports if export.label.exporter}
     for glob in exporters if present else ():
@@ -80,7 +93,7 @@ def select_exports(folder: Path, cases: Sequence[str], exporters: Sequence[str],
     ]
     if not chosen:
         raise InputError(f"None of the exports in {folder} has that exporter and opset.")
-    return Selection(chosen, dict(carried))
+    return chosen, dict(carried)
 
 
 def _matching(model_sources: Sequence[ModelSource], globs: Sequence[str]) -> Sequence[ModelSource]:
@@ -129,6 +142,32 @@ def select_targets(
     return list({target.column: target for target in targets}.values())
 
 
+@dataclass(frozen=True)
+class TargetOptions:
+    """The options that choose targets, as they were typed."""
+
+    names: Sequence[str] | None = None
+    frontends: Sequence[str] | None = None
+    #: Each as ``KEY=VALUE``.
+    settings: Sequence[str] | None = None
+    plugins: Sequence[Path] | None = None
+
+    def select(self, catalog: Catalog, default_names: Sequence[str]) -> list[Target]:
+        names = self.names or default_names
+        return select_targets(catalog, names, self.frontends or (), self.settings or (), self.plugins or ())
+
+
+def parse_size(text: str | None) -> int | None:
+    """Return the bytes of a ``--memory`` option, if there is one."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([MGT])(?:I?B)?", text.strip().upper())
+    size = int(float(match[1]) * 1024 ** (2 + "MGT".index(match[2]))) if match else 0
+    if size < 1 << 20:
+        raise InputError(f"--memory '{text}' is not a size such as 512M or 16G")
+    return size
+
+
 def parse_shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text.strip())
     if match is None or not 1 <= int(match[1]) <= int(match[2]):
@@ -139,11 +178,11 @@ def parse_shard(text: str) -> tuple[int, int]:
 class DefaultTargets(NamedTuple):
     names: list[str]
     #: Targets that suit the GPU, and are left out because each is a large download.
-    absent: list[str]
+    left_out: list[str]
 
 
 def default_targets(catalog: Catalog) -> DefaultTargets:
-    """Take TensorRT-RTX, which is small, and each TensorRT that is here already. With none here, take the newest."""
+    """Choose TensorRT-RTX, which is small, and each installed TensorRT. If none is installed, choose the newest."""
     gpus = find_gpus()[0]
     suited = [
         target
@@ -152,7 +191,7 @@ def default_targets(catalog: Catalog) -> DefaultTargets:
         or (not gpus and target.product != "tensorrt" and target.kind != "container")
     ]
     pulled = _pulled_images([target for target in suited if target.kind == "container"])
-    chosen = [target for target in suited if target.image in pulled or _is_at_hand(target)]
+    chosen = [target for target in suited if target.image in pulled or _needs_no_large_download(target)]
     names = [target.name for target in chosen]
     if gpus and find_spec("tensorrt"):  # As on a Jetson, where it comes with the system.
         names.append(f"python:{sys.executable}")
@@ -162,7 +201,7 @@ def default_targets(catalog: Catalog) -> DefaultTargets:
     return DefaultTargets(names, [target.name for target in suited if target.name not in names])
 
 
-def _is_at_hand(target: Target) -> bool:
+def _needs_no_large_download(target: Target) -> bool:
     if target.kind == "venv":
         return target.product == "tensorrt-rtx" or VirtualEnvironment(target, default_options()).is_ready
     return target.kind == "interpreter"

@@ -1,10 +1,10 @@
-"""What the releases that were tried say about when a failure came or went."""
+"""Reads the results of a bisection: in which release a failure came or went, and which side is to blame."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, permutations
 from typing import Literal, NamedTuple
 
 from trtmatrix.enums import Outcome, Stage
@@ -61,7 +61,7 @@ class History:
 
     product: str
     names: list[str]
-    #: What was held still.
+    #: The exporter or the target that stayed the same during the search.
     held: str = ""
     steps: dict[int, Step] = field(default_factory=dict)
 
@@ -75,7 +75,7 @@ class History:
         return [self.steps[position] for position, found in self.states.items() if found]
 
     @property
-    def turns(self) -> list[Transition]:
+    def transitions(self) -> list[Transition]:
         known = [(position, found) for position, found in self.states.items() if found]
         return [
             Transition(self.steps[low], self.steps[high], self.names[low + 1 : high])
@@ -85,21 +85,21 @@ class History:
 
     @property
     def is_monotonic(self) -> bool:
-        return sum(turn.kind != "changed" for turn in self.turns) <= 1
+        return sum(transition.kind != "changed" for transition in self.transitions) <= 1
 
     @property
     def is_conclusive(self) -> bool:
-        """Engines that were only built may still be wrong, so they cannot show that all is well."""
+        """An engine that was only built may still be wrong, so it cannot show that a release is good."""
         answers = self.answers
         is_telling = all(step.verdict.outcome not in (Outcome.BUILT, Outcome.RAN) for step in answers)
-        return bool(self.turns) or (len(answers) > 1 and is_telling)
+        return bool(self.transitions) or (len(answers) > 1 and is_telling)
 
     @property
     def sentences(self) -> list[str]:
         answers = self.answers
-        if self.turns:
+        if self.transitions:
             warning = ["The history is not monotonic: it changes more than once."] * (not self.is_monotonic)
-            return [*warning, *(turn.sentence for turn in self.turns)]
+            return [*warning, *(transition.sentence for transition in self.transitions)]
         if len(answers) < 2:
             return [f"Only {answers[0].title} gave an answer." if answers else "No release could be tested."]
         tried = f"all {len(answers)} releases that gave an answer, from {answers[0].title} to {answers[-1].title}"
@@ -122,15 +122,71 @@ def state(verdict: Attempt, deepest: Stage | None) -> str | None:
     return GOOD if verdict.outcome.is_success and (deepest is None or verdict.cleared(deepest)) else None
 
 
-def _good(step: Step, praise: str) -> str:
+def _good(step: Step, word: str) -> str:
     """Only a pass is called good or fixed."""
     if step.result.trigger_absent:
-        return f"without the failure: {step.title}, whose file lacks the operator that triggers it, which is no fix"
+        return f"without the failure: {step.title}. That is no fix, since its export lacks the failing operator"
     if step.verdict.outcome is Outcome.PASS:
-        return f"{praise}: {step.title}"
+        return f"{word}: {step.title}"
     verb = "builds" if step.verdict.outcome is Outcome.BUILT else "runs"
     return f"that {verb} it: {step.title}, where the numbers were not checked"
 
 
 def _bad(step: Step) -> str:
     return f"{step.verdict.outcome} at {step.verdict.stage}"
+
+
+class Blame(NamedTuple):
+    #: None if nothing failed, or the cells cannot tell.
+    side: Literal["exporter", "target", "model"] | None
+    sentence: str
+
+
+def blame(results: Sequence[Result]) -> list[Blame]:
+    """An exporter, the model and a target can each have a fault, so there may be several answers."""
+    found = []
+    failed_exports = {each.exporter: each.verdict for each in results if each.blame == "torch"}
+    if failed_exports:
+        failures = ", ".join(
+            f"{name} ({verdict.outcome} at {verdict.stage})" for name, verdict in failed_exports.items()
+        )
+        found.append(Blame("exporter", f"The exporter is to blame, before any target sees the file: {failures}."))
+    if own := next((each for each in results if each.blame == "model"), None):
+        found.append(Blame("model", f"The model itself is to blame: {own.message}."))
+    others = [each for each in results if each.exporter not in failed_exports and each.blame != "model"]
+    verdicts = [(each, each.target_verdict) for each in others if each.target_verdict]
+    deepest = deepest_failure(verdict for _, verdict in verdicts)
+    if deepest is not None:
+        states = [(result, state(verdict, deepest)) for result, verdict in verdicts]
+        found.append(_between([(result, each == GOOD) for result, each in states if each]))
+    return found or [Blame(None, "No cell failed, so there is nothing to blame.")]
+
+
+def _between(cells: list[tuple[Result, bool]]) -> Blame:
+    pairs = [(good, bad) for (good, works), (bad, too) in permutations(cells, 2) if works and not too]
+    by_target = next(((good, bad) for good, bad in pairs if good.exporter == bad.exporter), None)
+    by_exporter = next(((good, bad) for good, bad in pairs if good.column == bad.column), None)
+    if by_target and by_exporter:
+        bad = by_exporter[1]
+        return Blame(
+            None,
+            f"The cells cannot tell which side is to blame: the failure needs both, as with {bad.exporter} on {bad.column}."
+            " Changing either one avoids the failure.",
+        )
+    if by_target:
+        good, bad = by_target
+        return Blame(
+            "target", f"The target is to blame: one file from {bad.exporter} fails on {bad.column}, not {good.column}."
+        )
+    if by_exporter:
+        good, bad = by_exporter
+        return Blame(
+            "exporter",
+            f"The exporter makes the difference: {bad.column} fails on the file from {bad.exporter}, and not on that"
+            f" from {good.exporter}. No tested target works with the file from {bad.exporter}.",
+        )
+    return Blame(
+        None,
+        "The cells cannot tell which side is to blame: no single change of exporter or target avoids the failure."
+        " Add others with --exporter and --target.",
+    )

@@ -1,4 +1,4 @@
-"""Searches the releases of each product, and for a torch case the exporters too."""
+"""The workflow of `bisect`: searches the releases of each product, and for a torch case the exporters too."""
 
 from __future__ import annotations
 
@@ -6,39 +6,50 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from trtmatrix.config.entries import Exporter, Target
+from trtmatrix.enums import ExitCode
 from trtmatrix.errors import HostError, StoppedError
 from trtmatrix.export.manifest import Export
-from trtmatrix.export.service import ModelSource
-from trtmatrix.runner.cell_runner import CellRunner
+from trtmatrix.session import Session
 from trtmatrix.store.records import Result
 from trtmatrix.versions import release
-from trtmatrix.workflows.bisect.history import History, Step
+from trtmatrix.workflows.bisect.history import Blame, History, Step, blame
+from trtmatrix.workflows.load_model import LoadedModel, ModelRequest, load_model
 
 Member = TypeVar("Member")
 
 
-class Bisection:
-    def __init__(
-        self,
-        cell_runner: CellRunner,
-        model_sources: Mapping[str | None, ModelSource],
-        on_result: Callable[[Result], None],
-        *,
-        thorough: bool = False,
-    ) -> None:
-        """`recipes` go by the exporter's name, which is None for a bare graph."""
+class BisectResult(NamedTuple):
+    results: list[Result]
+    histories: list[History]
+    #: For a torch case.
+    blames: list[Blame]
+    #: False if the session was stopped first. What was found until then is still valid.
+    is_finished: bool
+
+    @property
+    def exit_code(self) -> ExitCode:
+        has_answer = any(each.is_conclusive for each in self.histories) or any(each.side for each in self.blames)
+        return ExitCode.OK if has_answer and self.is_finished else ExitCode.INCOMPLETE
+
+
+def bisect(session: Session, request: ModelRequest, *, thorough: bool = False) -> BisectResult:
+    """With `thorough`, try every release."""
+    model = load_model(session, request)
+    search = _Bisection(model, thorough)
+    search.run(model.targets, model.exporters)
+    can_blame = model.exporters and any(result.outcome.is_finding for result in search.results)
+    blames = blame(search.results) if can_blame else []
+    return BisectResult(search.results, search.histories, blames, search.is_finished)
+
+
+class _Bisection:
+    def __init__(self, model: LoadedModel, thorough: bool) -> None:
         self.histories: list[History] = []
-        #: Whether it was stopped before the end. What it had found still stands.
-        self.is_cut_short = True
-        self._cell_runner, self._model_sources, self._on_result, self._thorough = (
-            cell_runner,
-            model_sources,
-            on_result,
-            thorough,
-        )
+        self.is_finished = False
+        self._model, self._session, self._thorough = model, model.session, thorough
         self._exports: dict[str | None, Export] = {}
         self._cells: dict[tuple[str | None, str], Result] = {}
 
@@ -50,16 +61,16 @@ class Bisection:
         with suppress(StoppedError):
             exporters = sorted(exporters, key=lambda exporter: release(self._torch_version(exporter)))
             names: list[str | None] = [exporter.name for exporter in reversed(exporters)]
-            held = self._first_with_file(names or [None])
+            fixed_exporter = self._first_with_file(names or [None])
             rows = self._by_product(targets)
-            if self._export(held).manifest.workload is None:
-                self._cell(held, targets[-1])
+            if self._export(fixed_exporter).manifest.workload is None:
+                self._cell(fixed_exporter, targets[-1])
                 rows = {}
             for product, row in rows.items():
-                self._search_targets(product, row, held)
+                self._search_targets(product, row, fixed_exporter)
             if len(exporters) > 1:
-                self._vary_exporter(exporters, {target.column: target for target in targets}, held)
-            self.is_cut_short = False
+                self._vary_exporter(exporters, {target.column: target for target in targets}, fixed_exporter)
+            self.is_finished = True
 
     def _search_targets(self, product: str, targets: list[Target], exporter: str | None) -> None:
         def step(target: Target) -> Step:
@@ -68,7 +79,9 @@ class Bisection:
 
         self._search(History(product, [target.column for target in targets], exporter or ""), targets, step)
 
-    def _vary_exporter(self, exporters: Sequence[Exporter], targets: dict[str, Target], held: str | None) -> None:
+    def _vary_exporter(
+        self, exporters: Sequence[Exporter], targets: dict[str, Target], fixed_exporter: str | None
+    ) -> None:
         answers = [step for history in self.histories for step in history.answers]
         failing = [step for step in answers if step.verdict.outcome.is_failure]
         working = [step for step in answers if step.verdict.outcome.is_success]
@@ -86,9 +99,11 @@ class Bisection:
         for mode in dict.fromkeys(exporter.mode for exporter in exporters):
             row = [exporter for exporter in exporters if exporter.mode == mode]
             self._search(History(f"torch ({mode})", [exporter.name for exporter in row], target.column), row, step)
-        # The square's last corner: without it, a failure that takes both sides would be put down to one.
-        others = [name for name, export in self._exports.items() if name != held and export.manifest.workload]
-        differing = [name for name in others if self._cell(name, target).outcome != self._cell(held, target).outcome]
+        # Try another exporter on another target too. Otherwise a failure that needs both sides is blamed on one.
+        others = [name for name, export in self._exports.items() if name != fixed_exporter and export.manifest.workload]
+        differing = [
+            name for name in others if self._cell(name, target).outcome != self._cell(fixed_exporter, target).outcome
+        ]
         ends = [step.name for step in (*working[:1], *answers[:1]) if step.name != target.column]
         for name in (differing or others)[:1] if ends else ():
             self._cell(name, targets[ends[0]])
@@ -98,7 +113,7 @@ class Bisection:
             history.steps[position] = step(row[position])
 
         def probe(positions: list[int]) -> States:
-            self._cell_runner.each(take, positions)
+            self._session.map(take, positions)
             return history.states
 
         self.histories.append(history)
@@ -108,8 +123,7 @@ class Bisection:
         """TensorRT-RTX 1.7 is not older than TensorRT 8, so each product has a row of its own."""
         unknown = [target for target in targets if not (target.product and target.version)]
         observed = {
-            column.target.column: column.observed
-            for column in self._cell_runner.each(self._cell_runner.column, unknown)
+            column.target.column: column.observed for column in self._session.map(self._session.column, unknown)
         }
         rows: defaultdict[str, list[tuple[str, Target]]] = defaultdict(list)
         for target in targets:
@@ -121,8 +135,8 @@ class Bisection:
         }
 
     def _torch_version(self, exporter: Exporter) -> str:
-        with suppress(HostError):  # Its cell will say what is wrong.
-            return exporter.version or self._cell_runner.export_service.exporter_versions(exporter)["torch"]
+        with suppress(HostError):  # The exporter's cell will report the error.
+            return exporter.version or self._session.export_service.exporter_versions(exporter)["torch"]
         return ""
 
     def _first_with_file(self, names: list[str | None]) -> str | None:
@@ -130,17 +144,17 @@ class Bisection:
 
     def _export(self, exporter: str | None) -> Export:
         if exporter not in self._exports:
-            self._exports[exporter] = self._cell_runner.export(self._model_sources[exporter])
+            self._exports[exporter] = self._session.export(self._model.sources[exporter])
         return self._exports[exporter]
 
     def _cell(self, exporter: str | None, target: Target) -> Result:
         if (exporter, target.column) not in self._cells:
-            result = self._cells[exporter, target.column] = self._cell_runner.run(self._export(exporter), target)
-            self._on_result(result)
+            result = self._cells[exporter, target.column] = self._model.run(self._export(exporter), target)
+            self._session.listener.cell_done(result)
         return self._cells[exporter, target.column]
 
 
-#: The answer for each position that was tried. None for one that cannot be tested.
+#: The state of each position that was tried. None if that release cannot be tested.
 States = Mapping[int, Hashable | None]
 
 #: Once a change is found, this many more releases are tried, in case it is not the only one.

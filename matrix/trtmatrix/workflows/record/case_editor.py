@@ -1,4 +1,4 @@
-"""Adds expectations to a case file, and leaves what is there as it is: comments, encoding and line ends."""
+"""The workflow of `record`: adds expectations to case files, and keeps their comments, encoding and line ends."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from difflib import SequenceMatcher
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,60 @@ import tomlkit
 from tomlkit.items import Array
 
 from trtmatrix.config.case import CaseFile, Expectation
+from trtmatrix.config.catalog import load_catalog
+from trtmatrix.config.corpus import load_corpus
 from trtmatrix.config.toml_reader import byte_order_mark, decode, parse_toml, validate, with_plain_line_ends
-from trtmatrix.enums import Outcome
-from trtmatrix.errors import InputError
+from trtmatrix.enums import ExitCode
+from trtmatrix.errors import InputError, suggest
 from trtmatrix.files import replacing
-from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.verdict.comparison import message_of
+from trtmatrix.store.records import Result
+from trtmatrix.store.store import Store
+from trtmatrix.workflows.record.expectations import known_releases, record
+
+
+@dataclass
+class RecordResult:
+    #: The new expectations of each case file.
+    added: dict[Path, list[Expectation]] = field(default_factory=dict)
+    #: The cells that still fail a run, and what a person must do about each.
+    unresolved: list[tuple[Result, str]] = field(default_factory=list)
+    #: Case files that could not be read or written.
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return ExitCode.USAGE if self.problems else ExitCode.UNEXPECTED if self.unresolved else ExitCode.OK
+
+
+def record_failures(out: Path, globs: Sequence[str], *, dry_run: bool) -> RecordResult:
+    corpus = load_corpus()
+    results = [result for result in Store(out).latest().values() if not result.suite]
+    names = _matching_cases({result.case for result in results} & {*corpus.cases, *corpus.problems}, globs, out)
+    releases = known_releases(load_catalog(), results)
+    done = RecordResult(problems=[corpus.problems[name] for name in names if name in corpus.problems])
+    for case in (corpus.cases[name] for name in names if name in corpus.cases):
+        recording = record(case.file, [result for result in results if result.case == case.name], releases)
+        done.unresolved += recording.left
+        path = Path("cases", case.name, "case.toml")
+        try:
+            if recording.added and not dry_run:
+                if path.parent.resolve() != case.folder.resolve():
+                    advice = f"Copy {case.folder} into cases/, and record again."
+                    raise InputError(f"{case.name} comes with trtmatrix. {advice}")
+                add_expectations(path, recording.added)
+            done.added |= {path: recording.added} if recording.added else {}
+        except InputError as error:
+            done.problems.append(str(error))
+    return done
+
+
+def _matching_cases(names: set[str], globs: Sequence[str], out: Path) -> list[str]:
+    if not names:
+        raise InputError(f"{out} holds no results of cases. Run `trtmatrix run` first, with the same --out.")
+    for glob in globs:
+        if not any(fnmatchcase(name, glob) for name in names):
+            raise InputError(f"{out} holds no results of a case '{glob}'. {suggest(glob, names)}")
+    return sorted(name for name in names if not globs or any(fnmatchcase(name, glob) for glob in globs))
 
 
 def as_toml(expectations: Sequence[Expectation]) -> str:
@@ -63,43 +112,3 @@ def _table(expectation: Expectation) -> dict[str, Any]:
     if "'" not in pattern and pattern.isprintable():  # In single quotes a backslash needs no second one.
         table["message"] = tomlkit.string(pattern, literal=True)
     return table
-
-
-#: A pattern quotes this many stretches of a message at most, each of about this many characters at most.
-_STRETCHES, _STRETCH_LENGTH = 3, 100
-
-
-def has_band(attempt: Attempt) -> bool:
-    """Say whether the failure is told by the size of its error, and not by a message."""
-    return attempt.silent and attempt.error is not None
-
-
-def error_band(errors: Sequence[float]) -> tuple[float, float]:
-    """Leave a factor of two each way, since tactics and GPUs move a wrong answer a little."""
-    return float(f"{min(errors) / 2:.2g}"), float(f"{max(errors) * 2:.2g}")
-
-
-def message_pattern(attempt: Attempt) -> str | None:
-    """Return a pattern for the line that names the cause, without its node names, line numbers and sizes."""
-    message = attempt.message
-    if has_band(attempt) or attempt.outcome is Outcome.TIMEOUT:
-        return None
-    if attempt.signal and attempt.signal in message:
-        return _escaped(attempt.signal)
-    words = list(re.finditer(r"\S+", message))
-    lasting = message_of(attempt).split()
-    blocks = SequenceMatcher(None, [word[0] for word in words], lasting, autojunk=False).get_matching_blocks()
-    spans = [_span(words[start : start + size]) for start, _, size in blocks if size]
-    longest = sorted(sorted(spans, key=lambda span: span[0] - span[1])[:_STRETCHES])
-    pattern = ".*".join(_escaped(message[start:end]) for start, end in longest)
-    return pattern if pattern and re.search(pattern, message) else f"^{_escaped(message)}$"
-
-
-def _span(words: Sequence[re.Match[str]]) -> tuple[int, int]:
-    start = words[0].start()
-    return start, max(word.end() for word in words if word.start() - start < _STRETCH_LENGTH)
-
-
-def _escaped(text: str) -> str:
-    """`re.escape` would put a backslash before every space too, which nobody wants to read."""
-    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text)

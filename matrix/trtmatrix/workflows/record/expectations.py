@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from glob import escape
 from typing import Any, NamedTuple
 
 from trtmatrix.config.case import CaseFile, Expectation
 from trtmatrix.config.catalog import Catalog
-from trtmatrix.enums import DEFAULT_VARIANT
+from trtmatrix.enums import DEFAULT_VARIANT, Outcome
 from trtmatrix.knowledge.expectations import Status, applies, describes, judge
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.comparison import message_of
 from trtmatrix.versions import Release, release
-from trtmatrix.workflows.record.case_editor import error_band, has_band, message_pattern
 
 #: The releases that are known to exist, by product.
 Releases = Mapping[str, Collection[Release]]
@@ -25,7 +27,7 @@ _RANGES = ("versions", "opsets", "torch")
 
 
 class Draft(NamedTuple):
-    """An expectation in the making, and the errors that its band must hold."""
+    """The keys of a new expectation, and the errors that its `error` range must hold."""
 
     keys: dict[str, Any]
     errors: tuple[float, ...] = ()
@@ -83,7 +85,7 @@ def _advice(result: Result, status: Status) -> str:
         return "it works where a failure is expected. Narrow that expectation, or set `reproduces = false`."
     if result.settings:
         return "it fails only under the column's own settings. Put them in a variant's `settings`, and run that."
-    return "no key of an expectation tells it from a cell that works. Run both again with --fresh."
+    return "an expectation for this cell would also match a cell that works. Run both cells again with --fresh."
 
 
 def _sides(result: Result) -> list[Attempt]:
@@ -129,12 +131,12 @@ def _draft(result: Result, attempt: Attempt, case: CaseFile, others: Sequence[Re
     keys |= {"message": pattern} if (pattern := message_pattern(attempt)) else {}
     keys |= {"note": "It comes and goes."} if result.flaky and not exporters else {}
     draft = Draft(keys, (attempt.error or 0.0,) if has_band(attempt) else ())
-    wronged = _contradictions(draft, others)
+    contradicted = _contradictions(draft, others)
     for key, value in limits.items():
         narrower = Draft(draft.keys | {key: value}, draft.errors)
-        if wronged and value and len(fewer := _contradictions(narrower, wronged)) < len(wronged):
-            draft, wronged = narrower, fewer
-    return None if wronged else draft
+        if contradicted and value and len(fewer := _contradictions(narrower, contradicted)) < len(contradicted):
+            draft, contradicted = narrower, fewer
+    return None if contradicted else draft
 
 
 def _contradictions(draft: Draft, results: Sequence[Result]) -> list[Result]:
@@ -165,9 +167,9 @@ def _joined(drafts: Sequence[Draft], key: str, releases: Releases) -> list[Draft
         joined.append(first)
         for draft in others:
             last = joined[-1]
-            held, more = last.keys.get(key, ()), draft.keys.get(key, ())
-            if held[-1:] == more or follows(held[-1], more[0]):
-                values = {key: tuple(dict.fromkeys(held + more))} if held else {}
+            covered, more = last.keys.get(key, ()), draft.keys.get(key, ())
+            if covered[-1:] == more or follows(covered[-1], more[0]):
+                values = {key: tuple(dict.fromkeys(covered + more))} if covered else {}
                 joined[-1] = Draft(last.keys | values, last.errors + draft.errors)
             else:
                 joined.append(draft)
@@ -191,6 +193,46 @@ def _are_neighbours(earlier: Release, later: Release, known: Collection[Release]
     return steps[0] == 0 and step <= 1 and not any(between)
 
 
-def _as_range(held: Sequence[Release]) -> str:
-    first, last = (".".join(map(str, each)) for each in (held[0], held[-1]))
+def _as_range(covered: Sequence[Release]) -> str:
+    first, last = (".".join(map(str, each)) for each in (covered[0], covered[-1]))
     return first if first == last else f">={first},<={last}"
+
+
+#: A pattern quotes at most this many parts of a message, each of at most about this many characters.
+_QUOTES, _QUOTE_LENGTH = 3, 100
+
+
+def has_band(attempt: Attempt) -> bool:
+    """Say whether the failure is identified by the size of its error, and not by a message."""
+    return attempt.silent and attempt.error is not None
+
+
+def error_band(errors: Sequence[float]) -> tuple[float, float]:
+    """Leave a factor of two each way, since tactics and GPUs move a wrong answer a little."""
+    return float(f"{min(errors) / 2:.2g}"), float(f"{max(errors) * 2:.2g}")
+
+
+def message_pattern(attempt: Attempt) -> str | None:
+    """Return a pattern for the line that names the cause, without its node names, line numbers and sizes."""
+    message = attempt.message
+    if has_band(attempt) or attempt.outcome is Outcome.TIMEOUT:
+        return None
+    if attempt.signal and attempt.signal in message:
+        return _escaped(attempt.signal)
+    words = list(re.finditer(r"\S+", message))
+    lasting = message_of(attempt).split()
+    blocks = SequenceMatcher(None, [word[0] for word in words], lasting, autojunk=False).get_matching_blocks()
+    spans = [_span(words[start : start + size]) for start, _, size in blocks if size]
+    longest = sorted(sorted(spans, key=lambda span: span[0] - span[1])[:_QUOTES])
+    pattern = ".*".join(_escaped(message[start:end]) for start, end in longest)
+    return pattern if pattern and re.search(pattern, message) else f"^{_escaped(message)}$"
+
+
+def _span(words: Sequence[re.Match[str]]) -> tuple[int, int]:
+    start = words[0].start()
+    return start, max(word.end() for word in words if word.start() - start < _QUOTE_LENGTH)
+
+
+def _escaped(text: str) -> str:
+    """`re.escape` would put a backslash before every space too, which nobody wants to read."""
+    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text)

@@ -1,4 +1,4 @@
-"""Shrinks a list of nodes while a test of it still fails, in few tests."""
+"""Delta debugging: finds a small part of a list of nodes that still fails, in few tests."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from functools import cache
 
 from trtmatrix.graph.extract import Nodes
 
-#: Where a failure is dear, as a crash is with the worker that it takes along, many small pieces that work cost
-#: less than a few large ones that fail.
-_PARTS, _PARTS_IF_DEAR = 4, 12
+#: A crash is expensive, since it costs a worker. Then many small subgraphs that work cost less than a few large
+#: subgraphs that fail, so the graph is split into more parts.
+_PARTS, _PARTS_IF_EXPENSIVE = 4, 12
 
 
-def ddmin(nodes: Nodes, fails: Callable[[Nodes], bool], hints: Iterable[Nodes] = (), *, dear: bool = False) -> Nodes:
+def ddmin(
+    nodes: Nodes, fails: Callable[[Nodes], bool], hints: Iterable[Nodes] = (), *, is_expensive: bool = False
+) -> Nodes:
     """Return a part of `nodes` that fails, and from which no one node can be left out. `hints` are tried first."""
     fails = cache(fails)
 
@@ -20,9 +22,9 @@ def ddmin(nodes: Nodes, fails: Callable[[Nodes], bool], hints: Iterable[Nodes] =
         return next((each for each in candidates if 0 < len(each) < len(nodes) and fails(each)), None)
 
     nodes = first_failing(hints) or nodes
-    while smaller := first_failing(_windows(nodes, dear)):
+    while smaller := first_failing(_windows(nodes, is_expensive)):
         nodes = smaller
-    # What is left needs nodes that lie apart, so runs of nodes are taken out, ever shorter ones.
+    # What is left needs nodes that lie apart, so shorter and shorter runs of nodes are removed.
     size = max(1, len(nodes) // 2)
     while True:
         before = nodes
@@ -33,9 +35,9 @@ def ddmin(nodes: Nodes, fails: Callable[[Nodes], bool], hints: Iterable[Nodes] =
         size = max(1, min(size, len(nodes)) // 2)
 
 
-def _windows(nodes: Nodes, dear: bool) -> Iterator[Nodes]:
-    """Yield runs of nodes, short ones first. They overlap, so that no cut parts two neighbours for good."""
-    parts = _PARTS_IF_DEAR if dear else _PARTS
+def _windows(nodes: Nodes, is_expensive: bool) -> Iterator[Nodes]:
+    """Yield runs of nodes, short ones first. They overlap, so that each pair of neighbours is in some run."""
+    parts = _PARTS_IF_EXPENSIVE if is_expensive else _PARTS
     shortest = 1 if len(nodes) <= 2 * parts else -(-len(nodes) // parts)
     for size in sorted({shortest, max(shortest, 2), -(-len(nodes) // 2)}):
         stride = max(1, size * 3 // 4)

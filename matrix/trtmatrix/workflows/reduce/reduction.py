@@ -1,4 +1,4 @@
-"""Cuts a model down to the fewest nodes that fail in the same way."""
+"""The workflow of `reduce`: cuts a model down to the fewest nodes that fail in the same way."""
 
 from __future__ import annotations
 
@@ -7,54 +7,104 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from trtmatrix import tempfiles
 from trtmatrix.config.entries import Target, setting_words
-from trtmatrix.enums import Outcome, Stage
+from trtmatrix.enums import ExitCode, Outcome, Stage
 from trtmatrix.errors import HostError, InputError, StoppedError
 from trtmatrix.export.manifest import Export
 from trtmatrix.graph import queries
 from trtmatrix.graph.extract import Nodes
 from trtmatrix.graph.files import save_model, save_samples
-from trtmatrix.runner.cell_runner import CellRunner
 from trtmatrix.runner.executor import CellOptions
+from trtmatrix.session import Session
 from trtmatrix.sources.check_options import describe_shapes
 from trtmatrix.sources.subgraph import SubgraphExporter
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import ended_alike
+from trtmatrix.workflows.load_model import ModelRequest, load_model, newest_failure
 from trtmatrix.workflows.reduce.ddmin import ddmin
 from trtmatrix.workflows.reduce.suspect_nodes import suspect_nodes
 
-#: After this many pieces in a row meet host trouble, the search has no judge left.
+#: The search ends after this many host errors in a row.
 _MOST_ERRORS = 3
 
 
-class Reduction:
+class ReduceResult(NamedTuple):
+    target: Target
+    original: Export
+    #: Only its manifest is left. Its model and inputs are in `files`.
+    reduced: Export
+    #: How the reduced model fails.
+    failure: Attempt
+    builds: int
+    files: list[Path]
+    #: The options with which another command gives the reduced model the same inputs and settings.
+    options: list[str]
+    #: Whether the search ran to its end.
+    is_finished: bool
+    #: False if the reduced model did not fail again in a fresh worker.
+    is_confirmed: bool
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return ExitCode.OK if self.is_finished and self.is_confirmed else ExitCode.INCOMPLETE
+
+
+def reduce(session: Session, request: ModelRequest, output: Path) -> ReduceResult:
+    """`output` is written again after each step, so it always holds the smallest failing model so far."""
+    model = load_model(session, request)
+    target, *others = model.targets
+    if others:
+        raise InputError(f"This takes one target, and the options make {len(model.targets)} columns.")
+    writer = _ReducedModelWriter(output, sources=getattr(model.only_source, "files", ()))
+    original = model.export()
+    failure = newest_failure([model.run_first(original, target)]).target_verdict
+    assert failure is not None
+
+    def keep(smaller: Export) -> None:
+        writer.save(smaller)
+        nodes = smaller.workload.nodes
+        session.listener.progress(f"It fails with {nodes} node{'s' * (nodes != 1)}.")
+
+    search = _Reduction(session, session.without_unsupported_settings(original, target), target, failure, keep)
+    search.run()
+    files, options = [output, *writer.inputs], list(writer.options(search.best))
+    return ReduceResult(
+        target,
+        original,
+        search.best,
+        search.failure,
+        search.builds,
+        files,
+        options,
+        search.is_finished,
+        search.is_confirmed,
+    )
+
+
+class _Reduction:
     def __init__(
-        self, cell_runner: CellRunner, export: Export, target: Target, failure: Attempt, keep: Callable[[Export], None]
+        self, session: Session, export: Export, target: Target, failure: Attempt, keep: Callable[[Export], None]
     ) -> None:
         """`keep` is given each smaller model that fails. Its files last only for the call."""
-        #: How the smallest model so far failed.
-        self.failure = failure
-        self.builds = 1
-        #: Whether the search ran to its end.
-        self.is_finished = False
-        #: False if the smallest model did not fail again in a fresh worker.
-        self.is_confirmed = True
-        self._cell_runner, self._target, self._original, self._keep = cell_runner, target, failure, keep
+        self.failure, self.builds = failure, 1
+        self.is_finished, self.is_confirmed = False, True
+        self._session, self._target, self._original, self._keep = session, target, failure, keep
         self._whole = self.best = export
         self._errors = 0
 
     def run(self) -> None:
         self._keep(self._whole)
         with tempfiles.scratch() as scratch, suppress(StoppedError):
-            subgraphs = SubgraphExporter(self._whole, self._cell_runner.export_service, scratch)
+            subgraphs = SubgraphExporter(self._whole, self._session.export_service, scratch)
             everything = tuple(range(len(subgraphs.graph_index.nodes)))
             ddmin(
                 everything,
-                lambda nodes: self._fails(subgraphs, nodes, scratch / f"piece-{self.builds}"),
+                lambda nodes: self._fails(subgraphs, nodes, scratch / f"subgraph-{self.builds}"),
                 suspect_nodes(subgraphs.graph_index, self._original),
-                dear=self._original.outcome is not Outcome.FAIL,
+                is_expensive=self._original.outcome is not Outcome.FAIL,
             )
             is_rejection = self.failure.outcome is Outcome.FAIL and not self.failure.cleared(Stage.BUILD)
             if not is_rejection and not self.failure.fresh_worker:
@@ -63,26 +113,28 @@ class Reduction:
             self.is_finished = True
 
     def _fails(self, subgraphs: SubgraphExporter, nodes: Nodes, folder: Path) -> bool:
-        piece = subgraphs.cut(nodes, folder, with_reference=self._original.silent)
-        if piece is not None and ended_alike(verdict := self._try(piece, CellOptions(confirm=False)), self._original):
-            self._keep(piece)
+        subgraph = subgraphs.cut(nodes, folder, with_reference=self._original.silent)
+        if subgraph is not None and ended_alike(
+            verdict := self._try(subgraph, CellOptions(confirm=False)), self._original
+        ):
+            self._keep(subgraph)
             if self.best is not self._whole:
                 shutil.rmtree(self.best.folder)
-            self.best, self.failure = piece, verdict
+            self.best, self.failure = subgraph, verdict
             return True
         shutil.rmtree(folder, ignore_errors=True)
         return False
 
-    def _try(self, piece: Export, order: CellOptions) -> Attempt:
+    def _try(self, subgraph: Export, options: CellOptions) -> Attempt:
         self.builds += 1
-        verdict = self._cell_runner.run(piece, self._target, order).verdict
+        verdict = self._session.run(subgraph, self._target, options).verdict
         self._errors = self._errors + 1 if verdict.outcome is Outcome.ERROR else 0
         if self._errors >= _MOST_ERRORS:
             raise HostError(verdict.message, advice=f"{verdict.advice} The smallest model so far is kept.".strip())
         return verdict
 
 
-class ReducedModelWriter:
+class _ReducedModelWriter:
     def __init__(self, path: Path, sources: Sequence[Path]) -> None:
         """Raises InputError if writing it would replace one of the user's `sources`."""
         if path.exists() and not path.is_file():

@@ -1,10 +1,10 @@
-"""Writes a folder that shows one failure without trtmatrix."""
+"""The workflow of `repro`: writes a folder that shows one failure without trtmatrix."""
 
 from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +24,30 @@ from trtmatrix.reference.comparison import rules_with
 from trtmatrix.reference.simulation import Simulation
 from trtmatrix.runner.attempt import job_for
 from trtmatrix.runner.output_check import simulated_precision
+from trtmatrix.session import Session
 from trtmatrix.store.records import Result
+from trtmatrix.workflows.load_model import ModelRequest, load_model, newest_failure
 from trtmatrix.workflows.repro import commands
 from trtmatrix.workflows.repro.issue_text import issue_text
 
 _SCRIPT, _JOB = "repro.py", "job.json"
-#: The parts of the worker that talk to the controller or to torch.
+#: The parts of the worker that talk to the main process or to torch.
 _NOT_NEEDED = ("__pycache__", "boot.py", "exporter.py", "modelfile.py", "weights.py", "draw.py")
 _STAGES_TIMED = 4
+
+
+def repro(session: Session, request: ModelRequest, output: Path, on_results: Callable[[list[Result]], None]) -> Result:
+    """Return the failure that the folder shows. `on_results` gets the result of each target, also if none fails."""
+    model = load_model(session, request)
+    check_destination(output)
+    export = model.export()
+    results = session.map(lambda target: model.run_first(export, target), model.targets)
+    on_results(results)
+    failed = newest_failure(results)
+    target = model.targets[results.index(failed)]
+    export = session.without_unsupported_settings(export, target)
+    write_bundle(output, export, target, failed, results, session.catalog, ReferenceCache(session.export_service))
+    return failed
 
 
 def check_destination(folder: Path) -> None:
@@ -54,7 +70,7 @@ def write_bundle(
         job = job_for(target, export)
         _write_models(draft, job)
         _write_job(draft, export, target, failed, job, catalog, _simulation(export, failed, references))
-        shutil.copyfile(PACKAGE / "triage" / "script.py", draft / _SCRIPT)
+        shutil.copyfile(PACKAGE / "workflows" / "repro" / "script.py", draft / _SCRIPT)
         shutil.copytree(PACKAGE / "worker", draft / "runner", ignore=shutil.ignore_patterns(*_NOT_NEEDED))
         for plugin in target.plugins:
             if Path(plugin).is_file():

@@ -36,7 +36,7 @@ class Commands(NamedTuple):
 
 
 def narrows_integers(observed: Observed) -> bool:
-    return _era(observed) < (9,)
+    return _api_version(observed) < (9,)
 
 
 def commands(
@@ -47,12 +47,14 @@ def commands(
     inputs: Mapping[str, str],
     catalog: Catalog,
 ) -> Commands:
-    kin = [target, *(each for each in catalog.targets.values() if each.product == observed.product)]
-    exact = [each for each in kin if each is target or release(each.version)[:3] == release(observed.version)[:3]]
-    near = [each for each in kin if release(each.version)[:2] == release(observed.version)[:2] and each.image]
+    same_product = [target, *(each for each in catalog.targets.values() if each.product == observed.product)]
+    exact = [
+        each for each in same_product if each is target or release(each.version)[:3] == release(observed.version)[:3]
+    ]
+    near = [each for each in same_product if release(each.version)[:2] == release(observed.version)[:2] and each.image]
     wheel = next((each for each in exact if each.pip and not each.image), None)
     script = [shlex.join(["pip", "install", *wheel.pip])] if wheel else []
-    script += [_LIBRARY_PATH] * (wheel is not None and _era(observed) < (9,)) + [_SCRIPT]
+    script += [_LIBRARY_PATH] * (wheel is not None and _api_version(observed) < (9,)) + [_SCRIPT]
     trtexec = shlex.join(_trtexec(export, target, observed, settings, inputs))
     docker = _DOCKER.replace("{gpus}", "--gpus all " if observed.gpu else "")
     if image := next((each.image for each in exact if each.image), None):
@@ -67,7 +69,7 @@ def commands(
     return Commands(script, "", trtexec)
 
 
-def _era(observed: Observed) -> tuple[int, ...]:
+def _api_version(observed: Observed) -> tuple[int, ...]:
     """TensorRT-RTX is numbered 1.x, and takes the flags of the strongly typed releases."""
     return (11,) if observed.product == "tensorrt-rtx" else release(observed.version)
 
@@ -75,10 +77,10 @@ def _era(observed: Observed) -> tuple[int, ...]:
 def _trtexec(
     export: Export, target: Target, observed: Observed, settings: Mapping[str, Any], inputs: Mapping[str, str]
 ) -> list[str]:
-    workload, era, is_rtx = export.workload, _era(observed), observed.product == "tensorrt-rtx"
-    model = FP16_MODEL if era >= (11,) and export.fp16_model not in (None, export.model) else MODEL
+    workload, api_version, is_rtx = export.workload, _api_version(observed), observed.product == "tensorrt-rtx"
+    model = FP16_MODEL if api_version >= (11,) and export.fp16_model not in (None, export.model) else MODEL
     words = ["NVIDIA_TF32_OVERRIDE=0"] * bool(settings.get("true_fp32"))
-    words += ["tensorrt_rtx" if is_rtx else "trtexec", f"--onnx={model}", *["--explicitBatch"] * (era < (8, 4))]
+    words += ["tensorrt_rtx" if is_rtx else "trtexec", f"--onnx={model}", *["--explicitBatch"] * (api_version < (8, 4))]
     dynamic = [port["name"] for port in workload.ports if port["is_input"] and -1 in (port["shape"] or [-1])]
     dynamic = [name for name in dynamic if name in workload.profile and workload.profile[name].opt]
     for bound in ("min", "opt", "max"):
@@ -87,18 +89,18 @@ def _trtexec(
     for sample in workload.samples[:1]:
         words += _listing("--shapes", {name: describe_shape(sample[name]["shape"]) for name in dynamic})
     words += _listing("--loadInputs", inputs)
-    words += ["--noTF32"] * (workload.precision != "tf32" and era >= (7, 1) and not is_rtx)
-    words += [f"--{workload.precision}"] * (workload.precision in ("fp16", "bf16", "int8") and era < (11,))
-    option = "--staticPlugins" if era >= (8, 6) else "--plugins"
+    words += ["--noTF32"] * (workload.precision != "tf32" and api_version >= (7, 1) and not is_rtx)
+    words += [f"--{workload.precision}"] * (workload.precision in ("fp16", "bf16", "int8") and api_version < (11,))
+    option = "--staticPlugins" if api_version >= (8, 6) else "--plugins"
     words += [
         f"{option}=./{Path(path).name}" if Path(path).is_file() else f"{option}={path}" for path in target.plugins
     ]
-    words += _settings(settings, era)
-    return [*words, *["--includeDataTransfers"] * (era >= (11,) and not is_rtx), "--dumpOutput"]
+    words += _settings(settings, api_version)
+    return [*words, *["--includeDataTransfers"] * (api_version >= (11,) and not is_rtx), "--dumpOutput"]
 
 
-def _settings(settings: Mapping[str, Any], era: tuple[int, ...]) -> Iterable[str]:
-    if era < (8, 4):
+def _settings(settings: Mapping[str, Any], api_version: tuple[int, ...]) -> Iterable[str]:
+    if api_version < (8, 4):
         yield f"--workspace={settings.get('workspace_mib', LEGACY_WORKSPACE_MIB)}"
     elif "workspace_mib" in settings:
         yield f"--memPoolSize=workspace:{settings['workspace_mib']}"

@@ -1,29 +1,45 @@
-"""The JSON of check and bisect: the usual cells, and what the command found out beside them."""
+"""The ``--json`` files of the commands that are about one model: `check`, `compare` and `bisect`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
+import json
 from typing import Any
 
-from trtmatrix.cli.writing import write_file
 from trtmatrix.formats.json_output import cell_as_json, document_text
 from trtmatrix.knowledge.expectations import judge
-from trtmatrix.store.records import Result
+from trtmatrix.store.records import FORMAT, Result
 from trtmatrix.workflows.bisect.history import History, Step
-from trtmatrix.workflows.portability import PortabilityGrid
+from trtmatrix.workflows.bisect.search import BisectResult
+from trtmatrix.workflows.check import CheckResult, PortabilityGrid
+from trtmatrix.workflows.compare import CompareResult
 
 
-def write_document(path: Path, cells: Sequence[dict[str, Any]], **sections: Any) -> None:
-    write_file(path, document_text(cells, **sections))
+def check_json(result: CheckResult) -> str:
+    cells = [
+        _cell(cell) | {"known_cases": [each._asdict() for each in result.known_cases[cell.cell]]}
+        for cell in result.summary.results
+    ]
+    pairs = [pair for grid in result.grids for pair in _grid(grid)]
+    return document_text(cells, not_honoured=result.not_applied, portability=pairs)
 
 
-def plain_cell(result: Result) -> dict[str, Any]:
-    """Return a cell that is held against no expectation."""
+def compare_json(result: CompareResult) -> str:
+    kept = {"outcome", "message", "reason", "node", "operator", "error", "tolerance", "max_abs", "notes", "outputs"}
+    document = {"format": FORMAT, "precision": result.precision} | result.verdict.model_dump(mode="json", include=kept)
+    return json.dumps(document, indent=1) + "\n"
+
+
+def bisect_json(result: BisectResult) -> str:
+    histories, blames = [_history(each) for each in result.histories], [each._asdict() for each in result.blames]
+    return document_text([_cell(cell) for cell in result.results], histories=histories, blame=blames)
+
+
+def _cell(result: Result) -> dict[str, Any]:
+    """Return a cell that has no expectations."""
     return cell_as_json(result, judge(result, ()))
 
 
-def grid_as_json(grid: PortabilityGrid) -> list[dict[str, Any]]:
+def _grid(grid: PortabilityGrid) -> list[dict[str, Any]]:
     return [
         {"case": grid.case, "version_compatible": grid.version_compatible, "built_on": builder, "loaded_on": loader}
         | grid.verdicts[builder, loader].model_dump(mode="json", include={"outcome", "stage", "message", "error"})
@@ -33,8 +49,10 @@ def grid_as_json(grid: PortabilityGrid) -> list[dict[str, Any]]:
     ]
 
 
-def history_as_json(history: History) -> dict[str, Any]:
-    broke, fixed = (next((turn for turn in history.turns if turn.kind == kind), None) for kind in ("broke", "fixed"))
+def _history(history: History) -> dict[str, Any]:
+    broke, fixed = (
+        next((each for each in history.transitions if each.kind == kind), None) for kind in ("broke", "fixed")
+    )
     return {
         "product": history.product,
         "held": history.held or None,
@@ -44,8 +62,8 @@ def history_as_json(history: History) -> dict[str, Any]:
         **_without_failure("first_fixed", fixed.after if fixed else None),
         "monotonic": history.is_monotonic,
         "changes": [
-            {"kind": turn.kind, "before": _step(turn.before), "after": _step(turn.after), "between": turn.between}
-            for turn in history.turns
+            {"kind": each.kind, "before": _step(each.before), "after": _step(each.after), "between": each.between}
+            for each in history.transitions
         ],
         "not_tried": [name for position, name in enumerate(history.names) if position not in history.steps],
         "summary": " ".join(history.sentences),

@@ -1,41 +1,38 @@
-"""What a run prints when it ends."""
+"""What `run` and `diff` print: the table of cells, host errors, limits and changes."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trtmatrix.cli.words import STYLES, count, short_verdict
+from trtmatrix.cli.console import STYLES, count, say, short_verdict
 from trtmatrix.enums import Outcome
-from trtmatrix.formats.cells import cell_name
+from trtmatrix.formats.cells import cell_name, tally
+from trtmatrix.knowledge.changes import Change, Group, Kind, describe, group_by_cause
 from trtmatrix.knowledge.expectations import Judgement, Status
-from trtmatrix.logs import one_line, printable
+from trtmatrix.logs import one_line
 from trtmatrix.runner.matrix import Summary
 from trtmatrix.store.records import Result
 
 #: A larger matrix is shown as totals for each column. The report has it whole.
 _MOST_ROWS, _MOST_COLUMNS = 200, 8
 _CAUSES_SHOWN, _CELLS_SHOWN = 30, 4
-_WIDTH_OF_A_LOG = 200
-_LONGEST_LINE = 1000
-
-
-def open_console() -> Console:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = _WIDTH_OF_A_LOG
-    return console
-
-
-def print_problems(problems: Iterable[str]) -> None:
-    """Print mistakes in case and catalogue files."""
-    for problem in problems:
-        Console(stderr=True).print(Text(f"Error: {printable(problem)}", "red"), soft_wrap=True)
+_CHANGE_STYLES = {
+    Kind.REGRESSED: "bold red",
+    Kind.CHANGED_CAUSE: "bold yellow",
+    Kind.FLAKY: "bold magenta",
+    Kind.SLOWER: "bold yellow",
+    Kind.FIXED: "bold green",
+    Kind.EDITED: "bold cyan",
+    Kind.NEW: "bold blue",
+}
+_GROUP_LIMIT = 10
+_CELL_LIMIT = 5
 
 
 def print_summary(console: Console, summary: Summary) -> None:
@@ -43,13 +40,13 @@ def print_summary(console: Console, summary: Summary) -> None:
     if cells:
         console.print(_table(cells))
     print_host_errors(console, summary.results)
-    _print_surprises(console, cells)
+    _print_unexpected(console, cells)
     say(console, _totals(cells), "bold")
     print_limits(console, summary)
 
 
 def print_host_errors(console: Console, results: Sequence[Result]) -> None:
-    """Print each cause of `error` and `skipped` once, with its cure."""
+    """Print each cause of `error` and `skipped` once, with its advice."""
     groups: defaultdict[tuple[Outcome, str, str], list[Result]] = defaultdict(list)
     for result in results:
         verdict = result.target_verdict or result.verdict
@@ -64,7 +61,7 @@ def print_host_errors(console: Console, results: Sequence[Result]) -> None:
 
 
 def print_limits(console: Console, summary: Summary) -> None:
-    """Say what the run could not find out."""
+    """Say what the run could not test."""
     built = {each.observed.limit for each in summary.results if each.outcome is Outcome.BUILT and each.observed.limit}
     for limit in sorted(built):
         say(console, f"'built' is not a pass. Those engines were not run, so their numbers were not checked: {limit}")
@@ -78,15 +75,9 @@ def print_limits(console: Console, summary: Summary) -> None:
     if unconfirmed := sum(each.unconfirmed for each in summary.results):
         say(console, f"{count(unconfirmed, 'failure')} left unconfirmed. Run again without --no-confirm.", "yellow")
     if summary.undone:
-        say(console, f"Stopped with {count(summary.undone, 'cell')} to go. The same command carries on.", "yellow")
+        say(console, f"Stopped with {count(summary.undone, 'cell')} to go. The same command resumes.", "yellow")
     elif summary.results and not summary.reaches_required_stage:
         say(console, f"No target reaches the required stage, {summary.plan.require}, on this host.", "yellow")
-
-
-def say(console: Console, line: str, style: str = "") -> None:
-    """Print a line as it is: never as markup, and never folded."""
-    indent = line[: len(line) - len(line.lstrip())]
-    console.print(Text(indent + one_line(line, _LONGEST_LINE), style), soft_wrap=True)
 
 
 def _table(cells: list[tuple[Result, Judgement]]) -> Table:
@@ -123,7 +114,7 @@ def _cell(result: Result, judgement: Judgement) -> Text:
     return text
 
 
-def _print_surprises(console: Console, cells: list[tuple[Result, Judgement]]) -> None:
+def _print_unexpected(console: Console, cells: list[tuple[Result, Judgement]]) -> None:
     groups: defaultdict[object, list[tuple[str, Result]]] = defaultdict(list)
     for result, judgement in cells:
         if judgement.status is Status.UNEXPECTED_FAILURE:
@@ -153,3 +144,35 @@ def _totals(cells: list[tuple[Result, Judgement]]) -> str:
     counted = ", ".join(f"{outcomes[each]} {each}" for each in Outcome if outcomes[each])
     remarked = ", ".join(f"{number} {remark}" for remark, number in remarks.items() if number)
     return count(len(cells), "cell") + (f": {counted}" if counted else "") + (f" ({remarked})" if remarked else "")
+
+
+def print_changes(console: Console, changes: Sequence[Change], *, everything: bool = False) -> None:
+    """Print the changes by kind and cause. Unless `everything` is asked for, new cells are only counted."""
+    console.print(Text(f"Changes: {tally(changes) or 'none'}.", "bold"), soft_wrap=True)
+    groups = group_by_cause(changes)
+    for kind in Kind:
+        own = [group for group in groups if group.kind is kind]
+        if kind is Kind.NEW and not everything:
+            # The first run is all new, and the run itself lists its failures.
+            own = [group for group in own if group.failure and any(each.kind is not kind for each in groups)]
+        shown = own if everything else own[:_GROUP_LIMIT]
+        for group in shown:
+            _print_group(console, group, len(group.changes) if everything else _CELL_LIMIT)
+        if len(own) > len(shown):
+            rest = f"{kind.label}: {len(own) - len(shown)} more causes. `trtmatrix diff --all` lists them."
+            console.print(Text(rest, "dim"), soft_wrap=True)
+
+
+def _print_group(console: Console, group: Group, limit: int) -> None:
+    heading = Text.assemble((group.kind.label, _CHANGE_STYLES[group.kind]))
+    if failure := group.failure:
+        heading.append(f"  {'was ' if group.is_gone else ''}{describe(failure)}")
+        heading.append(f": {one_line(failure.message)}" if failure.message else "")
+    lines = [heading]
+    for change in group.changes[:limit]:
+        lines.append(Text(f"    {one_line(cell_name(change.after))}: {change.transition}"))
+        if change.kind is Kind.CHANGED_CAUSE and change.old and change.old.message:
+            lines.append(Text(f"        was: {one_line(change.old.message)}", "dim"))
+    if len(group.changes) > limit:
+        lines.append(Text(f"    and {len(group.changes) - limit} more", "dim"))
+    console.print(Text("\n").join(lines), soft_wrap=True)

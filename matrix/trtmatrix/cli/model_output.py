@@ -1,42 +1,41 @@
-"""What `trtmatrix check` prints: a few lines for each model, and the grids of engines across releases."""
+"""What `check`, `bisect`, `reduce` and `repro` print about one model."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trtmatrix.cli.closing import say
-from trtmatrix.cli.words import STYLES, short_verdict
-from trtmatrix.config.case import CaseFile
+from trtmatrix.cli.console import STYLES, say, short_verdict
 from trtmatrix.enums import Outcome, Reason
-from trtmatrix.knowledge.known_issues import known_cases
+from trtmatrix.knowledge.known_issues import KnownCase
 from trtmatrix.logs import one_line
-from trtmatrix.store.records import ExportInfo, Result
+from trtmatrix.store.records import CellId, ExportInfo, Result
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import failure_signature
-from trtmatrix.workflows.portability import PortabilityGrid, is_refusal
+from trtmatrix.workflows.bisect.history import History
+from trtmatrix.workflows.check import PortabilityGrid, is_refusal
 
 _KNOWN_CASES_SHOWN = 3
 _HEADINGS = {
-    Outcome.PASS: "runs rightly",
+    Outcome.PASS: "correct",
     Outcome.BUILT: "builds, numbers not checked",
     Outcome.RAN: "runs, numbers not checked",
 }
 
 
-def print_findings(
-    console: Console, results: Sequence[Result], operators: Collection[str], cases: Mapping[str, CaseFile]
+def print_model_results(
+    console: Console, results: Sequence[Result], known_cases: Mapping[CellId, Sequence[KnownCase]]
 ) -> None:
-    """Print the results of one model, with the targets that ended alike together."""
+    """Print the results of one model, and group the targets that have the same verdict."""
     facts = next((result.export for result in results if result.export), None)
     opset = f"opset {facts.opset}, " if facts and facts.opset else ""
     say(console, f"{results[0].case} ({opset}{results[0].precision})", "bold")
-    print_choices(console, facts)
+    print_export_notes(console, facts)
     own_failure = facts.verdict if facts and facts.verdict.is_models_fault else None
     if own_failure:
         say(console, f"  the model itself fails, on any release: {own_failure.message}", "red")
@@ -55,7 +54,7 @@ def print_findings(
         console.print(Text.assemble("  ", heading, ": ", one_line(names, 5000)), soft_wrap=True)
         if verdict.outcome.is_failure:
             print_failure(console, verdict)
-            _print_known_cases(console, result, operators, cases)
+            _print_known_cases(console, known_cases.get(result.cell, ()))
         else:
             for line in filter(None, (verdict.reason and verdict.message, *verdict.notes)):
                 say(console, f"      {line}")
@@ -69,7 +68,7 @@ def _heading(verdict: Attempt) -> str:
     return _HEADINGS.get(verdict.outcome) or short_verdict(verdict)
 
 
-def print_choices(console: Console, facts: ExportInfo | None) -> None:
+def print_export_notes(console: Console, facts: ExportInfo | None) -> None:
     """Say which sizes were chosen, and why there is no reference if there is none."""
     for note in facts.verdict.notes if facts else ():
         say(console, f"  {note}")
@@ -114,12 +113,25 @@ def _name(result: Result, with_gpu: bool) -> str:
     return f"{result.column} ({', '.join(filter(None, remarks))})"
 
 
-def _print_known_cases(
-    console: Console, result: Result, operators: Collection[str], cases: Mapping[str, CaseFile]
-) -> None:
-    for known in known_cases(result, operators, cases)[:_KNOWN_CASES_SHOWN]:
+def _print_known_cases(console: Console, known_cases: Sequence[KnownCase]) -> None:
+    for known in known_cases[:_KNOWN_CASES_SHOWN]:
         say(console, f"      {'known' if known.same_message else 'perhaps the known'} case {known.case}: {known.title}")
         for variant, description in known.workarounds.items():
             say(console, f"        workaround ({known.case}/{variant}): {description}")
         if known.link:
             say(console, f"        {known.link}", "dim")
+
+
+def print_history(console: Console, history: History) -> None:
+    held = f", with {history.held}" if history.held else ""
+    say(console, f"{history.product}{held}: tried {len(history.steps)} of {len(history.names)}", "bold")
+    ends = [step for each in history.transitions for step in (each.before, each.after)] or history.answers[-1:]
+    for _, step in sorted(history.steps.items()):
+        flaky = ", flaky" if step.result.flaky else ""
+        say(console, f"  {step.title}: {short_verdict(step.verdict)}{flaky}", STYLES[step.verdict.outcome])
+        if step in ends and step.verdict.outcome.is_failure:
+            print_failure(console, step.verdict)
+    for sentence in history.sentences:
+        say(console, f"  {sentence}", "bold")
+    if len(history.steps) < len(history.names):
+        say(console, "  A release that was not tried may differ from its neighbours. --all tries them all.", "dim")

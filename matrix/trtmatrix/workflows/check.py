@@ -1,0 +1,148 @@
+"""The workflow of `check`: which releases run a user's ONNX files."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trtmatrix import tempfiles
+from trtmatrix.config.corpus import load_corpus
+from trtmatrix.config.entries import Target
+from trtmatrix.enums import ExitCode, Outcome, Stage
+from trtmatrix.errors import StoppedError
+from trtmatrix.export.manifest import Export
+from trtmatrix.knowledge.known_issues import KnownCase, known_cases
+from trtmatrix.runner.cell_runner import with_settings
+from trtmatrix.runner.executor import CellOptions
+from trtmatrix.runner.matrix import Plan, Summary
+from trtmatrix.session import Session
+from trtmatrix.store.records import CellId
+from trtmatrix.store.store import PRIVATE_PROFILE, Store
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.workflows.load_model import FileOptions, choose_targets, load_files
+from trtmatrix.workflows.run import RunResult
+from trtmatrix.workflows.selection import TargetOptions
+
+
+@dataclass
+class PortabilityGrid:
+    """How the engine of each target behaves on each other target."""
+
+    case: str
+    version_compatible: bool
+    columns: list[str]
+    #: By the column that built the engine and the column that loaded it. A pair is absent if there was no engine, or
+    #: if the session was stopped first.
+    verdicts: dict[tuple[str, str], Attempt] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, repr=False)
+class CheckResult(RunResult):
+    """The result of a check. `exit_code`, `ok`, `problems`, `not_applied` and `to_frame` are public."""
+
+    #: The options of the trtexec command that were left out.
+    not_applied: Sequence[str]
+    #: The names of the models, in the order in which they were given.
+    models: Sequence[str]
+    #: For each cell, the cases of the corpus that fail in the same way.
+    known_cases: Mapping[CellId, Sequence[KnownCase]]
+    grids: Sequence[PortabilityGrid]
+    #: Whether the session was stopped before the grids were complete.
+    has_unfinished_grids: bool
+
+
+def check(
+    session: Session,
+    paths: Sequence[Path],
+    file_options: FileOptions,
+    target_options: TargetOptions,
+    out: Path,
+    *,
+    require: Stage = Stage.COMPARE,
+    fresh: bool = False,
+    portability: bool = False,
+) -> CheckResult:
+    sources = load_files(session, paths, file_options)
+    targets = choose_targets(session, target_options, file_options)
+    plan = Plan(sources, targets, require=require, reuse=not fresh, profile=PRIVATE_PROFILE)
+    summary = session.run_matrix(plan, Store(out), lenient=True)
+
+    grids: list[PortabilityGrid] = []
+    with suppress(StoppedError):
+        for export in map(session.export, sources if portability and not summary.undone else ()):
+            grids += _portability_grids(session, export, targets) if export.manifest.workload else []
+    is_unfinished = portability and session.control.stopped
+
+    operators: dict[str, Collection[str]] = {source.label.case: source.operators for source in sources}
+    cases, problems = load_corpus().files, list(session.catalog.problems.values())
+    return CheckResult(
+        summary=summary,
+        exit_code=ExitCode.USAGE if problems else _exit_code(summary, grids, is_unfinished),
+        problems=problems,
+        not_applied=file_options.trtexec_command.refused,
+        models=list(operators),
+        known_cases={result.cell: known_cases(result, operators[result.case], cases) for result in summary.results},
+        grids=grids,
+        has_unfinished_grids=is_unfinished,
+    )
+
+
+def is_refusal(verdict: Attempt) -> bool:
+    """A runtime may refuse the engine of another release. It may not crash on that engine, or run it wrongly."""
+    return verdict.outcome is Outcome.FAIL and verdict.stage is Stage.LOAD and not verdict.silent
+
+
+def _exit_code(summary: Summary, grids: Sequence[PortabilityGrid], is_unfinished: bool) -> ExitCode:
+    pairs = [(pair, verdict) for grid in grids for pair, verdict in grid.verdicts.items()]
+    loaded = [verdict for (builder, loader), verdict in pairs if builder != loader and not is_refusal(verdict)]
+    if summary.exit_code is ExitCode.UNEXPECTED or any(verdict.outcome.is_failure for verdict in loaded):
+        return ExitCode.UNEXPECTED
+    # A model is not checked if no target was given it, or if it was only built on a host that could run it.
+    needed = min(summary.plan.require, Stage.RUN, key=lambda stage: stage.order)
+    checked = {each.case for each in summary.results if each.target_verdict and each.target_verdict.cleared(needed)}
+    has_error = any(verdict.outcome is Outcome.ERROR for _, verdict in pairs)
+    if is_unfinished or has_error or len(checked) < len(summary.plan.model_sources):
+        return ExitCode.INCOMPLETE
+    return summary.exit_code
+
+
+def _portability_grids(session: Session, export: Export, targets: Sequence[Target]) -> list[PortabilityGrid]:
+    """Return the grid for plain engines, and the grid for version-compatible engines."""
+    grids = [PortabilityGrid(export.label.case, flag, [target.column for target in targets]) for flag in (False, True)]
+    with suppress(StoppedError):
+        for grid in grids:
+            settings = export.workload.settings.model_copy(update={"version_compatible": grid.version_compatible})
+            _fill_grid(session, grid, with_settings(export, settings), targets)
+    return grids
+
+
+def _fill_grid(session: Session, grid: PortabilityGrid, export: Export, targets: Sequence[Target]) -> None:
+    def verdict_of(target: Target, options: CellOptions) -> Attempt:
+        result = session.run(export, target, options)
+        return result.target_verdict or result.verdict
+
+    def build(target: Target) -> None:
+        verdict = verdict_of(target, CellOptions(save_engine=engines[target.column]))
+        grid.verdicts[target.column, target.column] = verdict
+        if not verdict.cleared(Stage.BUILD):
+            engines[target.column].unlink(missing_ok=True)
+
+    def load(target: Target, engine: Path) -> Attempt:
+        observed = session.column(target).observed
+        if observed is not None and observed.limit:
+            return Attempt(outcome=Outcome.SKIPPED, message=f"not loaded: {observed.limit}")
+        verdict = verdict_of(target, CellOptions(load_engine=engine, confirm=False))
+        needs_retry = verdict.outcome.is_failure and not is_refusal(verdict)
+        return verdict_of(target, CellOptions(load_engine=engine)) if needs_retry else verdict
+
+    def load_others(target: Target) -> None:
+        for builder, engine in engines.items():
+            if builder != target.column and engine.exists():
+                grid.verdicts[builder, target.column] = load(target, engine)
+
+    with tempfiles.scratch() as folder:
+        engines = {target.column: Path(folder, f"{number}.plan") for number, target in enumerate(targets)}
+        session.map(build, targets)
+        session.map(load_others, targets)

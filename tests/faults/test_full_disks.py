@@ -17,7 +17,7 @@ from support.project import lacking
 HEAVY_MODEL = """
     import numpy as np
     from onnx import numpy_helper
-    from trtmatrix.exporting.graphs import from_text
+    from trtmatrix.graph.queries import from_text
 
     def build():
         model = from_text("g (float[4,16] x) => (float[4,131072] y) { y = MatMul(x, w) }", 13)

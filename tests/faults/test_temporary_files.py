@@ -14,7 +14,7 @@ RESULT = Result(case="kept", target="t", attempts=(Attempt(outcome="pass", stage
 
 
 def dead_owner():
-    command = [sys.executable, "-c", "from trtmatrix import leftovers; print(leftovers.owner())"]
+    command = [sys.executable, "-c", "from trtmatrix import tempfiles; print(tempfiles.owner())"]
     return subprocess.check_output(command, text=True).strip()
 
 

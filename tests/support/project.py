@@ -1,7 +1,9 @@
 """Runs trtmatrix as a user does: as a command, in a folder of its own.
 
-Tests share the user's cache, so that each virtual environment is made once. Set TRTMATRIX_CACHE in `variables` for
-one of their own.
+`command`, `with_json` and `run` call it in pytest's process. `start` gives a new process, for signals and concurrency.
+
+Tests share the user's cache, so that each virtual environment is made once. For a private cache, set TRTMATRIX_CACHE
+in `variables`.
 """
 
 import json
@@ -15,7 +17,13 @@ from pathlib import Path
 
 import pytest
 
+from support.in_process import run_command
+
 ROOT = Path(__file__).resolve().parents[2]
+TIMEOUT_SECONDS = 900
+
+#: Python reads the variables that begin like this only when it starts.
+_STARTUP_VARIABLES = ("PYTHON", "LC_", "LANG")
 
 GRAPH_MODEL = """\
 def build():
@@ -51,6 +59,8 @@ class Project:
         self.folder = folder
         #: Added to the command's environment.
         self.variables = {}
+        #: Set this to False to run every command in a new process.
+        self.in_process = True
         folder.mkdir(parents=True, exist_ok=True)
 
     @property
@@ -81,13 +91,17 @@ class Project:
         )
 
     def command(self, *arguments):
-        with self.start(*arguments) as process:
-            try:
-                text = process.communicate(timeout=900)[0]
-            finally:
-                process.kill()
+        if self._needs_new_process(arguments):
+            with self.start(*arguments) as process:
+                try:
+                    text = process.communicate(timeout=TIMEOUT_SECONDS)[0]
+                finally:
+                    process.kill()
+            code = process.returncode
+        else:
+            code, text = run_command(map(str, arguments), self.folder, self.environment, TIMEOUT_SECONDS)
         assert "Traceback (most recent call last)" not in text, text
-        return Finished(process.returncode, text)
+        return Finished(code, text)
 
     def with_json(self, *arguments):
         path = self.folder / "last.json"
@@ -98,6 +112,10 @@ class Project:
 
     def run(self, *arguments):
         return self.with_json("run", *arguments)
+
+    def _needs_new_process(self, arguments):
+        uses_dask = "cluster" in arguments or "--scheduler" in arguments  # Dask leaves threads and log settings.
+        return not self.in_process or uses_dask or any(name.startswith(_STARTUP_VARIABLES) for name in self.variables)
 
 
 def program(name):

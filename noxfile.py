@@ -20,7 +20,7 @@ nox.options.reuse_venv = "yes"
 
 ROOT = Path(__file__).resolve().parent
 
-#: trtmatrix's exit codes. Of those that several sessions give, the first here counts.
+#: trtmatrix's exit codes. If several sessions fail, Nox exits with the code that is listed first.
 MEANINGS = {
     2: "bad usage or bad input",
     1: "an unexpected failure or an unexpected pass",
@@ -62,19 +62,20 @@ def ngc(session: nox.Session, tag: str) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests."""
     install(session, ".[test]")
-    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *session.posargs)
+    parallel = ("--numprocesses=auto", "--maxprocesses=4", "--dist=loadgroup")  # tests/conftest.py sets the groups.
+    session.run("pytest", *parallel, "--durations=15", *session.posargs)
 
 
 @nox.session
 def slow(session: nox.Session) -> None:
     """Run the tests that need several exporters or whole networks, or take long."""
     install(session, ".[test]")
-    session.run("pytest", "-m", "slow", *session.posargs)
+    session.run("pytest", "-m", "slow", "--durations=15", *session.posargs)
 
 
 @nox.session
 def bench(session: nox.Session) -> None:
-    """Time trtmatrix beside a Polygraphy loop and a bare one. `-- --help` lists the parts."""
+    """Time trtmatrix against a Polygraphy loop and a bare TensorRT loop. `-- --help` lists the parts."""
     install(session, ".[bench]")
     with session.chdir(session.invoked_from):
         session.run("python", "-m", "benchmarks", *session.posargs, env={"PYTHONPATH": str(ROOT)})
@@ -103,7 +104,7 @@ def install(session: nox.Session, project: str) -> None:
 
 def run_matrix(session: nox.Session, *arguments: str) -> None:
     install(session, ".")
-    # A private corpus, and the paths after `--`, are found from where the user stands.
+    # A private corpus, and the paths after `--`, are found from the user's working directory.
     with session.chdir(session.invoked_from):
         try:
             # After Ctrl-C it needs a moment to remove its containers and save what it has.
@@ -117,7 +118,7 @@ def run_matrix(session: nox.Session, *arguments: str) -> None:
 
 @atexit.register
 def exit_like_trtmatrix() -> None:
-    """Nox exits with 1 whatever failed, which would make trouble with the host look like a regression."""
+    """Nox exits with 1 whatever failed, which would make a host error look like a regression."""
     if exit_codes:
         sys.stdout.flush()
         sys.stderr.flush()

@@ -1,4 +1,4 @@
-"""The benchmarks run, and measure what they say. Their figures are not judged here."""
+"""The benchmarks run, and measure what they say. The figures are not checked here."""
 
 import subprocess
 import sys
@@ -9,7 +9,7 @@ from fake_tensorrt import Fault
 from support.project import ROOT
 
 
-def bench(project, *arguments):
+def benchmark(project, *arguments):
     command = [sys.executable, "-m", "benchmarks", *arguments]
     variables = project.environment | {"PYTHONPATH": str(ROOT)}
     return subprocess.run(command, cwd=project.folder, env=variables, capture_output=True, text=True, check=False)
@@ -22,26 +22,26 @@ def rows(done):
 
 
 def test_all_three_routes_build_every_kind_of_graph(project):
-    found = rows(bench(project, "throughput", "--cells", "10", "--sample", "1", "--jobs", "1"))
+    found = rows(benchmark(project, "throughput", "--cells", "10", "--sample", "1", "--jobs", "1"))
     assert list(found) == ["Polygraphy loop, scaled from a sample of 1", "Floor", "trtmatrix `--jobs 1`"]
 
 
 @pytest.mark.slow
 def test_a_run_with_nothing_changed_starts_no_worker(project):
-    found = rows(bench(project, "rerun", "--only", "many", "--cells", "8"))
+    found = rows(benchmark(project, "rerun", "--only", "many", "--cells", "8"))
     assert found["Small graphs on its targets again, 8 cells"][-1] == "0"
 
 
 @pytest.mark.slow
-def test_memory_is_followed_through_a_run(fake_gpu):
+def test_memory_is_measured_during_a_run(fake_gpu):
     fake_gpu.install({"*": Fault("slow", amount=3)})
     fake_gpu.cases("Abs", "Neg")
-    controller, largest, *_ = rows(bench(fake_gpu.project, "memory", *fake_gpu.arguments()))["1 to 1"]
-    assert min(int(controller), int(largest)) > 10
+    main_process, largest, *_ = rows(benchmark(fake_gpu.project, "memory", *fake_gpu.arguments()))["1 to 1"]
+    assert min(int(main_process), int(largest)) > 10
 
 
-def test_a_mistake_gets_a_sentence(project):
-    done = bench(project, "throughput", "--target", "rtx-1.77")
+def test_an_unknown_target_gets_a_suggestion_and_no_traceback(project):
+    done = benchmark(project, "throughput", "--target", "rtx-1.77")
     assert done.returncode != 0
     assert "rtx-1.7" in done.stderr
     assert "Traceback" not in done.stderr

@@ -10,7 +10,7 @@ from trtmatrix.logs import LogClipper, clip, without_local_paths
 
 
 @given(st.lists(st.binary(max_size=300), max_size=30))
-def test_any_bytes_become_bounded_text_that_xml_takes(pieces):
+def test_any_bytes_become_bounded_text_that_is_valid_in_xml(pieces):
     clipper = LogClipper(limit=64)
     for piece in pieces:
         clipper.feed(piece)
@@ -24,7 +24,7 @@ def test_a_short_log_is_kept_whole(pieces):
     assert clip(piece.encode() for piece in pieces) == "".join(pieces)
 
 
-def test_a_flood_keeps_its_head_its_tail_and_the_errors_between():
+def test_a_huge_log_keeps_its_head_its_tail_and_the_errors_between():
     chatter = [b"[I] timing a tactic\n" * 50_000] * 10
     text = clip([b"first\n", *chatter, b"[E] the real cause\n", *chatter, b"last\n"])
     assert text.startswith("first\n")

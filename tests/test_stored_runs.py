@@ -20,7 +20,7 @@ def test_the_corpus_expects_all_that_the_h100_showed():
     assert surprises == []
 
 
-def test_they_hold_no_local_path():
+def test_the_stored_runs_hold_no_local_path():
     local = re.compile(rb"(?<![\w.>~/-])/(home|root|tmp|work|opt)/[\w.]")
     runs = STORE.runs()
     assert runs

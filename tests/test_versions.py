@@ -21,13 +21,13 @@ releases = st.lists(st.integers(0, 30), min_size=1, max_size=4).map(lambda parts
         ("", "", True),
     ],
 )
-def test_ranges_read_as_people_mean_them(version, text, inside):
+def test_a_range_compares_only_the_parts_that_its_bounds_give(version, text, inside):
     assert in_range(version, text) is inside
 
 
 @given(releases, releases)
 def test_a_version_is_below_at_or_above_a_bound(version, bound):
-    assert [in_range(version, sign + bound) for sign in ("<", "==", ">")].count(True) == 1
+    assert [in_range(version, operator + bound) for operator in ("<", "==", ">")].count(True) == 1
 
 
 @given(releases, releases)

@@ -22,6 +22,14 @@ jobs:
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6
+        id: python
         with:
           python-version: "3.11"
+      # Both folders are in one archive, which keeps the hard links between them and so stores each package once.
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/uv
+            ~/.cache/trtmatrix/venvs
+          key: venvs-${{ steps.python.outputs.python-version }}-${{ hashFiles('pyproject.toml', 'containers/*.toml') }}
       - run: bash .ci/run

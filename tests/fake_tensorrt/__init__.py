@@ -1,7 +1,7 @@
-"""Stands in for what CI cannot have: a GPU, and TensorRT 6 to 11.
+"""Fakes what CI cannot have: a GPU, and TensorRT 6 to 11.
 
 `make` writes a Python whose `tensorrt` computes with ONNX Runtime, has the API of the release that is asked for, and
-misbehaves on request. `gpu_variables` lets the controller see the same GPUs.
+misbehaves on request. `gpu_variables` lets the main process see the same GPUs.
 
     python = fake_tensorrt.make(tmp_path / "trt", "8.5.3.1", {"Sigmoid": "wrong", "Tanh": Fault("segfault", "run")})
     subprocess.run(["trtmatrix", "check", model, "--target", f"python:{python}"],
@@ -23,7 +23,7 @@ HERE = Path(__file__).parent
 #: One release of each generation of the API.
 GENERATIONS = ("6.0.1.5", "7.2.3.4", "8.4.1.5", "8.5.3.1", "10.8.0.43", "11.0.0.114")
 
-#: Each kind of fault, and the stage in which it strikes unless told otherwise.
+#: Each kind of fault, and the stage in which it occurs by default.
 _STAGES = {
     "reject": "parse",  # refuses, and logs `message`; at "load" it is an engine that will not load
     "raise": "parse",  # a RuntimeError from the bindings
@@ -39,11 +39,11 @@ _STAGES = {
     "flood": "build",  # logs `amount` MiB, not all of it UTF-8
     "child": "build",  # leaves a process in a session of its own; `events` has its pid
     "eat-memory": "build",  # takes `amount` MiB, and carries on if it is still alive
-    "leak": "build",  # takes `amount` MiB for good
+    "leak": "build",  # takes `amount` MiB and never frees it
     "gpu-out-of-memory": "build",
     "poison": "run",  # an illegal address: CUDA fails in this process from then on
     "rename": "load",  # the first output
-    "wrong": "run",  # floats are off by the share `amount`, integers by one, and booleans are flipped
+    "wrong": "run",  # floats are off by the fraction `amount`, integers by one, and booleans are flipped
     "wrong-small": "run",  # zeroes the floats below a hundredth of the largest
     "tf32": "run",  # as TensorRT-RTX: rounds to TF32 whatever the flag says, unless NVIDIA_TF32_OVERRIDE is 0
     "nan": "run",
@@ -64,7 +64,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Gpu:
-    name: str = "Stand-in GPU"
+    name: str = "Fake GPU"
     compute_capability: str = "8.6"
     gib: int = 8
 
@@ -96,7 +96,7 @@ def make(
 
 
 def set_faults(python, faults):
-    """Change how a stand-in misbehaves, also in the workers that are up."""
+    """Change how a fake TensorRT misbehaves, also in the workers that are up."""
     folder = Path(python).parents[1]
     _configure(folder, json.loads((folder / "fake_tensorrt.json").read_text()), faults)
 
@@ -108,7 +108,7 @@ def gpu_variables(folder, gpus=1) -> dict[str, str]:
 
 
 def events(python) -> list[dict]:
-    """Return what a stand-in has done so far: each stage's `stage`, `pid`, `operators`, `gpu` and `time`.
+    """Return what a fake TensorRT has done so far: each stage's `stage`, `pid`, `operators`, `gpu` and `time`.
 
     A "build" also has the builder's `config`, and a "child" has the pid that was left as `child`.
     """
@@ -151,7 +151,7 @@ _compiled: list[bytes] = []
 
 
 def _driver(folder):
-    """Put the driver under `folder`, and return where. It is compiled once a process."""
+    """Put the driver under `folder`, and return where. It is compiled once in each process."""
     library = folder / "driver" / "libcuda.so.1"
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)

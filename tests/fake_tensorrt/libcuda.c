@@ -2,7 +2,7 @@
  *
  * FAKE_TENSORRT_GPUS lists the GPUs as NAME,MAJOR.MINOR,GIB;... and CUDA_VISIBLE_DEVICES picks among them. As with the real
  * driver, a copy outside an allocation is an error, and a fault stays with the process. FAKE_TENSORRT_DRIVER is the CUDA
- * version, as in 13000. While the file that FAKE_TENSORRT_NEIGHBOUR names exists, another program has all but 32 bytes.
+ * version, as in 13000. While the file that FAKE_TENSORRT_OTHER_PROGRAM names exists, another program has all but 32 bytes.
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -83,8 +83,8 @@ int cuStreamCreate(void **stream, unsigned flags) { *stream = &blocks; return st
 static int allocate(char **address, size_t size, int on_host) {
     if (state()) return state();
     if (!size) return INVALID_VALUE;
-    const char *neighbour = getenv("FAKE_TENSORRT_NEIGHBOUR");
-    if (!on_host && size > 32 && neighbour && !access(neighbour, F_OK)) return OUT_OF_MEMORY;
+    const char *other_program = getenv("FAKE_TENSORRT_OTHER_PROGRAM");
+    if (!on_host && size > 32 && other_program && !access(other_program, F_OK)) return OUT_OF_MEMORY;
     if (size > (size_t)gpus[0].gib << 30 || !(*address = calloc(size, 1))) return OUT_OF_MEMORY;
     struct block *block = malloc(sizeof *block);
     *block = (struct block){*address, size, on_host, blocks};
@@ -103,7 +103,7 @@ static int release(char *address, int on_host) {
     return state() ? state() : INVALID_VALUE;
 }
 
-/* The next three are for the stand-in TensorRT, and are no part of CUDA. */
+/* The next three are for the fake TensorRT, and are no part of CUDA. */
 int fakeIsOnDevice(char *address, size_t size) {
     for (struct block *block = blocks; block; block = block->next)
         if (!block->on_host && address >= block->start && address + size <= block->start + block->size) return 1;

@@ -1,11 +1,11 @@
-"""The stand-in TensorRT as a wheel, for tests that need a real install and a small one."""
+"""The fake TensorRT as a wheel, for tests that need a real install and a small one."""
 
 import sysconfig
 import zipfile
 
 from fake_tensorrt import HERE
 
-#: Stands for the builder's resources, which TensorRT loads only for the models that need them.
+#: Imitates the builder's resources, which TensorRT loads only for the models that need them.
 LIBRARY = "tensorrt/libnvinfer_builder_resource.so.10"
 
 _INFO = "fake_tensorrt-1.0.dist-info"

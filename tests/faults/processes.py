@@ -1,4 +1,4 @@
-"""Catches a run at a chosen point, and looks for what it left."""
+"""Stops a run at a chosen point, and looks for the files and processes that it left."""
 
 import fcntl
 import json
@@ -16,7 +16,7 @@ from support.project import Finished
 from trtmatrix.store.store import Store
 
 
-class Running:
+class BackgroundRun:
     """A command that leads a process group, as one started from a terminal does."""
 
     def __init__(self, project, name, arguments):
@@ -35,7 +35,7 @@ class Running:
         return self._log.read_text()
 
     @property
-    def announced(self):
+    def printed_cases(self):
         """The cases whose results it has printed."""
         return {line.split()[1] for line in self.text.split("\n")[:-1] if line.startswith("[")}
 
@@ -64,7 +64,7 @@ class Running:
             os.close(watch)
 
     def end(self, number):
-        """Send a signal: Ctrl-C to the whole group, as a terminal does, and any other to the controller alone."""
+        """Send a signal: Ctrl-C to the whole group, as a terminal does, and any other to the main process alone."""
         (os.killpg if number == signal.SIGINT else os.kill)(self.process.pid, number)
         self.process.send_signal(signal.SIGCONT)
         return self.finish()
@@ -77,7 +77,7 @@ class Running:
 
 @contextmanager
 def started(project, *arguments, name="started"):
-    run = Running(project, name, arguments)
+    run = BackgroundRun(project, name, arguments)
     try:
         yield run
     finally:
@@ -87,7 +87,7 @@ def started(project, *arguments, name="started"):
 
 @contextmanager
 def gate(fake_gpu):
-    """Give a file that holds up each "wait" fault that names it, until it is removed."""
+    """Yield a file that blocks each "wait" fault that names it, until it is removed."""
     path = fake_gpu.folder / "gate"
     path.touch()
     try:
@@ -108,8 +108,8 @@ def stored(fake_gpu):
     return {result.case.removeprefix("op-"): result.outcome for result in Store(fake_gpu.store).results()}
 
 
-def survivors(fake_gpu):
-    """Give the lab's processes time to go, and return any that stay. All have inherited its TMPDIR."""
+def leftover_processes(fake_gpu):
+    """Wait for the project's processes to end, and return any that remain. All have inherited its TMPDIR."""
     deadline = time.monotonic() + 30
     while True:
         found = [
@@ -122,7 +122,7 @@ def survivors(fake_gpu):
         time.sleep(0.1)
 
 
-def debris(fake_gpu):
+def leftover_files(fake_gpu):
     """Return the files and folders that only a run in progress may have."""
     patterns = (".draft*", ".removing-*", "*.tmp", "trtmatrix-*", "*.jsonl")
     roots = (fake_gpu.cache, fake_gpu.project.folder, fake_gpu.tmp)
@@ -130,9 +130,9 @@ def debris(fake_gpu):
     return [path for path in found if path.name != "trtmatrix-ready"]
 
 
-def assert_tidy(fake_gpu):
-    assert survivors(fake_gpu) == []
-    assert debris(fake_gpu) == []
+def assert_no_leftovers(fake_gpu):
+    assert leftover_processes(fake_gpu) == []
+    assert leftover_files(fake_gpu) == []
     for lock in [*fake_gpu.cache.rglob("*.lock"), *fake_gpu.store.rglob("*.lock")]:
         with FileLock(lock, timeout=0):
             pass

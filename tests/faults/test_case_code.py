@@ -1,11 +1,11 @@
-"""A case's `model.py` is anybody's code. Whatever it does, it decides no verdict but its own."""
+"""A case's `model.py` can do anything, but must not change the verdict of another case."""
 
 from support.fake_gpu_project import verdicts
 
 FORKING = "import os\nos.fork()\n"
 
 
-def test_a_model_file_that_forks_sleeps_or_asks_harms_no_other_case(fake_gpu):
+def test_a_model_file_that_forks_sleeps_or_reads_input_harms_no_other_case(fake_gpu):
     preambles = {"Abs": FORKING, "Cos": "import time\ntime.sleep(3600)\n", "Exp": "input('size? ')\n"}
     fake_gpu.install({"Neg": "wrong"})
     fake_gpu.cases("Abs", "Exp", "Neg", "Sin")

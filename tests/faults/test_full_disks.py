@@ -10,7 +10,7 @@ import pytest
 
 from environments.docker.docker_daemon import AS_ROOT, as_root
 from fake_tensorrt import Fault
-from faults.processes import assert_tidy, gate, outcomes, reused, started, stored, survivors
+from faults.processes import assert_no_leftovers, gate, leftover_processes, outcomes, reused, started, stored
 from support.project import lacking
 
 #: Its weights, and so its engine, take 1 MiB.
@@ -31,17 +31,17 @@ HEAVY_MODEL = """
 
 class Disk:
     def __init__(self, folder):
-        self.folder, self._ballast = folder, folder / "ballast"
+        self.folder, self._filler = folder, folder / "filler"
 
     def fill(self, spare=0):
-        with self._ballast.open("ab", buffering=0) as ballast:
+        with self._filler.open("ab", buffering=0) as filler:
             with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
                 while True:
-                    ballast.write(bytes(1 << 20))
-            ballast.truncate(ballast.tell() - spare)
+                    filler.write(bytes(1 << 20))
+            filler.truncate(filler.tell() - spare)
 
     def free(self):
-        self._ballast.unlink()
+        self._filler.unlink()
 
 
 @pytest.fixture
@@ -73,13 +73,13 @@ def test_a_store_that_fills_stops_the_run_and_keeps_what_it_has(fake_gpu, small_
             {"Neg": [Fault("wait", message=str(held)), Fault("flood", amount=1), Fault("reject", "build")]}
         )
         with started(fake_gpu.project, *fake_gpu.arguments()) as run:
-            run.until(lambda: run.announced)
+            run.until(lambda: run.printed_cases)
             disk.fill()
             held.unlink()
             stopped = run.finish()
     assert (stopped.code, stored(fake_gpu)) == (3, {"Abs": "pass"})
     assert "Free some space" in stopped.text
-    assert survivors(fake_gpu) == []
+    assert leftover_processes(fake_gpu) == []
 
     still_full = fake_gpu.run()
     assert (still_full.code, stored(fake_gpu)) == (3, {"Abs": "pass"})
@@ -88,7 +88,7 @@ def test_a_store_that_fills_stops_the_run_and_keeps_what_it_has(fake_gpu, small_
     disk.free()
     finished = fake_gpu.run()
     assert (outcomes(finished), reused(finished)) == ({"Abs": "pass", "Neg": "fail"}, {"Abs"})
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)
 
 
 @pytest.mark.slow
@@ -99,11 +99,11 @@ def test_a_store_with_room_for_the_results_and_none_for_the_site_keeps_the_old_s
     front = (fake_gpu.store / "site" / "index.html").read_text()
     fake_gpu.cases("Neg")
     disk.fill(spare=32 << 10)
-    cramped = fake_gpu.run()
-    assert (cramped.code, outcomes(cramped)) == (3, {"Abs": "pass", "Neg": "pass"})
-    assert "The results are safe" in cramped.text
+    disk_full = fake_gpu.run()
+    assert (disk_full.code, outcomes(disk_full)) == (3, {"Abs": "pass", "Neg": "pass"})
+    assert "The results are safe" in disk_full.text
     assert (fake_gpu.store / "site" / "index.html").read_text() == front
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)
     disk.free()
     assert fake_gpu.project.command("report").code == 0
     assert any("op-Neg" in page.read_text() for page in fake_gpu.store.glob("site/**/*.html"))
@@ -115,10 +115,10 @@ def test_a_model_that_does_not_fit_is_an_error_and_is_tried_again(fake_gpu, smal
     fake_gpu.cases("Abs")
     add_heavy_case(fake_gpu)
     disk.fill(spare=4 << 20)  # Room for the smoke test.
-    cramped = fake_gpu.run()
-    assert (cramped.code, outcomes(cramped)) == (3, {"Abs": "pass", "MatMul": "error"})
-    assert "Free some disk space" in cramped.text
-    assert_tidy(fake_gpu)
+    disk_full = fake_gpu.run()
+    assert (disk_full.code, outcomes(disk_full)) == (3, {"Abs": "pass", "MatMul": "error"})
+    assert "Free some disk space" in disk_full.text
+    assert_no_leftovers(fake_gpu)
 
     disk.free()
     finished = fake_gpu.run()
@@ -130,20 +130,20 @@ def test_an_install_that_does_not_fit_gives_its_space_back(fake_gpu, small_disk)
     fake_gpu.catalogue_wheel()
     fake_gpu.cases("Abs")
     disk.fill(spare=128 << 10)
-    cramped = fake_gpu.run()
-    assert (cramped.code, outcomes(cramped)) == (3, {"Abs": "error"})
-    assert "No space left" in cramped.cell()["message"]
+    disk_full = fake_gpu.run()
+    assert (disk_full.code, outcomes(disk_full)) == (3, {"Abs": "error"})
+    assert "No space left" in disk_full.cell()["message"]
     assert not any(fake_gpu.cache.glob("venvs/*/"))
 
     disk.free()
     assert outcomes(fake_gpu.run()) == {"Abs": "pass"}
     shutil.rmtree(fake_gpu.cache / "observed")
-    disk.fill()  # All that a run needs is there, so it can do without remembering.
+    disk.fill()  # All that a run needs is there, so it works without writing to the cache.
     assert outcomes(fake_gpu.run("--fresh")) == {"Abs": "pass"}
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)
 
 
-def test_no_room_for_the_json_is_host_error_with_the_host_and_not_bad_usage(fake_gpu):
+def test_no_room_for_the_json_is_a_host_error_and_not_bad_usage(fake_gpu):
     fake_gpu.cases("Abs")
     finished = fake_gpu.project.command("run", *fake_gpu.arguments(), "--json", "/dev/full")
     assert finished.code == 3

@@ -1,4 +1,4 @@
-"""However and whenever a controller ends, the same command finishes with the cells of an undisturbed run."""
+"""However and whenever the main process is killed, the same command resumes and gives the same cells."""
 
 import fcntl
 import random
@@ -11,7 +11,7 @@ import pytest
 
 from fake_tensorrt import Fault
 from faults import kill_points
-from faults.processes import assert_tidy, debris, outcomes, reused, started, stored, survivors
+from faults.processes import assert_no_leftovers, leftover_files, leftover_processes, outcomes, reused, started, stored
 from trtmatrix.cli.stopping import stopping_on_signals
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.environments.factory import default_options, environment_for
@@ -34,12 +34,12 @@ TORCH_MODEL = """
 def plan(seed):
     """Five phases against three signals: any five seeds in a row have each phase, and fifteen have each pair."""
     write = kill_points.WRITES[(seed // 5 + 1) % len(kill_points.WRITES)]
-    moment = (kill_points.install, kill_points.graph_export, kill_points.cell, kill_points.torch_export, write)[
+    kill_point = (kill_points.install, kill_points.graph_export, kill_points.cell, kill_points.torch_export, write)[
         seed % 5
     ]
     number = SIGNALS[seed % 3]
     marks = [pytest.mark.slow] * (seed >= 5)
-    return pytest.param(seed, moment, number, marks=marks, id=f"{seed}-{moment.__name__}-{number.name}")
+    return pytest.param(seed, kill_point, number, marks=marks, id=f"{seed}-{kill_point.__name__}-{number.name}")
 
 
 @pytest.fixture
@@ -59,27 +59,27 @@ def add_torch_case(fake_gpu):
     return ("--exporter", f"python:{environment.python}")
 
 
-@pytest.mark.parametrize(("seed", "moment", "number"), list(map(plan, range(50))))
-def test_the_same_command_finishes_what_a_killed_run_began(busy, seed, moment, number):
+@pytest.mark.parametrize(("seed", "kill_point", "number"), list(map(plan, range(50))))
+def test_the_same_command_resumes_a_killed_run(busy, seed, kill_point, number):
     options, expected = ("--jobs", "2"), UNDISTURBED
-    if moment is kill_points.install:
+    if kill_point is kill_points.install:
         busy.catalogue_wheel()
-    if moment is kill_points.torch_export:
+    if kill_point is kill_points.torch_export:
         options, expected = (*options, *add_torch_case(busy)), expected | {"torch": "pass"}
     with started(busy.project, *busy.arguments(*options)) as run:
-        moment(busy, run, random.Random(seed))
+        kill_point(busy, run, random.Random(seed))
         killed = run.end(number)
     assert killed.code != 0
-    assert survivors(busy) == []
+    assert leftover_processes(busy) == []
     kept = stored(busy)
     assert kept.items() <= expected.items()
-    assert {case.removeprefix("op-") for case in run.announced} <= kept.keys()
+    assert {case.removeprefix("op-") for case in run.printed_cases} <= kept.keys()
 
     with started(busy.project, *busy.arguments(*options)) as again:
         finished = again.finish()
     assert (finished.code, outcomes(finished), reused(finished)) == (1, expected, kept.keys())
     assert all(f"op-{name}" in (busy.store / "site" / "index.html").read_text() for name in ("Cos", "Sin"))
-    assert_tidy(busy)
+    assert_no_leftovers(busy)
 
 
 @pytest.mark.slow
@@ -92,19 +92,19 @@ def test_what_killed_runs_leave_does_not_pile_up_night_after_night(fake_gpu):
         kill_points.json_file,
         kill_points.site,
     )
-    for night, moment in enumerate(nights):
+    for night, kill_point in enumerate(nights):
         operators = (("Abs", "Neg", "Sin"), ("Cos", "Tanh"), ("Exp",), ("Erf",), ("Floor",))[night]
         fake_gpu.cases(*operators)
-        earlier = set(debris(fake_gpu))
+        earlier = set(leftover_files(fake_gpu))
         with started(fake_gpu.project, *fake_gpu.arguments()) as run:
-            moment(fake_gpu, run, random.Random(1))
+            kill_point(fake_gpu, run, random.Random(1))
             run.end(signal.SIGKILL)
-        assert survivors(fake_gpu) == []
-        assert debris(fake_gpu), f"the kill missed the {moment.__name__}"
-        assert earlier.isdisjoint(debris(fake_gpu))
+        assert leftover_processes(fake_gpu) == []
+        assert leftover_files(fake_gpu), f"the kill missed the {kill_point.__name__}"
+        assert earlier.isdisjoint(leftover_files(fake_gpu))
     finished = fake_gpu.run()
     assert (finished.code, len(reused(finished))) == (0, 8)
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)
 
 
 def test_the_folder_of_a_worker_that_was_still_starting_goes_with_the_next_run(fake_gpu):
@@ -116,17 +116,17 @@ def test_the_folder_of_a_worker_that_was_still_starting_goes_with_the_next_run(f
             run.freeze_at(fake_gpu.tmp, fcntl.DN_CREATE)
         run.end(signal.SIGKILL)
     assert reused(fake_gpu.run()) == {"Abs"}  # So it starts no worker of its own.
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)
 
 
-def test_the_writer_of_the_suite_ends_with_its_controller(fake_gpu):
+def test_the_writer_of_the_suite_ends_with_the_main_process(fake_gpu):
     with started(fake_gpu.project, "--suite", "onnx", "--target", "trt") as run:
         run.until(lambda: any(fake_gpu.cache.glob("exports/.draft-*/*")))
         run.end(signal.SIGKILL)
-    assert survivors(fake_gpu) == []
+    assert leftover_processes(fake_gpu) == []
     assert not any(fake_gpu.cache.glob("exports/*/index.json"))
     assert fake_gpu.project.command("clean").code == 0
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

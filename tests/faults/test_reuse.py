@@ -39,7 +39,7 @@ def test_a_change_to_a_case_reruns_that_case_alone(fake_gpu):
     assert rerun(fake_gpu.run()) == {"Neg"}
     fake_gpu.cases("Neg", toml="settings = { workspace_mib = 8 }")
     assert rerun(fake_gpu.run()) == {"Neg"}
-    fake_gpu.project.write("cases/op-Abs/model.py", model + "\n        # Only a remark.")
+    fake_gpu.project.write("cases/op-Abs/model.py", model + "\n        # Only a comment.")
     assert rerun(fake_gpu.run()) == set()
     fake_gpu.project.write("cases/op-Abs/model.py", model.replace("{OPERATOR}(x)", "Cos(x)"))
     assert rerun(fake_gpu.run()) == {"Abs"}
@@ -62,9 +62,9 @@ def test_a_change_to_a_target_reruns_its_column_alone(fake_gpu):
     assert columns() == set()
 
 
-@pytest.mark.parametrize("remembered", [pytest.param(False, marks=pytest.mark.slow), True])
-def test_a_change_to_the_host_reruns_everything_and_an_expectation_nothing(fake_gpu, remembered):
-    if remembered:  # A virtual environment is not asked again what it sees, unless something has changed.
+@pytest.mark.parametrize("probe_is_cached", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_a_change_to_the_host_reruns_everything_and_an_expectation_nothing(fake_gpu, probe_is_cached):
+    if probe_is_cached:  # A virtual environment is probed again only if something has changed.
         fake_gpu.catalogue_wheel()
     fake_gpu.cases("Abs")
     assert rerun(fake_gpu.run()) == {"Abs"}
@@ -128,5 +128,5 @@ def test_a_model_file_outside_the_case_is_read_again_when_it_changes(fake_gpu):
 def test_exporting_again_leaves_no_cell_of_the_case_as_it_was(fake_gpu):
     for opset in (13, 17):
         fake_gpu.cases("Abs", toml=f"opset = {opset}")
-        assert fake_gpu.project.command("export", "--case", "op-Abs", "--output", "carried").code == 0
-    assert [cell["opset"] for cell in fake_gpu.run("--from", "carried").cells] == [17]
+        assert fake_gpu.project.command("export", "--case", "op-Abs", "--output", "copied").code == 0
+    assert [cell["opset"] for cell in fake_gpu.run("--from", "copied").cells] == [17]

@@ -1,4 +1,4 @@
-"""Only what a dead process left is cleared away."""
+"""A temporary file is removed only if the process that made it has ended."""
 
 import os
 import subprocess
@@ -23,7 +23,7 @@ def age(path):
     os.utime(path, (long_ago, long_ago))
 
 
-def test_a_sweep_spares_the_living_the_unseen_and_whatever_is_not_ours(tmp_path):
+def test_a_sweep_keeps_the_files_of_live_processes_other_hosts_and_users(tmp_path):
     place, pid, _ = tempfiles.owner().split("-")
     owners = {
         "dead": dead_owner(),

@@ -4,7 +4,7 @@ import pytest
 
 import fake_tensorrt
 from fake_tensorrt import Fault
-from faults.processes import assert_tidy, gate, outcomes, reused, started, stored
+from faults.processes import assert_no_leftovers, gate, outcomes, reused, started, stored
 from trtmatrix.store.store import Store
 
 IMPORTING_MODEL = """
@@ -44,7 +44,7 @@ def test_two_runs_share_one_install_the_same_exports_and_one_site(fake_gpu):
     runs = Store(fake_gpu.store).runs()
     assert [(run.is_complete(), len(list(run.results()))) for run in runs] == [(True, len(shared) + 1)] * 2
     assert {"first.html", "second.html"} <= {page.name for page in fake_gpu.store.glob("site/*/*.html")}
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)
     assert reused(fake_gpu.run("--case", "first", "--case", "second")) == {*shared, *finished}
 
 
@@ -67,4 +67,4 @@ def test_a_run_leaves_alone_what_an_earlier_one_still_uses(fake_gpu):
     assert [len(list(run.results())) for run in Store(fake_gpu.store).runs()] == [1, 1]
     assert stored(fake_gpu) == {"edited": "pass"}
     assert outcomes(fake_gpu.run()) == {"edited": "fail"}
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)

@@ -4,11 +4,11 @@ import psutil
 
 import fake_tensorrt
 from fake_tensorrt import Fault
-from faults.processes import assert_tidy
+from faults.processes import assert_no_leftovers
 from support.fake_gpu_project import verdicts
 
 
-def test_each_fault_gets_its_own_verdict_and_the_run_carries_on(fake_gpu):
+def test_each_fault_gets_its_own_verdict_and_the_run_continues(fake_gpu):
     fake_gpu.install(
         {
             "Abs": "wrong",
@@ -47,18 +47,18 @@ def test_each_fault_gets_its_own_verdict_and_the_run_carries_on(fake_gpu):
     assert counts == {"Abs": 2, "Cos": 2, "Ceil": 2, "Sin": 1, "Exp": 1}
     assert finished.cell(case="op-Abs")["attempts"][1]["fresh_worker"]
     assert not any(psutil.pid_exists(event["pid"]) for event in fake_tensorrt.events(fake_gpu.python))
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)
 
 
-def test_a_cell_is_not_blamed_for_what_its_neighbours_did(fake_gpu):
+def test_a_cell_is_not_blamed_for_what_an_earlier_cell_did(fake_gpu):
     fake_gpu.install({"Abs": "poison", "Sin": Fault("gpu-out-of-memory", when="once")})
     fake_gpu.cases("Abs", "Exp", "Sin", "Tanh")
     finished = fake_gpu.run()
     passed = ("pass", "compare")
     assert verdicts(finished) == {"Abs": ("fail", "run"), "Exp": passed, "Sin": passed, "Tanh": passed}
-    starved = finished.cell(case="op-Sin")
-    assert ([each["outcome"] for each in starved["attempts"]], starved["flaky"]) == (["error", "pass"], False)
-    assert_tidy(fake_gpu)
+    retried = finished.cell(case="op-Sin")
+    assert ([each["outcome"] for each in retried["attempts"]], retried["flaky"]) == (["error", "pass"], False)
+    assert_no_leftovers(fake_gpu)
 
 
 def test_a_worker_that_floods_leaves_children_or_eats_memory_is_contained(fake_gpu):
@@ -71,7 +71,7 @@ def test_a_worker_that_floods_leaves_children_or_eats_memory_is_contained(fake_g
     children = [event["child"] for event in fake_tensorrt.events(fake_gpu.python) if "child" in event]
     assert children
     assert not any(map(psutil.pid_exists, children))
-    assert_tidy(fake_gpu)
+    assert_no_leftovers(fake_gpu)
 
 
 def test_a_worker_that_leaks_is_replaced_before_it_matters(fake_gpu):

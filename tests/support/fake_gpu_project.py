@@ -3,7 +3,7 @@ from fake_tensorrt.wheel import make_wheel
 
 
 class FakeGpuProject:
-    """A project with a stand-in GPU, and a stand-in TensorRT catalogued as `trt`."""
+    """A project with a fake GPU, and a fake TensorRT catalogued as `trt`."""
 
     def __init__(self, project):
         self.project = project
@@ -22,7 +22,7 @@ class FakeGpuProject:
         self.project.write("containers/fake.toml", f'[targets.trt]\ninterpreter = "{self.python}"\n{extra}')
 
     def catalogue_wheel(self):
-        """Make `trt` a virtual environment, which uv installs from a wheel of the stand-in."""
+        """Make `trt` a virtual environment, which uv installs from a wheel of the fake TensorRT."""
         wheel = make_wheel(self.folder)
         self.project.variables["UV_CACHE_DIR"] = str(self.folder / "uv")
         entry = f'pip = ["{wheel}"]\nenv = {{ FAKE_TENSORRT = "{self.python.parents[1]}" }}'
@@ -40,6 +40,7 @@ class FakeGpuProject:
         return self.project.run(*self.arguments(*more))
 
     def builds(self, operator):
+        """Return an event for each time that the fake TensorRT parsed a model with this operator."""
         return [
             each
             for each in fake_tensorrt.events(self.python)

@@ -1,4 +1,4 @@
-"""Results made up for tests of the logic over them. Nothing here stands for a measurement."""
+"""Fake results, for testing the code that analyses results. None is a measurement."""
 
 from hypothesis import strategies as st
 

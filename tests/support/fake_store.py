@@ -1,4 +1,4 @@
-"""Invented results, which hold every state that the report can show. No release behaves like this."""
+"""A store of fake results, with every state that the report can show. No release behaves like this."""
 
 import json
 

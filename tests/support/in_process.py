@@ -15,12 +15,15 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import jinja2
 import pytest
 
 from trtmatrix.cli import main
 
 #: The warnings that Python hides by default.
 _HIDDEN_WARNINGS = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
+
+_compiled_templates = {}
 
 
 def run_command(arguments, folder, environment, timeout):
@@ -32,6 +35,7 @@ def run_command(arguments, folder, environment, timeout):
             _streams(write_end),
             _default_error_reporting(),
             _new_process_state(),
+            _templates_compiled_once(),
             _time_limit(timeout),
             contextlib.chdir(folder),
             mock.patch.dict(os.environ, environment),
@@ -103,6 +107,19 @@ def _clear_caches():
             for value in list(vars(module).values()):
                 if hasattr(type(value), "cache_clear"):
                     value.cache_clear()
+
+
+def _templates_compiled_once():
+    """Compiling the site's templates takes about half of the main process's time in a small run."""
+    compile_template = jinja2.Environment.compile
+
+    def compile_once(environment, *arguments, **options):
+        key = (*arguments, *options.items())
+        if key not in _compiled_templates:
+            _compiled_templates[key] = compile_template(environment, *arguments, **options)
+        return _compiled_templates[key]
+
+    return mock.patch.object(jinja2.Environment, "compile", compile_once)
 
 
 @contextlib.contextmanager

@@ -24,7 +24,7 @@ def simple(path, body="y = Relu(x)", opset=17, *, shape="4,16", **weights):
 
 
 def haystack(path, needle, opset=17, *, shape="4,16", blocks=50, at=31):
-    """Write residual blocks of four nodes each, with `needle`, which leads from {x} to {y}, before block `at`."""
+    """Write residual blocks of four nodes each, with the nodes `needle`, from {x} to {y}, before block `at`."""
     lines, x = [], "x"
     for block in range(blocks):
         if block == at:

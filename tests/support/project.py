@@ -124,5 +124,5 @@ def program(name):
 
 
 def lacking(what):
-    """Skip a test that needs a real part. In CI every part must be there."""
+    """Skip a test that needs a missing program or permission. In CI, fail it."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")

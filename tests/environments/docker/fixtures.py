@@ -1,4 +1,4 @@
-"""A Docker engine, a registry and images, for any test that asks. Each is made once in a session."""
+"""A Docker daemon, a registry and images, for any test that asks. Each is made once in a session."""
 
 import shutil
 from contextlib import ExitStack, closing, suppress
@@ -21,7 +21,7 @@ from trtmatrix.environments.run_control import RunControl
 
 @pytest.fixture
 def no_other_docker(monkeypatch, tmp_path):
-    """Keep a test from the developer's own engine, logins and key."""
+    """Hide from a test the developer's own Docker daemon, logins and key."""
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path.parent}/none.sock")
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
     (tmp_path / "config.json").write_text("{}")
@@ -31,28 +31,33 @@ def no_other_docker(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def private_engine():
-    with closing(PrivateEngine()) as engine:
-        yield engine
+def private_dockerd():
+    with closing(PrivateEngine()) as dockerd:
+        yield dockerd
 
 
 @pytest.fixture
-def engine(private_engine, no_other_docker, monkeypatch):
-    private_engine.start()
-    monkeypatch.setenv("DOCKER_HOST", private_engine.address)
-    yield private_engine
-    private_engine.start()
-    left = private_engine.containers()
+def dockerd(private_dockerd, no_other_docker, monkeypatch):
+    private_dockerd.start()
+    monkeypatch.setenv("DOCKER_HOST", private_dockerd.address)
+    yield private_dockerd
+    private_dockerd.start()
+    left = private_dockerd.containers()
     for container in left:
         with suppress(APIError):
-            private_engine.api.remove_container(container, force=True)
+            private_dockerd.api.remove_container(container, force=True)
     assert not left, "the test left containers behind"
+
+
+@pytest.fixture
+def engine(dockerd):
+    return dockerd
 
 
 @pytest.fixture
 def no_gpu_runtime():
     if shutil.which("nvidia-container-runtime-hook"):
-        pytest.skip("this host has the NVIDIA Container Toolkit, which any engine on it finds")
+        pytest.skip("this host has the NVIDIA Container Toolkit, which any Docker daemon on it finds")
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +68,7 @@ def registry(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def locked_registry(registry):
-    """The same images, for those who know the password."""
+    """The same images, behind a password."""
     with closing(Registry(registry.storage, locked=True)) as locked:
         yield locked
 
@@ -102,13 +107,13 @@ def rtx(registry, rtx_layers):
 
 @pytest.fixture
 def tiny_image(registry, tmp_path):
-    """An image that no engine has seen a layer of. It can be pulled, but not run."""
+    """An image whose layers no Docker daemon has yet. It can be pulled, but not run."""
     content = [layers.archive({f"file{number}": str(tmp_path) * 2000}) for number in range(2)]
     return registry.publish(f"tests/tiny:{tmp_path.name}", content, layers.ngc_config())
 
 
 @pytest.fixture
-def prepare(engine):
+def prepare(dockerd):
     """Prepare an environment of an image. It is released when the test ends."""
     with ExitStack() as stack:
 

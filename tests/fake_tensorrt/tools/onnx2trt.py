@@ -20,7 +20,7 @@ def main():
     if "-V" in options:
         print("Parser built against:\n  TensorRT version: " + trt.__version__.rpartition(".")[0])
         return 0
-    faults.note("onnx2trt", [], tf32_override=os.environ.get("NVIDIA_TF32_OVERRIDE"))
+    faults.record_event("onnx2trt", [], tf32_override=os.environ.get("NVIDIA_TF32_OVERRIDE"))
     builder = trt.Builder(Logger())
     network = builder.create_network(1)
     parser = trt.OnnxParser(network, Logger())

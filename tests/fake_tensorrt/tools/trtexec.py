@@ -139,12 +139,12 @@ def run():
             feeds[tensor.name] = np.fromfile(listing("loadInputs")[tensor.name], kind).reshape(given or tensor.shape)
         else:
             feeds[tensor.name] = np.ones(given or tensor.shape, kind)
-    effects = faults.strike("run", graph.operators, Logger())
+    effects = faults.inject("run", graph.operators, Logger())
     if effects.refused:
         fail(effects.refused, "Error occurred during inference")
     entries = []
     for name, values in graph.run(feeds).items():
-        values = faults.spoil(values.astype(NUMPY_TYPES[graph.tensors[name].dtype.name]), effects.faults)
+        values = faults.corrupt(values.astype(NUMPY_TYPES[graph.tensors[name].dtype.name]), effects.faults)
         if graph.tensors[name].depends_on_data or (within((11,)) and "includeDataTransfers" not in options):
             values = np.zeros_like(values)
         if "dumpRawBindingsToFile" in options:
@@ -168,7 +168,7 @@ def main():
     for name in options:
         if not KNOWN.get(name):
             fail(f"Unknown option: --{name}")
-    faults.note("trtexec", [], arguments=sys.argv[1:])
+    faults.record_event("trtexec", [], arguments=sys.argv[1:])
     trt.init_libnvinfer_plugins(Logger(), "")
     if "plugins" in options:
         ctypes.CDLL(options["plugins"], ctypes.RTLD_GLOBAL)

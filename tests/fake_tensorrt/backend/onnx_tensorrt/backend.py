@@ -37,8 +37,8 @@ class Prepared:
             self._build_engine(inputs)
             if not all(is_within(feeds[name].shape, each) for name, each in self._config._profiles[0]._shapes.items()):
                 raise ValueError("Wrong shape for input 0.")
-        effects = faults.strike("run", self._graph.operators, self._logger)
-        return [faults.spoil(values, effects.faults) for values in self._graph.run(feeds).values()]
+        effects = faults.inject("run", self._graph.operators, self._logger)
+        return [faults.corrupt(values, effects.faults) for values in self._graph.run(feeds).values()]
 
     def _named(self, inputs):
         return {tensor.name: values for tensor, values in zip(self._graph.inputs, inputs, strict=True)}

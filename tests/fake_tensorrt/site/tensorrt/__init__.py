@@ -12,5 +12,5 @@ from .running import *  # noqa: F403
 
 __version__ = _CONFIG["version"]
 
-if _faults.strike("import", [], Logger()).refused:  # noqa: F405
+if _faults.inject("import", [], Logger()).refused:  # noqa: F405
     raise ImportError("libnvinfer.so: cannot open shared object file: No such file or directory")

@@ -112,8 +112,8 @@ class OnnxParser(Bound):
                 return self._fail("Assertion failed: convertOnnxWeights(initializer, &weights, ctx)")
             onnx.load_external_data_for_model(model, folder)
         graph = Graph(model)
-        faults.note("parse", graph.operators)
-        effects = faults.strike("parse", graph.operators, self._logger)
+        faults.record_event("parse", graph.operators)
+        effects = faults.inject("parse", graph.operators, self._logger)
         if effects.refused:
             return self._fail(effects.refused, graph, effects.operator)
         return self._import(graph)
@@ -258,9 +258,9 @@ class Builder(Bound):
 
     def _build(self, network, config):
         graph = network._graph
-        faults.note("build", graph.operators, config=config._describe())
+        faults.record_event("build", graph.operators, config=config._describe())
         profile = config._profiles[0] if config._profiles else IOptimizationProfile()
-        effects = faults.strike("build", graph.operators, self._logger)
+        effects = faults.inject("build", graph.operators, self._logger)
         problem = effects.refused or _problem(network, config, profile)
         if problem:
             return refuse(self._logger, problem)

@@ -1,4 +1,4 @@
-"""Misbehaves as `fake_tensorrt.make` was asked to, and keeps the journal that `fake_tensorrt.events` reads."""
+"""Injects the faults that were given to `fake_tensorrt.make`, and writes the log that `fake_tensorrt.events` reads."""
 
 import ctypes
 import hashlib
@@ -24,14 +24,14 @@ _REFUSALS = {
     "run": "Error Code 1: Myelin (Execution of {} failed)",
 }
 
-#: How many models this process has met, and the one-off faults that belong to the present one.
+#: How many models this process has parsed, and the "once" faults that belong to the current model.
 _models = 0
 _claimed = set()
 _leaked = []
 
 
 class Effects:
-    """What the caller has yet to act on."""
+    """The faults that the caller must apply itself."""
 
     def __init__(self):
         self.refused = self.operator = None
@@ -44,13 +44,13 @@ def begin_model():
     _claimed.clear()
 
 
-def note(stage, operators, **more):
+def record_event(stage, operators, **more):
     entry = dict(more, stage=stage, pid=os.getpid(), operators=sorted(operators), time=time.time())
     with open(os.path.join(FOLDER, "events.jsonl"), "a") as journal:
         journal.write(json.dumps(dict(entry, gpu=os.environ.get("CUDA_VISIBLE_DEVICES"))) + "\n")
 
 
-def strike(stage, operators, logger):
+def inject(stage, operators, logger):
     effects = Effects()
     if driver.fakeFault():
         effects.refused = ILLEGAL_ADDRESS
@@ -72,7 +72,7 @@ def as_read(values, faults):
     return ((values.view(np.uint32) + np.uint32(0x1000)) & np.uint32(0xFFFFE000)).view(np.float32)
 
 
-def spoil(values, faults):
+def corrupt(values, faults):
     """Return an output as a faulty engine computes it."""
     is_float = values.dtype.kind == "f"
     if "wrong" in faults and is_float:
@@ -87,7 +87,7 @@ def spoil(values, faults):
 def _is_due(fault):
     if fault["when"] != "once":
         return fault["when"] == "always" or _models > 1
-    mark = os.path.join(FOLDER, "struck-" + hashlib.sha256(json.dumps(fault, sort_keys=True).encode()).hexdigest())
+    mark = os.path.join(FOLDER, "injected-" + hashlib.sha256(json.dumps(fault, sort_keys=True).encode()).hexdigest())
     if not os.path.exists(mark):
         open(mark, "w").close()
         _claimed.add(mark)
@@ -118,12 +118,12 @@ def _act(kind, amount, message, logger):
         for _ in range(int((amount or 20) * 16)):
             os.write(1, (b"\x1b[31mtactic \xff\xfe\x00".ljust(127, b".") + b"\n") * 512)
     elif kind == "child":
-        note("child", [], child=subprocess.Popen(["sleep", "3600"], start_new_session=True).pid)
+        record_event("child", [], child=subprocess.Popen(["sleep", "3600"], start_new_session=True).pid)
     elif kind == "eat-memory":
         eaten = [b"x" * (1 << 20) for _ in range(int(amount or 1024))]
         time.sleep(1)
         del eaten
     elif kind == "leak":
-        _leaked.append(b"x" * (int(amount) << 20))
+        _leaked.append(np.ones(int(amount) << 20, np.uint8))  # numpy asks for huge pages, which are quick to fill.
     elif kind == "poison":
         driver.fakePoison()

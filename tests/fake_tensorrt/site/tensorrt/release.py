@@ -1,4 +1,4 @@
-"""Which release is being imitated, and how a name is kept to the releases that have it."""
+"""Which release is being imitated, and how a name is limited to the releases that have it."""
 
 import json
 import os

@@ -51,8 +51,8 @@ class Runtime(Bound):
     def deserialize_cuda_engine(self, data):
         built = self._engine_of(data)
         graph, plan = built._graph, built._plan
-        faults.note("load", graph.operators)
-        effects = faults.strike("load", graph.operators, self._logger)
+        faults.record_event("load", graph.operators)
+        effects = faults.inject("load", graph.operators, self._logger)
         if effects.refused:
             return refuse(self._logger, effects.refused)
         if "VERSION_COMPATIBLE" in plan["flags"]:
@@ -211,9 +211,9 @@ class IExecutionContext(Bound):
     def _execute(self, by_index=False):
         graph = self._graph
         if not self._has_run:
-            faults.note("run", graph.operators)
+            faults.record_event("run", graph.operators)
             self._has_run = True
-        effects = faults.strike("run", graph.operators, self._logger)
+        effects = faults.inject("run", graph.operators, self._logger)
         unset = [name for name in graph.tensors if not self._addresses.get(name) and name not in self._allocators]
         if effects.refused or unset or not self._is_specified():
             return refuse(self._logger, effects.refused or _USAGE.format("an address or a shape is not set"), False)
@@ -238,7 +238,7 @@ class IExecutionContext(Bound):
             if not address:
                 return refuse(self._logger, f"Error Code 2: OutOfMemory (no memory for {name})", False)
             if (on_host or self._fits(address, values.nbytes)) and "unwritten" not in effects.faults:
-                ctypes.memmove(address, faults.spoil(values, effects.faults).tobytes(), values.nbytes)
+                ctypes.memmove(address, faults.corrupt(values, effects.faults).tobytes(), values.nbytes)
         return True
 
     def _place(self, name, values):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -48,18 +47,20 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
 def write_csv(
     path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
 ) -> None:
+    import pandas as pd  # It loads slowly, and most commands write no CSV.
+
+    table = [[_field(read(row)) for read in COLUMNS.values()] for row in rows(results, judgements, changes)]
+    frame = pd.DataFrame(table, columns=list(COLUMNS), dtype=object)
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(COLUMNS)
-        for row in rows(results, judgements, changes):
-            writer.writerow(_field(read(row)) for read in COLUMNS.values())
+        frame.to_csv(stream, index=False, lineterminator="\r\n")
 
 
-def _field(value: object) -> object:
+def _field(value: object) -> str:
+    """Format a value here, because pandas would write a NaN as an empty field and an optional integer as 13.0."""
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):
-        return value
+        return "" if value is None else str(value)
     text = printable(value)
     # A spreadsheet would run such text as a formula, quoted or not. The apostrophe is its own mark for text.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t") else text

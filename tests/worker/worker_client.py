@@ -14,6 +14,7 @@ from trtmatrix.environments.run_control import RunControl
 from trtmatrix.environments.venv import VirtualEnvironment
 from trtmatrix.worker import tensors
 from trtmatrix.worker.log_parser import diagnose
+from trtmatrix.worker.target import identify, run_cell
 
 
 def graph(text, opset=13):
@@ -45,7 +46,7 @@ class Target:
         environment = python if isinstance(python, Interpreter) else Interpreter(entry, HostOptions(memory=4 << 30))
         self.worker = Worker(environment, RunControl())
         self.python, self.frontend = python, frontend
-        found = self.worker.call(".target:identify", 60, product=None, frontend=frontend, plugins=[*map(str, plugins)])
+        found = self.worker.call(identify, 60, product=None, frontend=frontend, plugins=[*map(str, plugins)])
         assert found.ending == "reply", found.log
         self.identity = found.value
         self.release = tuple(map(int, self.identity["version"].split(".")[:2]))
@@ -82,7 +83,7 @@ class Target:
             "run": True,
             "latency": False,
         } | changes
-        exchange = self.worker.call(".target:run_cell", timeout, frontend=self.frontend, job=job)
+        exchange = self.worker.call(run_cell, timeout, frontend=self.frontend, job=job)
         written = [tensors.read(job["outputs"], each) for each in (exchange.value or {}).get("outputs", [])]
         return Cell(exchange, [{name: tensors.to_array(value) for name, value in each.items()} for each in written])
 

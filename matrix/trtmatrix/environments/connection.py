@@ -20,6 +20,7 @@ from trtmatrix.environments.base import Environment, Launch, Process
 from trtmatrix.environments.gpus import BOOT, Gpu
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
+from trtmatrix.worker.channel import function_name
 
 START_SECONDS = 300
 
@@ -81,7 +82,7 @@ class Worker:
 
     def call(self, function: Callable[..., object] | str, timeout: Timeout, /, **arguments: Any) -> WorkerReply:
         """Run a module-level function in the worker. Its arguments and its result must be JSON values."""
-        name = function if isinstance(function, str) else f"{function.__module__}:{function.__name__}"
+        name = function if isinstance(function, str) else function_name(function)
         return self._converse(json.dumps({"call": name, "arguments": arguments}).encode() + b"\n", timeout)
 
     def scrub(self, text: str) -> str:

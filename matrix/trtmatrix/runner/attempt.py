@@ -20,6 +20,8 @@ from trtmatrix.worker.log_parser import diagnose, profile_warnings
 
 def attempt_cell(worker: Worker, target: Target, export: Export, order: CellOptions, *, cannot_run: str) -> EngineRun:
     """`cannot_run` is why this host stops after `build`, if it does. Host trouble is not yet told from failure."""
+    from trtmatrix.worker.target import run_cell  # It imports numpy, which a run with nothing to do must not.
+
     engine, outputs = worker.scratch / "engine.plan", worker.scratch / "outputs.bin"
     for leftover in (engine, outputs):
         leftover.unlink(missing_ok=True)
@@ -33,7 +35,7 @@ def attempt_cell(worker: Worker, target: Target, export: Export, order: CellOpti
         "run": not cannot_run,
         "latency": order.latency,
     }
-    exchange = worker.call(".target:run_cell", export.workload.timeout, frontend=target.frontend, job=job)
+    exchange = worker.call(run_cell, export.workload.timeout, frontend=target.frontend, job=job)
     reply = exchange.value or {}
     if not reply.get("sound", True):
         worker.is_alive = False  # It has grown too large, or its CUDA context would fail the next cell too.

@@ -61,8 +61,10 @@ def start_checked_worker(
 
 
 def _identify(worker: Worker, target: Target, signs: Sequence[HostErrorPattern]) -> Observed:
+    from trtmatrix.worker.target import identify  # It imports numpy, which a run with nothing to do must not.
+
     request = {"product": target.product, "frontend": target.frontend, "plugins": target.plugins}
-    exchange = worker.call(".target:identify", START_SECONDS, true_fp32=target.settings.true_fp32, **request)
+    exchange = worker.call(identify, START_SECONDS, true_fp32=target.settings.true_fp32, **request)
     if exchange.ending != "reply":
         attempt = host_errors.reclassify(
             host_errors.verdict_without_reply(exchange), signs, has_gpu=worker.gpu is not None

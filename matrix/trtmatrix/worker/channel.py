@@ -12,7 +12,7 @@ import json
 import os
 import sys
 import traceback
-from typing import Any, Dict, Iterator
+from typing import Any, Callable, Dict, Iterator
 
 #: Opens each stage's part of the log.
 STAGE_MARK = "--- {} ---"
@@ -72,13 +72,23 @@ def ending_forks() -> Iterator[None]:
             os._exit(0)
 
 
-def answer(request: Dict[str, Any]) -> Dict[str, Any]:
-    """Call the function that a request names, such as ``.target:run_cell``, and return the reply."""
+def function_name(function: Callable[..., Any]) -> str:
+    """Return ``module:function`` for a request. This package has another name in the worker, so its part is relative."""
+    module, own = function.__module__, __name__.rpartition(".")[0]
+    return "{}:{}".format(module[len(own) :] if module.startswith(own + ".") else module, function.__name__)
+
+
+def _call_by_name(call: str, arguments: Dict[str, Any]) -> Any:
+    module, _, name = call.partition(":")
+    function = getattr(importlib.import_module(module, __package__), name)
+    return function(**arguments)
+
+
+def answer(function: Callable[..., Any], arguments: Dict[str, Any]) -> Dict[str, Any]:
+    """Call a function, and return the event that reports its value or its exception."""
     try:
-        module, _, name = request["call"].partition(":")
-        function = getattr(importlib.import_module(module, __package__), name)
         with ending_forks():
-            value = function(**request["arguments"])
+            value = function(**arguments)
         return {"event": "reply", "value": value}
     except (Exception, SystemExit) as error:
         log(traceback.format_exc())
@@ -90,4 +100,4 @@ def serve(folder: str) -> None:
     with open("requests", "rb") as requests:
         send({"event": "ready"})
         for line in requests:
-            send(answer(json.loads(line.decode())))
+            send(answer(_call_by_name, json.loads(line.decode())))

@@ -1,25 +1,24 @@
-"""The requests that an exporter's worker answers."""
+"""The requests that an exporter's worker answers.
+
+The main process imports this module to refer to its functions, so torch and numpy are imported inside them.
+"""
 
 import importlib
 import inspect
 import json
 import os
 import platform
-import traceback
-import warnings
-from typing import Any, Dict, List
+from typing import Any, Dict
 
-import numpy as np
-import torch
-
-from . import channel, tensors
-from .modelfile import OTHER_INPUT_SEED, ModelFile
+from . import channel
 from .supervisor import die_with_parent, end_likewise, exit_status
-from .weights import seed_weights
 
 
 def identify(mode: str) -> Dict[str, Any]:
-    """Return the versions that are really there. What is imported here, each export finds loaded."""
+    """Return the versions that are installed. The imports made here are inherited by each export's process."""
+    import numpy as np
+    import torch
+
     versions = {"python": platform.python_version(), "numpy": np.__version__, "torch": str(torch.__version__)}
     if mode == "dynamo":
         if "dynamo" not in inspect.signature(torch.onnx.export).parameters:
@@ -37,11 +36,13 @@ def identify(mode: str) -> Dict[str, Any]:
 
 def export(**request: Any) -> Dict[str, Any]:
     """Export in a process of its own. Cases and failed exports leave global state in torch, such as symbolics."""
+    from .torch_export import export_case
+
     child = os.fork()
     if child == 0:
         try:
             die_with_parent()
-            reply = channel.answer({"call": ".exporter:export_here", "arguments": request})
+            reply = channel.answer(export_case, request)
             with open("reply.json", "w") as stream:
                 json.dump(reply, stream)
             channel.send({"event": "flushed"})
@@ -54,73 +55,3 @@ def export(**request: Any) -> Dict[str, Any]:
     with open("reply.json") as stream:
         reply = json.load(stream)
     return dict(reply["value"]) if "value" in reply else {"broken_case": reply["message"]}
-
-
-def export_here(path: str, form: Dict[str, Any], opset: int, mode: str, folder: str) -> Dict[str, Any]:
-    """Write ``model.onnx`` and ``eager.bin``, which holds the inputs and what eager PyTorch makes of them."""
-    with ModelFile(path, dict(form["params"], opset=opset)) as source:
-        torch.manual_seed(0)
-        module = source.call("build").eval()
-        samples = source.samples()
-        if form["weights"] != "own":
-            with channel.ending_forks():
-                seed_weights(module, _arguments(samples[0]), stable=form["weights"] == "stable")
-        outputs = _run_eagerly(module, samples, form)
-        other_outputs = _run_eagerly(module, source.samples(OTHER_INPUT_SEED)[:1], form)
-        reply: Dict[str, Any] = {}
-        with open(os.path.join(folder, "eager.bin"), "wb") as stream:
-            for key, group in (("samples", samples), ("outputs", outputs), ("other_outputs", other_outputs)):
-                raw = [{name: tensors.from_array(value) for name, value in each.items()} for each in group]
-                reply[key] = [tensors.write(stream, each) for each in raw]
-
-        channel.enter("export")
-        try:
-            _export(module, samples[0], form, opset, mode, os.path.join(folder, "model.onnx"))
-        except Exception as error:
-            channel.log(traceback.format_exc())
-            reply["rejected"] = channel.describe(_root_cause(error))
-        return dict(reply, sources=source.sources())
-
-
-def _arguments(sample: Dict[str, Any]) -> Any:
-    return tuple(torch.from_numpy(value.copy()) for value in sample.values())
-
-
-def _run_eagerly(module: Any, samples: List[Dict[str, Any]], form: Dict[str, Any]) -> List[Dict[str, Any]]:
-    """Return each sample's outputs, and put the fed-back ones into the samples."""
-    results: List[Dict[str, Any]] = []
-    for sample in samples:
-        sample.update({name: results[-1][source] for name, source in form["feedback"].items() if results})
-        with torch.no_grad(), channel.ending_forks():
-            values = module(*_arguments(sample))
-        values = [values] if isinstance(values, torch.Tensor) else list(values)
-        if len(values) != len(form["outputs"]):
-            raise ValueError("forward() gives {} outputs, and `outputs` names {}".format(len(values), form["outputs"]))
-        results.append({name: value.detach().numpy().copy() for name, value in zip(form["outputs"], values)})
-    return results
-
-
-def _export(module: Any, sample: Dict[str, Any], form: Dict[str, Any], opset: int, mode: str, path: str) -> None:
-    axes = {name: {int(axis): label for axis, label in named.items()} for name, named in form["dynamic"].items()}
-    options: Dict[str, Any] = {"input_names": list(sample), "output_names": form["outputs"], "opset_version": opset}
-    accepted = inspect.signature(torch.onnx.export).parameters
-    if "dynamo" in accepted:  # Its default changed in 2.9.
-        options["dynamo"] = mode == "dynamo"
-    if axes and mode == "dynamo" and "dynamic_shapes" in accepted:
-        options["dynamic_shapes"] = tuple(axes.get(name) for name in sample)
-    elif axes:
-        options["dynamic_axes"] = axes
-    if mode == "dynamo" and "external_data" in accepted:
-        options["external_data"] = False
-    if isinstance(module, torch.jit.ScriptModule) and "example_outputs" in accepted:
-        options["example_outputs"] = module(*_arguments(sample))
-    with warnings.catch_warnings(), channel.ending_forks():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(module, _arguments(sample), path, **options)
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    """The dynamo exporter wraps the cause in general advice."""
-    while error.__cause__ is not None and type(error).__module__.startswith(("torch.onnx", "onnx_ir")):
-        error = error.__cause__
-    return error

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import channel, tensors
 from .building import may_use_tf32, precision_built
-from .frontends import frontend_class
+from .frontends import FRONTENDS
 from .frontends.base import Frontend
 from .interface import check_ports, fit_feeds
 from .job import Job, Rejected, Unsupported
@@ -33,7 +33,7 @@ def identify(product: Optional[str], frontend: str, plugins: List[str], true_fp3
     found: Dict[str, Any] = dict(_library.visible, product=_library.product, version=_library.version)
     found["versions"] = dict(_library.loaded_versions(), python=platform.python_version(), numpy=np.__version__)
     try:
-        found["versions"].update(frontend_class(frontend).versions(_library))
+        found["versions"].update(FRONTENDS[frontend].versions(_library))
     except Unsupported as absent:
         found["absent"] = str(absent)
     return found
@@ -41,7 +41,7 @@ def identify(product: Optional[str], frontend: str, plugins: List[str], true_fp3
 
 def run_cell(frontend: str, job: Dict[str, Any]) -> Dict[str, Any]:
     """Take a model as far as the job asks. The controller does the comparing."""
-    route = frontend_class(frontend)(_library, Job(**job))
+    route = FRONTENDS[frontend](_library, Job(**job))
     try:
         reply = _go_through_stages(route, route.job)
     except Unsupported as absent:

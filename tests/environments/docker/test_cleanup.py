@@ -8,17 +8,17 @@ from environments.docker.docker_daemon import wait_until
 from trtmatrix.environments.docker import orphans
 
 CONTROLLER = """
-import sys
-from trtmatrix.catalog.entries import Target
+import subprocess, sys
+from trtmatrix.config.entries import Target
 from trtmatrix.environments.connection import Worker
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.kinds import default_options, environment_for
+from trtmatrix.environments.run_control import RunControl
+from trtmatrix.environments.factory import default_options, environment_for
 
 environment = environment_for(Target(name="column", image=sys.argv[1]), default_options())
-environment.prepare(Control())
-worker = Worker(environment, Control())
+environment.prepare(RunControl())
+worker = Worker(environment, RunControl())
 print(flush=True)
-worker.call("subprocess:getoutput", 600, cmd="python3 -c 'while True: pass'")
+worker.call(subprocess.getoutput, 600, cmd="python3 -c 'while True: pass'")
 """
 
 

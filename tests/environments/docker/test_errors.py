@@ -1,5 +1,6 @@
 """Each kind of trouble, met on a real engine, has its own message and cure."""
 
+import os
 import signal
 import threading
 
@@ -71,7 +72,7 @@ def test_an_engine_that_dies_under_a_worker(start, engine, how):
 
     engine.start()
     again = type(worker)(worker.environment, RunControl())
-    assert again.call("os:getenv", 60, key="ENTRYPOINT_RAN").value == "yes"
+    assert again.call(os.getenv, 60, key="ENTRYPOINT_RAN").value == "yes"
     again.close()
 
 

@@ -1,6 +1,8 @@
 """What a worker in a real container can and cannot do."""
 
+import ctypes
 import os
+import secrets
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -19,10 +21,10 @@ from trtmatrix.errors import HostError
 
 def test_the_entrypoint_runs_and_its_banner_stays_out_of_the_replies(start, engine):
     worker = start(env={"OWN": "two words"})
-    exchange = worker.call("os:getenv", 60, key="ENTRYPOINT_RAN")
+    exchange = worker.call(os.getenv, 60, key="ENTRYPOINT_RAN")
     assert (exchange.ending, exchange.value, exchange.log) == ("reply", "yes", "")
     assert worker.banner().startswith(BANNER)
-    assert worker.call("os:getenv", 60, key="OWN").value == "two words"
+    assert worker.call(os.getenv, 60, key="OWN").value == "two words"
     assert [each["Labels"][ENTRY_LABEL] for each in engine.containers()] == ["column"]
 
 
@@ -74,7 +76,7 @@ def test_a_folder_that_would_hide_the_images_software_is_refused(folder, tmp_pat
 
 
 def test_a_crash_keeps_its_signal(start):
-    exchange = start().call("ctypes:string_at", 60, ptr=0)
+    exchange = start().call(ctypes.string_at, 60, ptr=0)
     assert (exchange.ending, exchange.signal, exchange.out_of_memory) == ("exit", "SIGSEGV", False)
 
 
@@ -89,7 +91,7 @@ def test_a_worker_over_the_memory_cap_is_killed_and_known_for_it(start, engine):
     worker = start(memory=100 * 2**20)
     limits = engine.api.inspect_container(engine.containers()[0])["HostConfig"]
     assert limits["Memory"] == limits["MemorySwap"] == 100 * 2**20
-    exchange = worker.call("secrets:token_bytes", 60, nbytes=2**30)
+    exchange = worker.call(secrets.token_bytes, 60, nbytes=2**30)
     assert (exchange.ending, exchange.out_of_memory) == ("exit", True)
 
 

@@ -1,21 +1,19 @@
 """The routes from an ONNX file to an engine's outputs. The same file can fail differently on each."""
 
-import importlib
-from typing import Type
+from typing import Dict, Type
 
 from .base import Frontend
+from .onnx_trt import Backend, Onnx2trt
+from .polygraphy_api import Polygraphy
+from .python_api import PythonApi, PythonBindings
+from .trtexec import Trtexec
 
-_CLASSES = {
-    "python": (".python_api", "PythonApi"),
-    "python-bindings": (".python_api", "PythonBindings"),
-    "trtexec": (".trtexec", "Trtexec"),
-    "polygraphy": (".polygraphy_api", "Polygraphy"),
-    "onnx2trt": (".onnx_trt", "Onnx2trt"),
-    "onnx-tensorrt": (".onnx_trt", "Backend"),
+#: By the name that ``--frontend`` takes. Each imports its third-party package only when it is used.
+FRONTENDS: Dict[str, Type[Frontend]] = {
+    "python": PythonApi,
+    "python-bindings": PythonBindings,
+    "trtexec": Trtexec,
+    "polygraphy": Polygraphy,
+    "onnx2trt": Onnx2trt,
+    "onnx-tensorrt": Backend,
 }
-
-
-def frontend_class(name: str) -> Type[Frontend]:
-    module, attribute = _CLASSES[name]
-    found: Type[Frontend] = getattr(importlib.import_module(module, __name__), attribute)
-    return found

@@ -18,20 +18,20 @@ from pathlib import Path
 #: A process on another host, in another container or before a reboot cannot be seen. It is dead after this silence.
 ABANDONED_AFTER = timedelta(days=7)
 
-_NOWHERE = "0" * 8
+_UNKNOWN_SCOPE = "0" * 8
 _OWNER = re.compile(r"([0-9a-f]{8})-([0-9]{1,9})-([0-9]+)")
 _TEMPORARY = re.compile(rf"(?:\..*-)?trtmatrix-({_OWNER.pattern})-[0-9a-f]{{8}}(?:\.tmp)?", re.DOTALL)
 
 
 def owner() -> str:
     """Name this process for good. Its id alone is used again, and means something else in each namespace."""
-    return f"{_place() or _NOWHERE}-{os.getpid()}-{start_time(os.getpid()) if _place() else 0}"
+    return f"{_pid_scope() or _UNKNOWN_SCOPE}-{os.getpid()}-{start_time(os.getpid()) if _pid_scope() else 0}"
 
 
 def is_abandoned(path: Path, mark: str) -> bool:
     """Say whether the process that `owner` named as `mark` is done with `path`."""
     found = _OWNER.fullmatch(mark)
-    if found is None or found[1] != _place():
+    if found is None or found[1] != _pid_scope():
         return time.time() - path.lstat().st_mtime > ABANDONED_AFTER.total_seconds()
     return has_ended(int(found[2]), found[3])
 
@@ -96,10 +96,17 @@ def sweep(folder: Path) -> None:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def pid_namespace() -> str:
+    return str(os.stat("/proc/self/ns/pid").st_ino)
+
+
 @cache
-def _place() -> str | None:
-    """Name the processes that can be seen from here. Stores are also merged and read on systems with no /proc."""
+def _pid_scope() -> str | None:
+    """Identify this boot and pid namespace. None without /proc, since stores are also read on such systems."""
     with suppress(OSError):
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-        return hashlib.sha256(f"{boot} {os.stat('/proc/self/ns/pid').st_ino}".encode()).hexdigest()[:8]
+        return hashlib.sha256(f"{boot_id()}\n {pid_namespace()}".encode()).hexdigest()[:8]
     return None

@@ -53,6 +53,6 @@ def in_range(version: str, text: str) -> bool:
     """
     numbers = release(version)
     return all(
-        bool(numbers) and _OPERATORS[sign]((numbers + (0,) * len(bound))[: len(bound)], bound)
-        for sign, bound in _clauses(text)
+        bool(numbers) and _OPERATORS[symbol]((numbers + (0,) * len(bound))[: len(bound)], bound)
+        for symbol, bound in _clauses(text)
     )

@@ -16,17 +16,20 @@ ENDINGS = {
 }
 
 
-def trial(*endings, previous=None):
-    return trial_from(iter(endings), CellOptions(previous=failure_signature(ENDINGS[previous]) if previous else None))
+def trial(*endings, previous_signature=None):
+    return trial_from(
+        iter(endings),
+        CellOptions(previous_signature=failure_signature(ENDINGS[previous_signature]) if previous_signature else None),
+    )
 
 
-def trial_from(script, order):
+def trial_from(script, options):
     """The first attempt is in a worker that has served other cells."""
 
     def attempt(fresh, alone):
         return ENDINGS[next(script)].model_copy(update={"fresh_worker": fresh, "notes": ("alone",) * alone})
 
-    return run_with_retries(attempt, order, lambda attempt: attempt.outcome == "timeout")
+    return run_with_retries(attempt, options, lambda attempt: attempt.outcome == "timeout")
 
 
 def test_a_failure_seen_only_in_a_used_worker_is_flaky_and_not_blamed():
@@ -45,7 +48,7 @@ def test_a_timeout_on_a_busy_gpu_is_no_finding():
 
 
 def test_a_timeout_on_a_busy_gpu_does_not_spoil_a_confirmation():
-    made = trial("pass", "timeout", "pass", previous="rejected")
+    made = trial("pass", "timeout", "pass", previous_signature="rejected")
     assert (made.verdict.outcome, made.flaky) == ("pass", False)
 
 
@@ -54,14 +57,14 @@ def test_a_failure_that_could_not_be_confirmed_is_an_error():
 
 
 def test_a_changed_verdict_is_confirmed_and_an_unchanged_one_is_not():
-    assert len(trial("rejected", "rejected", previous="pass").attempts) == 2
-    assert len(trial("pass", "pass", previous="rejected").attempts) == 2
-    assert len(trial("rejected", previous="rejected").attempts) == 1
+    assert len(trial("rejected", "rejected", previous_signature="pass").attempts) == 2
+    assert len(trial("pass", "pass", previous_signature="rejected").attempts) == 2
+    assert len(trial("rejected", previous_signature="rejected").attempts) == 1
 
 
 @given(st.lists(st.sampled_from(list(ENDINGS)), min_size=6, max_size=6), st.none() | st.sampled_from(list(ENDINGS)))
-def test_nothing_passes_that_failed_in_a_fresh_worker(endings, previous):
-    made = trial(*endings, previous=previous)
+def test_nothing_passes_that_failed_in_a_fresh_worker(endings, previous_signature):
+    made = trial(*endings, previous_signature=previous_signature)
     fair = [each for each in made.attempts if each.fresh_worker and (each.outcome != "timeout" or each.notes)]
     if any(each.outcome.is_failure for each in fair):
         assert made.verdict.outcome.is_failure
@@ -72,7 +75,9 @@ def test_confirming_in_a_later_run_gives_the_verdict_of_confirming_at_once(endin
     script = iter(endings)
     made = trial_from(script, CellOptions(confirm_later=True))
     if made.verdict.is_unconfirmed:
-        made = trial_from(script, CellOptions(unconfirmed=made.verdict, previous=failure_signature(made.verdict)))
+        made = trial_from(
+            script, CellOptions(deferred_attempt=made.verdict, previous_signature=failure_signature(made.verdict))
+        )
     assert not made.verdict.is_unconfirmed
     if endings[0] in ("pass", "wrong", "rejected", "crash"):
         assert made == trial(*endings)
@@ -80,7 +85,8 @@ def test_confirming_in_a_later_run_gives_the_verdict_of_confirming_at_once(endin
 
 def test_a_change_and_a_timeout_are_never_left_for_later():
     changed = trial_from(
-        iter(["wrong", "pass", "pass"]), CellOptions(confirm_later=True, previous=failure_signature(ENDINGS["pass"]))
+        iter(["wrong", "pass", "pass"]),
+        CellOptions(confirm_later=True, previous_signature=failure_signature(ENDINGS["pass"])),
     )
     assert changed.verdict.outcome == "pass"
     assert trial_from(iter(["timeout", "pass"]), CellOptions(confirm_later=True)).verdict.outcome == "pass"

@@ -11,7 +11,7 @@ from trtmatrix.config.catalog import load_catalog
 from trtmatrix.environments.gpus import Gpu
 from trtmatrix.export.manifest import Export, Manifest, Workload
 from trtmatrix.runner.column import estimate_seconds
-from trtmatrix.runner.gpu_slots import HEAD_START_SECONDS, exclusive_seconds_for
+from trtmatrix.runner.gpu_slots import EXCLUSIVE_SECONDS, exclusive_seconds_for
 from trtmatrix.store.records import ExportInfo, ModelId
 from trtmatrix.verdict.attempt import Attempt
 
@@ -23,9 +23,9 @@ def cells_parsed(fake_gpu):
 
 def test_cells_get_a_head_start_only_on_a_gpu_and_without_jobs():
     gpu = Gpu("GPU-0", "Any", "9.0", 80 << 30, "580")
-    for jobs, head_start in ((None, HEAD_START_SECONDS), (4, 0)):
+    for jobs, exclusive_seconds in ((None, EXCLUSIVE_SECONDS), (4, 0)):
         with open_session(load_catalog(), jobs=jobs) as session:
-            assert exclusive_seconds_for([gpu], session.export_service.options) == head_start
+            assert exclusive_seconds_for([gpu], session.export_service.options) == exclusive_seconds
             assert exclusive_seconds_for([], session.export_service.options) == 0
 
 

@@ -25,8 +25,8 @@ class Route:
     def test_a_static_model(self, target):
         cell = target.run(NEG, X)
         np.testing.assert_allclose(cell.output("y"), -X["x"], rtol=1e-5)
-        assert list(cell.exchange.seconds) == ["parse", "build", "load", "run"]
-        assert (cell.reply["precision_built"], cell.reply["sound"]) == ("fp32", True)
+        assert list(cell.response.seconds) == ["parse", "build", "load", "run"]
+        assert (cell.reply.precision_built, cell.reply.healthy) == ("fp32", True)
 
     def test_wrong_numbers_come_through(self, target, misbehave):
         misbehave({"Neg": "wrong"})
@@ -36,8 +36,8 @@ class Route:
     def test_a_refusal_has_its_stage_and_cause(self, target, misbehave, stage):
         misbehave({"Neg": Fault("reject", stage, message="no such luck")})
         cell = target.run(NEG, X)
-        assert cell.reply["rejected"]
-        assert (cell.exchange.stage, cell.cause) == (stage, "no such luck")
+        assert cell.rejection
+        assert (cell.response.stage, cell.cause) == (stage, "no such luck")
 
     def test_dynamic_shapes(self, target):
         cell = target.run(DYNAMIC, *BATCHES)
@@ -60,9 +60,9 @@ class Route:
         model = graph("g (float[4] x) => (int64[1, K] y) { y = NonZero(x) }")
         cell = target.run(model, *({"x": np.float32(x)} for x in ([0, 1, 0, 1], [1, 1, 1, 1], [0, 0, 0, 0])))
         if target.release < (8, 5):
-            assert (cell.exchange.stage, cell.reply["rejected"] != "") == ("parse", True)
+            assert (cell.response.stage, cell.rejection != "") == ("parse", True)
         elif target.frontend == "python-bindings":
-            assert "depends on data" in cell.reply["absent"]
+            assert "depends on data" in cell.skip_reason
         else:
             assert [cell.output("y", index).tolist() for index in range(3)] == [[[1, 3]], [[0, 1, 2, 3]], [[]]]
 
@@ -84,9 +84,9 @@ class Route:
         assert ("FP16" in built["config"]["flags"], "Cast" in built["operators"]) == (
             (False, True) if target.release >= (11,) else (True, False)
         )
-        assert cell.reply["precision_built"] == ("fp16" if target.release >= (8, 2) else "fp16 allowed")
+        assert cell.reply.precision_built == ("fp16" if target.release >= (8, 2) else "fp16 allowed")
         if target.release >= (11,):
-            assert "could not be converted" in target.run(NEG, X, precision="fp16").reply["absent"]
+            assert "could not be converted" in target.run(NEG, X, precision="fp16").skip_reason
 
     def test_tf32_is_off_unless_asked_for(self, target):
         target.run(NEG, X, run=False)
@@ -94,14 +94,14 @@ class Route:
         reply = target.run(NEG, X, precision="tf32", run=False).reply
         has_tf32 = target.release >= (7, 1)
         assert ("TF32" in last_build(target)["config"]["flags"]) == has_tf32
-        assert reply["precision_built"] == ("tf32" if has_tf32 else "fp32")
+        assert reply.precision_built == ("tf32" if has_tf32 else "fp32")
 
     def test_settings_reach_the_builder(self, target):
         settings = {"workspace_mib": 64, "tactic_sources": {"CUBLAS": False, "CUDNN": False}}
         feature = "ALIASED_PLUGIN_IO_10_03" if target.release >= (10,) else "FASTER_DYNAMIC_SHAPES_0805"
         if target.release >= (8, 5):
             settings["preview_features"] = {feature: True}
-        assert "rejected" not in target.run(NEG, X, settings=settings, run=False).reply
+        assert not target.run(NEG, X, settings=settings, run=False).rejection
         config = last_build(target)["config"]
         assert config["workspace"] == 64 << 20
         assert config["preview_features"] == settings.get("preview_features", {})
@@ -112,7 +112,8 @@ class Route:
     def test_a_setting_that_the_release_lacks_is_absent(self, target):
         cell = target.run(NEG, X, settings={"optimization_level": 0, "version_compatible": True})
         if target.release < (8, 6):
-            assert cell.reply["absent"]
+            assert cell.skip_reason
+            assert cell.reply.missing_setting in (["optimization_level"], ["version_compatible"])
         else:
             assert cell.output("y")[1] == 2
             assert last_build(target)["config"]["optimization_level"] == 0

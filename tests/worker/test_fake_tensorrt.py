@@ -38,10 +38,10 @@ def test_the_gpus_come_from_the_variables(tmp_path):
         return json.loads(subprocess.check_output([sys.executable, BOOT, "gpus"], env=variables))
 
     two = [fake_tensorrt.Gpu(), fake_tensorrt.Gpu("Big one", "9.0", 80)]
-    first, second = listed(two)["gpus"]
+    first, second = listed(two)[0]
     assert (second["name"], second["compute_capability"], second["memory"]) == ("Big one", "9.0", 80 << 30)
     assert first["uuid"] != second["uuid"]
-    assert listed(two, CUDA_VISIBLE_DEVICES=second["uuid"])["gpus"] == [second]
+    assert listed(two, CUDA_VISIBLE_DEVICES=second["uuid"])[0] == [second]
     assert "CUDA_ERROR_NO_DEVICE" in listed(0)["problem"]
 
 
@@ -61,15 +61,15 @@ def test_an_output_that_is_never_written_holds_poison(warm):
 @pytest.mark.parametrize("stage", ["parse", "build", "load", "run"])
 def test_a_refusal_has_its_stage_and_cause(warm, kind, stage):
     cell = warm(Fault(kind, stage, message="no such luck"))
-    assert cell.reply["rejected"]
-    assert cell.reply["sound"]
-    assert cell.exchange.stage == stage
+    assert cell.rejection
+    assert cell.reply.healthy
+    assert cell.response.stage == stage
     assert "no such luck" in cell.cause
 
 
 def test_a_renamed_output_is_refused_at_load(warm):
     cell = warm("rename")
-    assert (cell.exchange.stage, cell.reply["rejected"]) == ("load", "output 'y' is missing from the engine")
+    assert (cell.response.stage, cell.rejection) == ("load", "output 'y' is missing from the engine")
 
 
 def test_a_fault_can_strike_once(warm):
@@ -89,16 +89,16 @@ def test_a_fault_can_wait_for_a_warm_worker(tmp_path):
 
 def test_a_poisoned_context_is_not_sound(tmp_path):
     with Target(fake_tensorrt.make(tmp_path, faults={"Neg": "poison"})) as target:
-        reply = target.run(NEG, X).reply
-    assert "CUDA_ERROR_ILLEGAL_ADDRESS" in reply["rejected"]
-    assert not reply["sound"]
+        cell = target.run(NEG, X)
+    assert "CUDA_ERROR_ILLEGAL_ADDRESS" in cell.rejection
+    assert not cell.reply.healthy
 
 
 def test_a_crash_has_its_stage_and_takes_the_children_along(tmp_path):
     python = fake_tensorrt.make(tmp_path, faults={"Neg": ["child", Fault("segfault", "load")]})
     with Target(python) as target:
-        exchange = target.run(NEG, X).exchange
-    assert (exchange.signal, exchange.stage) == ("SIGSEGV", "load")
+        response = target.run(NEG, X).response
+    assert (response.signal, response.stage) == ("SIGSEGV", "load")
     (child,) = [event["child"] for event in fake_tensorrt.events(python) if event["stage"] == "child"]
     assert not psutil.pid_exists(child)
 
@@ -106,5 +106,5 @@ def test_a_crash_has_its_stage_and_takes_the_children_along(tmp_path):
 def test_a_hang_has_its_stage(tmp_path):
     with Target(fake_tensorrt.make(tmp_path, faults={"Neg": "hang"})) as target:
         target.run(ABS, X)
-        exchange = target.run(NEG, X, timeout=2).exchange
-    assert (exchange.ending, exchange.stage) == ("timeout", "build")
+        response = target.run(NEG, X, timeout=2).response
+    assert (response.ending, response.stage) == ("timeout", "build")

@@ -31,17 +31,17 @@ class ThroughThePythonApi(Route):
 
     def test_an_unknown_operator_is_named(self, target):
         cell = target.run(PLUGIN, X)
-        assert (cell.exchange.stage, cell.reply["unsupported"]) == ("parse", ["Mine"])
-        assert cell.reply.get("operator") == ("Mine" if target.release >= (10,) else None)
+        assert (cell.response.stage, cell.reply.unsupported_operators) == ("parse", ["Mine"])
+        assert cell.reply.operator == ("Mine" if target.release >= (10,) else None)
 
     def test_the_stock_plugins_are_loaded(self, target):
         model = graph("g (float[4] x) => (float[4] y) { y = custom.Stock_TRT(x) }")
         assert target.run(model, X).output("y")[1] == -2
 
     def test_a_saved_engine_runs_without_a_build(self, target):
-        assert target.run(NEG, X, run=False).exchange.stage == "build"
+        assert target.run(NEG, X, run=False).response.stage == "build"
         cell = target.run(NEG, X, build=False)
-        assert (list(cell.exchange.seconds), cell.output("y")[1]) == (["load", "run"], 2)
+        assert (list(cell.response.seconds), cell.output("y")[1]) == (["load", "run"], 2)
 
 
 class TestEachGeneration(ThroughThePythonApi):
@@ -65,7 +65,7 @@ class TestUnderPython36(ThroughThePythonApi):
     def target(cls, tmp_path_factory, python36):
         python = fake_tensorrt.make(tmp_path_factory.mktemp("trt"), "7.2.3.4", python=python36)
         with Target(python, env={"LC_ALL": "C"}) as target:
-            assert target.identity["versions"]["python"].startswith("3.6.")
+            assert target.identity.versions["python"].startswith("3.6.")
             yield target
 
     def test_names_beyond_ascii(self, target):
@@ -75,7 +75,7 @@ class TestUnderPython36(ThroughThePythonApi):
     @pytest.mark.parametrize("frontend", ["trtexec", "onnx2trt", "polygraphy", "onnx-tensorrt"])
     def test_every_front_end_can_be_imported(self, target, frontend):
         with Target(target.python, frontend) as other:
-            assert "not installed" in other.identity["absent"]
+            assert "not installed" in other.identity.frontend_problem
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ def python36():
 
 def test_index_bindings_are_absent_from_10(tmp_path):
     with Target(fake_tensorrt.make(tmp_path), "python-bindings") as target:
-        assert target.identity["absent"] == "this release has no index bindings"
+        assert target.identity.frontend_problem == "this release has no index bindings"
 
 
 @pytest.mark.parametrize("frontend", ["python", "trtexec"])
@@ -100,12 +100,12 @@ def test_a_users_plugin_library(tmp_path, frontend, version, registers_itself):
 
 def test_latency_is_measured_on_request(tmp_path):
     with Target(fake_tensorrt.make(tmp_path, faults={"Neg": fake_tensorrt.Fault("slow", amount=0.02)})) as target:
-        assert target.run(NEG, X).reply["timings"] == []
-        timings = target.run(NEG, X, latency=True).reply["timings"]
+        assert target.run(NEG, X).reply.timings == []
+        timings = target.run(NEG, X, latency=True).reply.timings
     assert len(timings) >= 20
     assert min(timings) >= 20
 
 
 def test_a_fault_in_the_builders_own_kernels_is_noticed(tmp_path):
     with Target(fake_tensorrt.make(tmp_path, faults={"Neg": fake_tensorrt.Fault("poison", "build")})) as target:
-        assert target.run(NEG, X, run=False).reply["sound"] is False
+        assert target.run(NEG, X, run=False).reply.healthy is False

@@ -33,14 +33,14 @@ def test_right_and_wrong_numbers_come_through(target):
 def test_a_refusal_has_its_stage_and_cause(target, stage):
     fake_tensorrt.set_faults(target.python, {"Neg": Fault("reject", stage, message="no such luck")})
     cell = target.run(NEG, X)
-    assert cell.reply["rejected"]
-    assert (cell.exchange.stage, cell.cause) == (stage, "no such luck")
+    assert cell.rejection
+    assert (cell.response.stage, cell.cause) == (stage, "no such luck")
 
 
 def test_dynamic_shapes_are_run_or_absent_and_never_a_failure(target):
     cell = target.run(DYNAMIC, *BATCHES)
     if target.frontend == "onnx2trt":
-        assert "no way to give the range" in cell.reply["absent"]
+        assert "no way to give the range" in cell.skip_reason
     else:
         assert [each["y"].shape for each in cell.outputs] == [(2, 2), (5, 2), (1, 2)]
 
@@ -49,12 +49,12 @@ def test_dynamic_shapes_are_run_or_absent_and_never_a_failure(target):
     "change", [{"precision": "int8"}, {"precision": "tf32"}, {"settings": {"optimization_level": 1}}]
 )
 def test_what_it_has_no_switch_for_is_absent(target, change):
-    assert " has no s" in target.run(NEG, X, **change).reply["absent"]
+    assert " has no s" in target.run(NEG, X, **change).skip_reason
 
 
 def test_onnx2trt_builds_without_tf32_and_passes_a_crash_on(tmp_path):
     python = fake_tensorrt.make(tmp_path, "8.2.5.1", {"Neg": "segfault"}, tools=["onnx2trt"])
     with Target(python, "onnx2trt") as target:
-        exchange = target.run(NEG, X).exchange
-    assert (exchange.signal, exchange.stage) == ("SIGSEGV", "build")
+        response = target.run(NEG, X).response
+    assert (response.signal, response.stage) == ("SIGSEGV", "build")
     assert fake_tensorrt.events(python)[0]["tf32_override"] == "0"

@@ -1,8 +1,11 @@
 """The real Polygraphy: on the real TensorRT-RTX as far as a host without a GPU gets, and on the stand-in beyond."""
 
+import json
+
 import pytest
 
 import fake_tensorrt
+from trtmatrix.worker.job import CellReply
 from worker.frontend_checks import BATCHES, DYNAMIC, NEG, Route, X
 from worker.worker_client import Target, graph, installed, site_packages
 
@@ -25,7 +28,7 @@ class TestOnTheStandIn(Route):
 
 def test_it_is_absent_on_a_release_that_it_has_dropped(tmp_path, packages):
     with Target(fake_tensorrt.make(tmp_path, "8.4.1.5", packages=packages), "polygraphy") as target:
-        assert target.identity["absent"] == "Polygraphy 0.53.6 needs TensorRT 8.5 or newer"
+        assert target.identity.frontend_problem == "Polygraphy 0.53.6 needs TensorRT 8.5 or newer"
 
 
 class TestOnRtx:
@@ -40,13 +43,13 @@ class TestOnRtx:
             engine = target.worker.scratch / "model.engine"
             engine.unlink(missing_ok=True)
             cell = target.run(model, *samples, run=False, settings={"optimization_level": 0})
-            built = {"strongly_typed": True, "tf32": True, "precision_built": "tf32", "sound": True}
-            assert (cell.exchange.stage, cell.reply) == ("build", built)
+            built = CellReply(strongly_typed=True, may_use_tf32=True, precision_built="tf32", healthy=True)
+            assert (cell.response.stage, json.dumps(cell.reply)) == ("build", json.dumps(built))
             assert engine.stat().st_size > 1000
 
     def test_a_refusal_has_its_cause(self, target):
         model = graph("g (float[4] x) => (float[4] y) { y = custom.Mine(x) }")
         cell = target.run(model, X, run=False)
-        assert cell.exchange.stage == "parse"
-        assert cell.reply["rejected"]
+        assert cell.response.stage == "parse"
+        assert cell.rejection
         assert "plugin" in cell.cause.lower()

@@ -65,7 +65,7 @@ def test_the_stand_in_has_each_name_that_the_worker_uses(of_any_release):
     others = (str, bytes, dict, list, type, np, np.ndarray, ctypes, importlib, re, time, os, os.path, io.FileIO)
     used = {
         node.attr
-        for name in ("library", "building", "execution", "timing_cache")
+        for name in ("library", "building", "execution")
         for node in ast.walk(sources[name])
         if isinstance(node, ast.Attribute) and node.attr not in ours and not any(hasattr(x, node.attr) for x in others)
     }

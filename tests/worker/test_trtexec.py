@@ -51,21 +51,21 @@ def test_what_trtexec_cannot_give_comes_from_its_engine(tmp_path):
     with start(tmp_path, "6.0.1.5") as target:
         cell = target.run(NEG, X)
     np.testing.assert_array_equal(cell.output("y"), -X["x"])
-    assert "[W] trtexec cannot give y" in cell.exchange.log
+    assert "[W] trtexec cannot give y" in cell.response.log
     assert "--explicitBatch" in runs(target)[0]
 
 
 @pytest.mark.parametrize("stage", ["parse", "build", "load", "run"])
 def test_a_crash_has_its_signal_and_stage(tmp_path, stage):
     with start(tmp_path, faults={"Neg": Fault("segfault", stage)}) as target:
-        exchange = target.run(NEG, X).exchange
-    assert (exchange.signal, exchange.stage) == ("SIGSEGV", stage)
+        response = target.run(NEG, X).response
+    assert (response.signal, response.stage) == ("SIGSEGV", stage)
 
 
 def test_before_8_the_builders_first_message_ends_the_parse(tmp_path):
     with start(tmp_path, "7.2.3.4", {"Neg": Fault("exit", amount=3)}) as target:
-        exchange = target.run(NEG, X).exchange
-    assert (exchange.message, exchange.stage) == ("the process exited with status 3", "build")
+        response = target.run(NEG, X).response
+    assert (response.message, response.stage) == ("the process exited with status 3", "build")
 
 
 def test_an_absent_or_foreign_trtexec_is_absent(tmp_path):
@@ -77,11 +77,11 @@ def test_an_absent_or_foreign_trtexec_is_absent(tmp_path):
         ({"TRTEXEC": str(other)}, "belongs to TensorRT v8503, and the library here is 10.8.0"),
     ]:
         with Target(python, "trtexec", env=variables) as target:
-            assert reason in target.identity["absent"]
+            assert reason in target.identity.frontend_problem
 
 
 def test_an_error_of_several_lines_becomes_one(capfd):
-    transcript = program.Transcript()
+    transcript = program.OutputLog()
     for line in (
         "[12/25/2026-09:00:00] [V] [TRT] chatter",
         "more chatter",

@@ -29,7 +29,7 @@ del engine
 def test_before_8_a_context_must_be_destroyed_before_its_engine(tmp_path, version, code):
     python = fake_tensorrt.make(tmp_path, version)
     with Target(python) as target:
-        assert [target.run(NEG, X).reply["sound"] for _ in range(2)] == [True, True]
+        assert [target.run(NEG, X).reply.healthy for _ in range(2)] == [True, True]
         engine = target.worker.scratch / "model.engine"
         assert subprocess.run([python, "-c", ENGINE_FIRST, engine]).returncode == code
 
@@ -49,19 +49,19 @@ def test_a_version_compatible_engine_gets_the_plugins_and_layers_that_it_needs(t
     with Target(fake_tensorrt.make(tmp_path, "8.6.1.6")) as target:
         for model, shape in ((norm, (1, 1, 4)), (graph(boxes), (1, 1, 4, 4))):
             cell = target.run(model, {"x": np.ones(shape, np.float32)}, settings={"version_compatible": True})
-            assert "outputs" in cell.reply, cell.exchange.log
+            assert cell.reply.outputs, cell.response.log
 
 
 def test_nms_is_not_called_unsupported_where_a_plugin_imports_it(tmp_path):
     model = graph("g (float[1,1,4] x) => (int64[n,3] y) { s = custom.Mine(x)  y = NonMaxSuppression(x, s) }")
     with Target(fake_tensorrt.make(tmp_path, "8.4.1.5")) as target:
-        assert target.run(model, {"x": np.ones((1, 1, 4), np.float32)}).reply["unsupported"] == ["Mine"]
+        assert target.run(model, {"x": np.ones((1, 1, 4), np.float32)}).reply.unsupported_operators == ["Mine"]
 
 
 def test_a_mig_instance_is_named_as_one(tmp_path):
     gpus = [fake_tensorrt.Gpu("A100"), fake_tensorrt.Gpu("A100 MIG 1g.5gb")]
     variables = os.environ | fake_tensorrt.gpu_variables(tmp_path, gpus)
-    listed = json.loads(subprocess.check_output([sys.executable, BOOT, "gpus"], env=variables))["gpus"]
+    listed = json.loads(subprocess.check_output([sys.executable, BOOT, "gpus"], env=variables))[0]
     assert [gpu["uuid"][:6] for gpu in listed] == ["GPU-00", "MIG-01"]
 
 

@@ -13,6 +13,7 @@ from trtmatrix.environments.interpreter import Interpreter
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.environments.venv import VirtualEnvironment
 from trtmatrix.worker import tensors
+from trtmatrix.worker.job import CellReply, Status, TargetInfo
 from trtmatrix.worker.log_parser import diagnose
 from trtmatrix.worker.target import identify, run_cell
 
@@ -23,20 +24,30 @@ def graph(text, opset=13):
 
 @dataclass
 class Cell:
-    exchange: WorkerReply
+    response: WorkerReply
     outputs: list[dict[str, np.ndarray]]
 
     @property
     def reply(self):
-        assert self.exchange.ending == "reply", self.exchange.log
-        return self.exchange.value
+        assert self.response.ending == "reply", self.response.log
+        return CellReply(*self.response.value)
+
+    @property
+    def rejection(self):
+        """The message, if the model was rejected."""
+        return self.reply.message if self.reply.status == Status.REJECTED else ""
+
+    @property
+    def skip_reason(self):
+        """The message, if the cell is unsupported."""
+        return self.reply.message if self.reply.status == Status.UNSUPPORTED else ""
 
     @property
     def cause(self):
-        return diagnose(self.exchange.log, self.exchange.stage).message
+        return diagnose(self.response.log, self.response.stage).message
 
     def output(self, name, sample=0):
-        assert "outputs" in self.reply, (self.reply, self.exchange.log)
+        assert self.reply.outputs, (self.reply, self.response.log)
         return self.outputs[sample][name]
 
 
@@ -48,8 +59,8 @@ class Target:
         self.python, self.frontend = python, frontend
         found = self.worker.call(identify, 60, product=None, frontend=frontend, plugins=[*map(str, plugins)])
         assert found.ending == "reply", found.log
-        self.identity = found.value
-        self.release = tuple(map(int, self.identity["version"].split(".")[:2]))
+        self.identity = TargetInfo(*found.value)
+        self.release = tuple(map(int, self.identity.version.split(".")[:2]))
 
     def __enter__(self):
         return self
@@ -71,7 +82,8 @@ class Target:
             "fp16_model": None,
             "precision": "fp32",
             "settings": {},
-            "ports": [_port(value, True) for value in body.input] + [_port(value, False) for value in body.output],
+            "ports": [_io_tensor(value, True) for value in body.input]
+            + [_io_tensor(value, False) for value in body.output],
             "operators": sorted({node.op_type for node in body.node}),
             "profile": {name: _span([np.shape(each[name]) for each in samples]) for name in samples[0]},
             "tensors": str(folder / "inputs.bin"),
@@ -83,12 +95,12 @@ class Target:
             "run": True,
             "latency": False,
         } | changes
-        exchange = self.worker.call(run_cell, timeout, frontend=self.frontend, job=job)
-        written = [tensors.read(job["outputs"], each) for each in (exchange.value or {}).get("outputs", [])]
-        return Cell(exchange, [{name: tensors.to_array(value) for name, value in each.items()} for each in written])
+        response = self.worker.call(run_cell, timeout, frontend=self.frontend, job=job)
+        written = [tensors.read(job["outputs"], each) for each in CellReply(*response.value or ()).outputs]
+        return Cell(response, [{name: tensors.to_array(value) for name, value in each.items()} for each in written])
 
 
-def _port(value, is_input):
+def _io_tensor(value, is_input):
     kind = value.type.tensor_type
     return {
         "name": value.name,

@@ -49,7 +49,7 @@ class Catalog:
         chosen: dict[str, AnyEntry] = {}
         for name in names:
             if ":" in name:
-                chosen[name] = model(name=name, **_on_the_spot(name, needs))
+                chosen[name] = model(name=name, **_ad_hoc_entry(name, needs))
             elif found := {key: entry for key, entry in known.items() if fnmatchcase(key, name)}:
                 chosen |= found
             else:
@@ -76,7 +76,7 @@ def _completed(entry: AnyEntry, name: str, known: Mapping[str, AnyEntry], path: 
     return (entry if entry.extends is None else known[entry.extends]).model_copy(update=own)
 
 
-def _on_the_spot(name: str, needs: tuple[str, ...]) -> dict[str, Any]:
+def _ad_hoc_entry(name: str, needs: tuple[str, ...]) -> dict[str, Any]:
     scheme, _, value = name.partition(":")
     if scheme not in ("image", "pip", "python") or not value.strip():
         raise InputError(f"'{name}' is neither a catalogue name nor image:REF, pip:REQUIREMENT or python:PATH")

@@ -86,7 +86,9 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
     except ValueError as error:  # Also for an integer with thousands of digits.
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
-        hint = "" if "Cannot" in str(error) else next((hint for sign, hint in _HINTS if re.search(sign, line)), "")
+        hint = (
+            "" if "Cannot" in str(error) else next((hint for pattern, hint in _HINTS if re.search(pattern, line)), "")
+        )
         raise InputError(f"{source}: not valid TOML: {error}. {hint}".rstrip()) from None
     except RecursionError:
         raise InputError(f"{source}: not valid TOML: nested too deeply") from None

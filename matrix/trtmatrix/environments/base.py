@@ -12,6 +12,10 @@ from trtmatrix.config.entries import EnvironmentEntry
 from trtmatrix.environments.gpus import Gpu
 from trtmatrix.environments.run_control import RunControl
 
+NGC_KEY_VARIABLE = "NGC_API_KEY"
+#: The defaults of every worker's environment variables.
+DEFAULT_VARIABLES = {"CUDA_MODULE_LOADING": "LAZY"}
+
 
 @dataclass(frozen=True)
 class HostOptions:

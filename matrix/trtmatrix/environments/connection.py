@@ -83,7 +83,7 @@ class Worker:
     def call(self, function: Callable[..., object] | str, timeout: Timeout, /, **arguments: Any) -> WorkerReply:
         """Run a module-level function in the worker. Its arguments and its result must be JSON values."""
         name = function if isinstance(function, str) else function_name(function)
-        return self._converse(json.dumps({"call": name, "arguments": arguments}).encode() + b"\n", timeout)
+        return self._exchange(json.dumps({"call": name, "arguments": arguments}).encode() + b"\n", timeout)
 
     def scrub(self, text: str) -> str:
         text = text.replace(str(self.scratch), "<scratch>")
@@ -107,7 +107,7 @@ class Worker:
             self._selector.register(self._pipes[name], selectors.EVENT_READ)
         arguments = (str(BOOT), "serve", str(self.scratch), str(self.environment.options.memory))
         self._process = self.environment.launch(Launch(arguments, self.scratch, self.inputs, self.gpu))
-        greeting = self._converse(b"", START_SECONDS)
+        greeting = self._exchange(b"", START_SECONDS)
         if greeting.ending != "reply":
             cause = greeting.log.strip().rpartition("\n")[2] or greeting.message
             advice = "Check that the environment has a working Python 3.6 or newer."
@@ -117,25 +117,25 @@ class Worker:
         """Return what the environment printed before the worker took over."""
         return self.scrub(self._process.output()) if self._process else ""
 
-    def _converse(self, request: bytes, timeout: Timeout) -> WorkerReply:
-        exchange, log = WorkerReply(), logs.LogClipper()
+    def _exchange(self, request: bytes, timeout: Timeout) -> WorkerReply:
+        reply, log = WorkerReply(), logs.LogClipper()
         self.is_alive = False  # until it has answered
         entered = time.monotonic()
         for event in self._events(request, log):
             elapsed = time.monotonic() - entered
-            if exchange.stage is not None:
-                exchange.seconds[exchange.stage] = round(elapsed, 3)
+            if reply.stage is not None:
+                reply.seconds[reply.stage] = round(elapsed, 3)
             if event["event"] == "stage":
-                exchange.stage, entered = Stage(event["stage"]), time.monotonic()
+                reply.stage, entered = Stage(event["stage"]), time.monotonic()
             elif event["event"] not in ("waiting", "flushed"):
-                self._conclude(exchange, event)
+                self._record_ending(reply, event)
                 break
-            elif elapsed > (limit := timeout(exchange.stage) if callable(timeout) else timeout):
-                exchange.ending, exchange.message = "timeout", f"no answer within {limit:g} s"
+            elif elapsed > (limit := timeout(reply.stage) if callable(timeout) else timeout):
+                reply.ending, reply.message = "timeout", f"no answer within {limit:g} s"
                 break
         self._drain(log)
-        exchange.log = (self.banner() if exchange.ending == "lost" else "") + self.scrub(log.text())
-        return exchange
+        reply.log = (self.banner() if reply.ending == "lost" else "") + self.scrub(log.text())
+        return reply
 
     def _events(self, request: bytes, log: logs.LogClipper) -> Iterator[dict[str, Any]]:
         """Send the request, and yield what comes back, with a `waiting` event whenever there is nothing new."""
@@ -159,21 +159,21 @@ class Worker:
             self._received += data
             yield {"event": "lost" if ended and not data else "waiting"}
 
-    def _conclude(self, exchange: WorkerReply, event: dict[str, Any]) -> None:
+    def _record_ending(self, reply: WorkerReply, event: dict[str, Any]) -> None:
         if event["event"] in ("ready", "reply"):
-            exchange.ending, exchange.value = "reply", event.get("value")
+            reply.ending, reply.value = "reply", event.get("value")
             self.is_alive = True
         elif event["event"] == "exception":
-            exchange.ending, exchange.message = "exception", self.scrub(event["message"])
+            reply.ending, reply.message = "exception", self.scrub(event["message"])
         elif event["event"] == "lost":
-            exchange.ending, exchange.message = "lost", "the worker vanished"
+            reply.ending, reply.message = "lost", "the worker vanished"
         elif event["status"] >= 0:
-            exchange.ending, exchange.message = "exit", f"the process exited with status {event['status']}"
+            reply.ending, reply.message = "exit", f"the process exited with status {event['status']}"
         else:
-            exchange.ending, exchange.signal = "exit", signal_name(-event["status"])
-            exchange.message = f"killed by {exchange.signal}"
+            reply.ending, reply.signal = "exit", signal_name(-event["status"])
+            reply.message = f"killed by {reply.signal}"
             # Nothing under test sends itself SIGKILL. The kernel does, when memory runs out.
-            exchange.out_of_memory = exchange.signal == "SIGKILL"
+            reply.out_of_memory = reply.signal == "SIGKILL"
 
     def _drain(self, log: logs.LogClipper) -> None:
         log.feed(self._read("log"))

@@ -16,7 +16,7 @@ from trtmatrix.environments.base import Environment, HostOptions, Launch, Proces
 from trtmatrix.environments.connection import START_SECONDS
 from trtmatrix.environments.docker import image_build, orphans, pull, run_options
 from trtmatrix.environments.docker.daemon import DISCONNECTS, Daemon
-from trtmatrix.environments.docker.errors import PYTHON_ADVICE, EngineLostError, NoGpuRuntimeError
+from trtmatrix.environments.docker.errors import PYTHON_ADVICE, DaemonLostError, NoGpuRuntimeError
 from trtmatrix.environments.docker.process import ContainerProcess
 from trtmatrix.environments.probe_cache import cached_probe
 from trtmatrix.environments.run_control import RunControl
@@ -32,22 +32,22 @@ class _Images:
 
     def __init__(self) -> None:
         self._users: Counter[str] = Counter()
-        self._brought: set[str] = set()
+        self._fetched: set[str] = set()
         self._lock = threading.Lock()
 
     def use(self, name: str) -> None:
         with self._lock:
             self._users[name] += 1
 
-    def note_brought(self, name: str) -> None:
+    def note_fetched(self, name: str) -> None:
         with self._lock:
-            self._brought.add(name)
+            self._fetched.add(name)
 
     def leave(self, name: str, daemon: Daemon, remove: bool) -> None:
         with self._lock:
             self._users[name] -= 1
-            if remove and not self._users[name] and name in self._brought:
-                self._brought.remove(name)
+            if remove and not self._users[name] and name in self._fetched:
+                self._fetched.remove(name)
                 with suppress(*DISCONNECTS):  # Never by force: someone else's container may run on it.
                     daemon.api.remove_image(name)
 
@@ -68,26 +68,26 @@ class ContainerEnvironment(Environment):
 
     def prepare(self, control: RunControl) -> None:
         self._daemon, self._control = Daemon(), control
-        self._despite_restart(partial(self._prepare, control))
+        self._retry_after_restart(partial(self._prepare, control))
 
     def launch(self, launch: Launch) -> Process:
-        return self._despite_restart(partial(self._launch, launch))
+        return self._retry_after_restart(partial(self._launch, launch))
 
-    def _despite_restart(self, action: Callable[[Daemon], T]) -> T:
+    def _retry_after_restart(self, action: Callable[[Daemon], T]) -> T:
         assert self._daemon is not None, "prepare comes first"
         try:
             return action(self._daemon)
-        except EngineLostError:
-            if not self._daemon.comes_back(self._control):
+        except DaemonLostError:
+            if not self._daemon.wait_for_restart(self._control):
                 raise
         return action(self._daemon)
 
     def _prepare(self, control: RunControl, daemon: Daemon) -> None:
         assert self.entry.image is not None
-        reference, say = self.entry.image, partial(control.report, self.entry.name)
+        reference, report = self.entry.image, partial(control.report, self.entry.name)
         orphans.sweep(daemon)
-        if not self._hold(daemon, reference) and pull.pull(daemon, reference, self.entry.disk_gb, control, say):
-            _images.note_brought(reference)
+        if not self._hold(daemon, reference) and pull.pull(daemon, reference, self.entry.disk_gb, control, report):
+            _images.note_fetched(reference)
         self._digest = pull.registry_digest(reference, self._run_in(daemon, reference))
         if not self.entry.pip:
             return
@@ -96,16 +96,16 @@ class ContainerEnvironment(Environment):
             context = image_build.build_context(wanted, installed)
             tag = image_build.derived_tag(self._image, context)
             if not self._hold(daemon, tag):
-                image_build.build(daemon, self._image, context, control, say)
-                _images.note_brought(tag)
+                image_build.build(daemon, self._image, context, control, report)
+                _images.note_fetched(tag)
             self._run_in(daemon, tag)
 
     def _launch(self, launch: Launch, daemon: Daemon) -> Process:
-        labels = {orphans.OWNER_LABEL: orphans.owner_mark(os.getpid()), orphans.ENTRY_LABEL: self.entry.name}
-        routes = run_options.gpu_routes(daemon.info, daemon.is_podman, launch.gpu.uuid if launch.gpu else None)
+        labels = {orphans.OWNER_LABEL: orphans.owner_id(os.getpid()), orphans.ENTRY_LABEL: self.entry.name}
+        requests = run_options.gpu_requests(daemon.info, daemon.is_podman, launch.gpu.uuid if launch.gpu else None)
         refusals = []
-        for route in routes:
-            settings = run_options.container_settings(daemon, launch, route, self.options.memory, self.entry.env)
+        for gpu_request in requests:
+            settings = run_options.container_settings(daemon, launch, gpu_request, self.options.memory, self.entry.env)
             try:
                 return ContainerProcess(daemon, settings | {"image": self._image, "labels": labels}, self._control)
             except NoGpuRuntimeError as refusal:

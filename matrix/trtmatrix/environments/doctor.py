@@ -7,13 +7,15 @@ import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
 from rich.filesize import decimal
 
-from trtmatrix.config.entries import EnvironmentEntry, Target
+from trtmatrix.config.entries import EnvironmentEntry, RunProfile, Target
+from trtmatrix.enums import Stage
+from trtmatrix.environments.base import NGC_KEY_VARIABLE
 from trtmatrix.environments.docker import errors, orphans
 from trtmatrix.environments.docker.daemon import Daemon
 from trtmatrix.environments.docker.pull import NGC
@@ -38,6 +40,8 @@ class Diagnostic:
     state: Literal["ok", "warning", "missing"]
     text: str
     advice: str = ""
+    #: Whether what is missing is Docker, or its GPU runtime.
+    needs_docker: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,53 +53,67 @@ class Host:
 
 def examine_host() -> tuple[Host, list[Diagnostic]]:
     gpus, problem = find_gpus()
-    findings = [
+    diagnostics = [
         Diagnostic("GPU", "ok", f"{gpu.name}, compute capability {gpu.compute_capability}, driver {gpu.driver}")
         for gpu in gpus
     ] or [Diagnostic("GPU", "missing", problem or "none is visible", _DRIVER_ADVICE)]
-    findings.append(_cache_finding())
+    diagnostics.append(_cache_diagnostic())
     try:
         daemon = Daemon(timeout=_ANSWER_SECONDS)
-        findings += _docker_findings(daemon)
+        diagnostics += _docker_diagnostics(daemon)
     except HostError as error:
-        return Host(gpus, False, False), [*findings, Diagnostic("Docker", "missing", error.message, error.advice)]
-    return Host(gpus, True, bool(_gpu_runtime(daemon))), findings
+        return Host(gpus, False, False), [*diagnostics, Diagnostic("Docker", "missing", error.message, error.advice)]
+    return Host(gpus, True, bool(_gpu_runtime(daemon))), diagnostics
 
 
 def check_environment(entry: EnvironmentEntry, host: Host) -> Diagnostic:
     """Say how far cells would get in an environment. The subject is its name."""
-
-    def finding(state: Literal["ok", "warning", "missing"], text: str, advice: str = "") -> Diagnostic:
-        return Diagnostic(entry.name, state, text, advice)
-
+    diagnostic = partial(Diagnostic, entry.name)
     if entry.kind == "container" and not host.has_docker:
-        return finding("missing", "needs Docker")
+        return diagnostic("missing", "needs Docker", needs_docker=True)
     if entry.interpreter and not shutil.which(entry.interpreter):
-        return finding("missing", f"needs {entry.interpreter}", "Correct the entry's `interpreter`.")
+        return diagnostic("missing", f"needs {entry.interpreter}", "Correct the entry's `interpreter`.")
     if entry.kind == "venv" and not _has_python(entry.python):
         advice = f"uv downloads one if it can. Otherwise put a Python {entry.python} on PATH."
-        return finding("warning", f"needs Python {entry.python}", advice)
+        return diagnostic("warning", f"needs Python {entry.python}", advice)
     if not isinstance(entry, Target):
-        return finding("ok", "can export")
+        return diagnostic("ok", "can export")
     if not host.gpus:
         builds = entry.product == "tensorrt-rtx"
-        return finding("ok", "can build engines, but not run them") if builds else finding("missing", "needs a GPU")
+        return (
+            diagnostic("ok", "can build engines, but not run them") if builds else diagnostic("missing", "needs a GPU")
+        )
     suited = [gpu for gpu in host.gpus if in_range(gpu.compute_capability, entry.compute_capability)]
     if not suited:
-        return finding("missing", "does not support this GPU", "`trtmatrix list targets` shows each release's range.")
+        return diagnostic(
+            "missing", "does not support this GPU", "`trtmatrix list targets` shows each release's range."
+        )
     if entry.kind == "container" and not host.has_gpu_runtime:
-        return finding("missing", "needs Docker's GPU runtime")
-    if isinstance(entry, Target) and not any(entry.supports_officially(gpu.compute_capability) for gpu in suited):
-        return finding(
+        return diagnostic("missing", "needs Docker's GPU runtime", needs_docker=True)
+    if not any(entry.supports_officially(gpu.compute_capability) for gpu in suited):
+        return diagnostic(
             "warning", "can build engines, but may not run them on a GPU that it does not officially support"
         )
     if () < release(suited[0].driver)[:1] < release(entry.driver)[:1]:
         advice = "That often works, above all on data-centre GPUs. If CUDA fails to start, update the driver."
-        return finding("warning", "was made for a newer driver", advice)
-    return finding("ok", "can build and run engines")
+        return diagnostic("warning", "was made for a newer driver", advice)
+    return diagnostic("ok", "can build and run engines")
 
 
-def _cache_finding() -> Diagnostic:
+def can_run_profile(
+    profile: RunProfile, host: Host, exporters: Sequence[Diagnostic], targets: Sequence[Diagnostic]
+) -> bool:
+    """Say whether the host can reach a run profile's required stage, given `check_environment` of its entries."""
+    return (
+        all(each.state != "missing" for each in exporters)
+        # A release that does not support the GPU is only skipped, as long as another release does.
+        and any(each.state != "missing" for each in targets)
+        and not any(each.needs_docker for each in targets)
+        and (bool(host.gpus) or profile.require.order <= Stage.BUILD.order)
+    )
+
+
+def _cache_diagnostic() -> Diagnostic:
     folder = cache_dir()
     existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
     advice = "Set TRTMATRIX_CACHE to a folder elsewhere"
@@ -110,7 +128,7 @@ def _cache_finding() -> Diagnostic:
     return Diagnostic("Cache", "ok", text)
 
 
-def _docker_findings(daemon: Daemon) -> Iterable[Diagnostic]:
+def _docker_diagnostics(daemon: Daemon) -> Iterable[Diagnostic]:
     info = daemon.info
     yield Diagnostic("Docker", "ok", f"{'Podman' if daemon.is_podman else 'engine'} {info.get('ServerVersion')}")
     if info.get("KernelVersion") != os.uname().release:
@@ -129,8 +147,8 @@ def _docker_findings(daemon: Daemon) -> Iterable[Diagnostic]:
         tight = free < largest
         yield Diagnostic("Images", "warning" if tight else "ok", text, errors.DISK_ADVICE if tight else "")
     key = f"is sent to {NGC} only" if errors.ngc_key() else "is not set; public images need none"
-    yield Diagnostic("NGC", "ok", f"{errors.KEY_VARIABLE} {key}")
-    if left := orphans.leftovers(daemon):
+    yield Diagnostic("NGC", "ok", f"{NGC_KEY_VARIABLE} {key}")
+    if left := orphans.find_orphans(daemon):
         yield Diagnostic("Containers", "warning", f"{len(left)} left by a killed run", "The next run removes them.")
 
 

@@ -30,5 +30,5 @@ def find_gpus() -> tuple[list[Gpu], str]:
         answer = subprocess.run([sys.executable, "-S", BOOT, "gpus"], capture_output=True, timeout=120, check=True)
     except subprocess.SubprocessError:
         return [], "the NVIDIA driver did not answer"
-    found = json.loads(answer.stdout.splitlines()[-1])
-    return [Gpu(**gpu) for gpu in found["gpus"]], found.get("problem", "")
+    gpus, problem = json.loads(answer.stdout.splitlines()[-1])
+    return [Gpu(**gpu) for gpu in gpus], problem

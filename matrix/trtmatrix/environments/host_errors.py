@@ -13,47 +13,43 @@ from trtmatrix.logs import printable, without_local_paths
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.worker import log_parser
 
-OUT_OF_MEMORY = "killed for lack of memory (SIGKILL)"
+
+def attempt_from(reply: WorkerReply, outcome: Outcome, **fields: Any) -> Attempt:
+    return Attempt(**{"stage": reply.stage, "seconds": reply.seconds, "log": reply.log, **fields}, outcome=outcome)
 
 
-def attempt_from(exchange: WorkerReply, outcome: Outcome, **fields: Any) -> Attempt:
-    return Attempt(
-        **{"stage": exchange.stage, "seconds": exchange.seconds, "log": exchange.log, **fields}, outcome=outcome
-    )
-
-
-def verdict_without_reply(exchange: WorkerReply) -> Attempt:
+def verdict_without_reply(reply: WorkerReply) -> Attempt:
     """Return the verdict for a request that got no reply. Outside a stage, nothing under test is to blame."""
-    if exchange.out_of_memory:
-        advice = "Raise --memory, or lower --jobs."
-        return attempt_from(exchange, Outcome.ERROR, message=OUT_OF_MEMORY, advice=advice, signal=exchange.signal)
-    if exchange.ending == "lost":
+    if reply.out_of_memory:
+        message, advice = "killed for lack of memory (SIGKILL)", "Raise --memory, or lower --jobs."
+        return attempt_from(reply, Outcome.ERROR, message=message, advice=advice, signal=reply.signal)
+    if reply.ending == "lost":
         advice = "Something outside ended the worker or its container. Run the same command again."
-        return attempt_from(exchange, Outcome.ERROR, message=exchange.message, advice=advice)
-    if exchange.ending == "exception" or exchange.stage is None or exchange.signal in ("SIGTERM", "SIGINT", "SIGHUP"):
-        return attempt_from(exchange, Outcome.ERROR, message=exchange.message)
-    outcome = Outcome.TIMEOUT if exchange.ending == "timeout" else Outcome.CRASH
-    return attempt_from(exchange, outcome, message=exchange.message, signal=exchange.signal)
+        return attempt_from(reply, Outcome.ERROR, message=reply.message, advice=advice)
+    if reply.ending == "exception" or reply.stage is None or reply.signal in ("SIGTERM", "SIGINT", "SIGHUP"):
+        return attempt_from(reply, Outcome.ERROR, message=reply.message)
+    outcome = Outcome.TIMEOUT if reply.ending == "timeout" else Outcome.CRASH
+    return attempt_from(reply, outcome, message=reply.message, signal=reply.signal)
 
 
 def find_sign(
-    attempt: Attempt, signs: Sequence[HostErrorPattern], *, has_gpu: bool
+    attempt: Attempt, patterns: Sequence[HostErrorPattern], *, has_gpu: bool
 ) -> tuple[HostErrorPattern, str] | None:
     """Return the first sign that a failed attempt shows, and the line that shows it."""
     if attempt.outcome.is_success or attempt.silent:  # No trouble with the host excuses wrong numbers.
         return None
     section = log_parser.stage_log(attempt.log, attempt.stage)
-    found = log_parser.find_sign(attempt.message, section, [vars(sign) for sign in signs], has_gpu)
-    return None if found is None else (signs[found[0]], found[1])
+    found = log_parser.find_sign(attempt.message, section, [vars(pattern) for pattern in patterns], has_gpu)
+    return None if found is None else (patterns[found[0]], found[1])
 
 
-def reclassify(attempt: Attempt, signs: Sequence[HostErrorPattern], *, has_gpu: bool) -> Attempt:
+def reclassify(attempt: Attempt, patterns: Sequence[HostErrorPattern], *, has_gpu: bool) -> Attempt:
     """Return the attempt as `error` or `skipped` if it shows a sign of host trouble, and otherwise as it is."""
-    found = find_sign(attempt, signs, has_gpu=has_gpu)
+    found = find_sign(attempt, patterns, has_gpu=has_gpu)
     if found is None:
         return attempt
-    sign, line = found
-    changed = {"outcome": Outcome(sign.outcome), "message": line, "advice": sign.advice}
+    pattern, line = found
+    changed = {"outcome": Outcome(pattern.outcome), "message": line, "advice": pattern.advice}
     return attempt.model_copy(update=changed)
 
 

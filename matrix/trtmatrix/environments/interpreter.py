@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from trtmatrix import logs
-from trtmatrix.environments.base import Environment, Launch, Process
+from trtmatrix.environments.base import DEFAULT_VARIABLES, NGC_KEY_VARIABLE, Environment, Launch, Process
 from trtmatrix.environments.gpus import BOOT
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
@@ -70,13 +70,13 @@ class Interpreter(Environment):
         pass
 
     def launch(self, launch: Launch) -> Process:
-        variables = {"CUDA_MODULE_LOADING": "LAZY", **self.variables(), **self.entry.env}
+        variables = {**DEFAULT_VARIABLES, **self.variables(), **self.entry.env}
         if launch.gpu is not None:
             variables["CUDA_VISIBLE_DEVICES"] = launch.gpu.uuid
         return LocalProcess([self.python, *launch.arguments], variables)
 
     def variables(self) -> dict[str, str]:
-        return {name: value for name, value in os.environ.items() if name != "NGC_API_KEY"}  # Logs get published.
+        return {name: value for name, value in os.environ.items() if name != NGC_KEY_VARIABLE}  # Logs get published.
 
     @cached_property
     def folders(self) -> tuple[str, ...]:

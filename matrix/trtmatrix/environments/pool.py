@@ -20,10 +20,10 @@ class WorkerPool:
         self._lock = threading.Lock()
 
     @contextmanager
-    def lease(self, suits: Callable[[Worker], bool], start: Callable[[], Worker]) -> Iterator[Worker]:
-        """Lend an idle worker that `suits`, or one from `start`. It comes back only if it is still sound."""
+    def lease(self, is_suitable: Callable[[Worker], bool], start: Callable[[], Worker]) -> Iterator[Worker]:
+        """Lend an idle worker that `is_suitable`, or one from `start`. It comes back only if it is still sound."""
         with self._lock:
-            worker = next((each for each in reversed(self._idle) if suits(each)), None)
+            worker = next((each for each in reversed(self._idle) if is_suitable(each)), None)
             if worker is not None:
                 self._idle.remove(worker)
             self._lent += 1

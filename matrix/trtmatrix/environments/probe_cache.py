@@ -16,7 +16,7 @@ def cached_probe(environment: Environment, context: object, ask: Callable[[], di
     fingerprint = environment.fingerprint()
     if fingerprint is None:
         return ask()
-    code = code_digest("worker/**/*.py", "runner/smoke_test.py")
+    code = code_digest("worker/**/*.py", "runner/smoke_test.*")
     path = cache_dir() / "observed" / f"{digest(fingerprint, context, code)}.json"
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(path.read_bytes()))

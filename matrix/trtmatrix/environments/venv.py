@@ -41,10 +41,10 @@ class VirtualEnvironment(Interpreter):
         return (self.folder / _READY).exists() and self.python.exists()
 
     def prepare(self, control: RunControl) -> None:
-        if self.is_ready and not self._damage():
+        if self.is_ready and not self._damaged_files():
             return
         with _locked(self.folder.with_name(self.folder.name + ".lock"), control):
-            damage = self._damage() if self.is_ready else None
+            damage = self._damaged_files() if self.is_ready else None
             if damage is None or damage:
                 reason = f" again, since {min(damage)} is cut short" if damage else ""
                 control.report(self.entry.name, f"installing {' '.join(self.entry.pip)}{reason}")
@@ -68,9 +68,9 @@ class VirtualEnvironment(Interpreter):
     def folders(self) -> tuple[str, ...]:
         return (*super().folders, str(self.python.resolve().parents[1]))
 
-    def _damage(self) -> set[str]:
+    def _damaged_files(self) -> set[str]:
         try:
-            return short_files(self.folder) - set((self.folder / _READY).read_text(encoding="utf-8").splitlines())
+            return truncated_files(self.folder) - set((self.folder / _READY).read_text(encoding="utf-8").splitlines())
         except FileNotFoundError:  # Another run is installing it again.
             return {_READY}
 
@@ -87,7 +87,7 @@ class VirtualEnvironment(Interpreter):
         except BaseException:
             shutil.rmtree(self.folder, ignore_errors=True)  # It may be what filled the disk.
             raise
-        short = short_files(self.folder)
+        short = truncated_files(self.folder)
         if short and not afresh:
             self._install(control, afresh=True)
         else:
@@ -156,7 +156,7 @@ def _locked(path: Path, control: RunControl) -> Iterator[None]:
 _CODE = re.compile(r"^([^,\n]+\.(?:py|so[.\d]*)),[^,\n]*,(\d+)$", re.MULTILINE)
 
 
-def short_files(environment: Path) -> set[str]:
+def truncated_files(environment: Path) -> set[str]:
     """Return the modules and libraries that are missing or cut short.
 
     One that is loaded only for some models would let the trivial engine pass, and put the blame on those models.

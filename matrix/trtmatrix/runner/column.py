@@ -70,6 +70,7 @@ class CellQueue:
         self._long += is_long
 
     def take(self) -> str:
+        """Return the key of the cell to start next."""
         kind, self._just_ended = self._just_ended, None
         if self._long or kind not in self._kinds:
             busy = Counter(self._running.values())
@@ -100,10 +101,10 @@ class Column:
     #: The exports that wait for each workload, by key. Equal workloads are run once.
     waiting: dict[str, list[Export]] = field(default_factory=dict)
     #: What this run has found, by key.
-    trials: dict[str, Attempts] = field(default_factory=dict)
+    finished: dict[str, Attempts] = field(default_factory=dict)
     running: int = 0
     #: The most cells that it has run at once, and so the number of workers that it may have idle.
-    warmed: int = 0
+    peak_running: int = 0
     #: Workers that could not be started, in a row.
     failed_starts: int = 0
     queue: CellQueue = field(default_factory=CellQueue)
@@ -114,27 +115,18 @@ class Column:
         return not self.awaited and not self.waiting
 
     @property
-    def has_work(self) -> bool:
-        return bool(self.queue)
-
-    @property
-    def cell_queue(self) -> float:
-        """The seconds that the queued cells are thought to take."""
-        return self.queue.seconds
-
-    @property
     def gpu(self) -> str | None:
         return self.observed.gpu if self.observed else self.executor.gpu_name
 
-    def open(self, observed: Observed, signs: Sequence[HostErrorPattern], *, latency: bool) -> None:
+    def open(self, observed: Observed, patterns: Sequence[HostErrorPattern], *, latency: bool) -> None:
         self.observed = observed
-        self.warmed = 1
+        self.peak_running = 1
         target = self.target
         self._context = digest(
             observed.model_dump(),
             target.model_dump(include={"pip", "python", "interpreter", "frontend", "settings", "env", "signs"}),
             [file_digest(Path(path)) if Path(path).is_file() else path for path in target.plugins],
-            [sign.model_dump() for sign in signs],
+            [pattern.model_dump() for pattern in patterns],
             latency,
             code_digest(*VERDICT_CODE),
             # Two environments can report one version and still differ, and so can hosts with no GPU to tell them by.
@@ -150,17 +142,13 @@ class Column:
             self.queue.add(key, export.workload.operators, seconds)
         self.waiting.setdefault(key, []).append(export)
 
-    def take(self) -> str:
-        """Return the key of the cell to start next."""
-        return self.queue.take()
-
     def cell(self, label: ModelId) -> CellId:
         return CellId(
             label.case, label.variant, label.opset, label.precision, label.exporter, self.target.column, self.gpu
         )
 
     def result(
-        self, label: ModelId, export: Export | None, trial: Attempts | None, key: str = "", *, reused: bool = False
+        self, label: ModelId, export: Export | None, attempts: Attempts | None, key: str = "", *, reused: bool = False
     ) -> Result:
         target = self.target
         workload = export.manifest.workload if export else None
@@ -173,7 +161,7 @@ class Column:
             gpu=self.gpu,
             observed=self.observed or Observed(product=target.product, version=target.version, image=target.image),
             export=export.manifest.facts if export else None,
-            **(trial._asdict() if trial else {}),
+            **(attempts._asdict() if attempts else {}),
             key=key,
             reused=reused,
         )

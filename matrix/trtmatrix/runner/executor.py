@@ -18,7 +18,7 @@ class CellOptions:
     """How to run one cell."""
 
     #: Of its last verdict. A different one is confirmed in a fresh worker.
-    previous: FailureSignature | None = None
+    previous_signature: FailureSignature | None = None
     #: Measure latency, with the GPU otherwise idle.
     latency: bool = False
     #: Use a worker that has served no other cell.
@@ -32,7 +32,7 @@ class CellOptions:
     #: Leave a failure for a later run to confirm, unless it is a change.
     confirm_later: bool = False
     #: The attempt that an earlier run left unconfirmed. It counts as the first.
-    unconfirmed: Attempt | None = None
+    deferred_attempt: Attempt | None = None
 
 
 class Attempts(NamedTuple):
@@ -60,7 +60,7 @@ class Executor(Protocol):
     def observe(self, target: Target) -> Observed:
         """Prepare the target and have it prove itself. Raises HostError."""
 
-    def try_cell(self, target: Target, export: Export, order: CellOptions) -> Attempts:
+    def try_cell(self, target: Target, export: Export, options: CellOptions) -> Attempts:
         """Run a cell of a target that was observed. Raises HostError if no worker can be started."""
 
     def release(self, target: Target) -> None:

@@ -15,13 +15,13 @@ from trtmatrix.environments.run_control import RunControl
 
 #: Builders take turns on a GPU, and small cells end sooner one by one than side by side. A cell that is still running
 #: after this long is mostly compiling or starting its worker, and leaves the GPU free for another.
-HEAD_START_SECONDS = 1.0
+EXCLUSIVE_SECONDS = 1.0
 
 _POLL_SECONDS = 0.1
 
 
 def exclusive_seconds_for(gpus: Sequence[Gpu], options: HostOptions) -> float:
-    return HEAD_START_SECONDS if gpus and options.paced else 0.0
+    return EXCLUSIVE_SECONDS if gpus and options.paced else 0.0
 
 
 @dataclass
@@ -34,11 +34,11 @@ class _Device:
 
 
 class GpuSlots:
-    def __init__(self, gpus: Sequence[Gpu], control: RunControl, head_start: float = 0.0) -> None:
-        """A cell joins others on a GPU only once each of them has had `head_start` seconds there."""
+    def __init__(self, gpus: Sequence[Gpu], control: RunControl, exclusive_seconds: float = 0.0) -> None:
+        """A cell joins others on a GPU only once each of them has had `exclusive_seconds` seconds there."""
         self._devices = [_Device(gpu) for gpu in gpus] or [_Device(None)]
         self._control = control
-        self._head_start = head_start
+        self._exclusive_seconds = exclusive_seconds
         self._line: deque[object] = deque()
         self._changed = threading.Condition()
 
@@ -46,7 +46,7 @@ class GpuSlots:
     def take(self, *, alone: bool = False) -> Iterator[Gpu | None]:
         """Hold a place on the least busy GPU. Cells get theirs in the order in which they ask."""
         with self._changed:
-            device, arrival = self._wait_in_line(), time.monotonic()
+            device, arrival = self._wait_for_turn(), time.monotonic()
             device.arrivals.append(arrival)
             device.reserved = alone
         try:
@@ -60,7 +60,7 @@ class GpuSlots:
                 device.reserved = device.reserved and not alone
                 self._changed.notify_all()
 
-    def _wait_in_line(self) -> _Device:
+    def _wait_for_turn(self) -> _Device:
         ticket = object()
         self._line.append(ticket)
         try:
@@ -72,7 +72,9 @@ class GpuSlots:
             self._changed.notify_all()
 
     def _has_room(self, device: _Device) -> bool:
-        return not device.reserved and all(time.monotonic() - each >= self._head_start for each in device.arrivals)
+        return not device.reserved and all(
+            time.monotonic() - each >= self._exclusive_seconds for each in device.arrivals
+        )
 
     def _wait(self) -> None:
         self._control.check()

@@ -32,6 +32,7 @@ from trtmatrix.runner.timing_cache import borrowed_timing_cache, timing_cache_fi
 from trtmatrix.store.records import Observed
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import in_range
+from trtmatrix.worker.job import TF32_VARIABLE
 
 #: Builders take turns on a GPU, so more workers than this only make each of them slower.
 JOBS_PER_GPU = 4
@@ -60,7 +61,7 @@ class LocalExecutor:
         self._check_gpu(target)
         environment = environment_for(target, self._export_service.options)
 
-        def prove() -> dict[str, object]:
+        def run_smoke_test() -> dict[str, object]:
             exports = self._export_service.cache.root  # With these in sight, a container can go on to serve cells.
             exports.mkdir(parents=True, exist_ok=True)
             self._control.report(target.column, "building a trivial engine")
@@ -73,9 +74,9 @@ class LocalExecutor:
         try:
             environment.prepare(self._control)
             plugins = [file_digest(Path(path)) for path in target.plugins if os.path.isfile(path)]
-            variables = [os.environ.get(name) for name in ("PATH", "NVIDIA_TF32_OVERRIDE")]
+            variables = [os.environ.get(name) for name in ("PATH", TF32_VARIABLE)]
             context = (target.model_dump(), plugins, self._gpus[:1], platform.node(), variables)
-            observed = Observed.model_validate(cached_probe(environment, context, prove))
+            observed = Observed.model_validate(cached_probe(environment, context, run_smoke_test))
         except BaseException:
             environment.release()
             raise
@@ -85,28 +86,28 @@ class LocalExecutor:
         self._columns[target.column] = environment, observed
         return observed
 
-    def try_cell(self, target: Target, export: Export, order: CellOptions) -> Attempts:
+    def try_cell(self, target: Target, export: Export, options: CellOptions) -> Attempts:
         observed = self._columns[target.column][1]
-        signs, has_gpu = self._signs(target), observed.gpu is not None
+        patterns, has_gpu = self._error_patterns(target), observed.gpu is not None
         made: list[Attempt] = []
 
-        def was_starved(attempt: Attempt) -> bool:
-            found = host_errors.find_sign(attempt, signs, has_gpu=has_gpu)
-            return attempt.message == host_errors.OUT_OF_MEMORY or (found is not None and found[0].retry_alone)
+        def ran_out_of_memory(attempt: Attempt) -> bool:
+            found = host_errors.find_sign(attempt, patterns, has_gpu=has_gpu)
+            return attempt.is_out_of_memory or (found is not None and found[0].retry_alone)
 
         def attempt(*, fresh: bool, alone: bool) -> Attempt:
             with self._gpu_slots.take(alone=alone) as gpu:
-                if alone and any(map(was_starved, made)):  # Idle workers hold memory too.
+                if alone and any(map(ran_out_of_memory, made)):  # Idle workers hold memory too.
                     self._pool.close(lambda worker: worker.gpu == gpu)
-                run = self._attempt(target, export, order, gpu, fresh)
+                run = self._attempt(target, export, options, gpu, fresh)
             verdict = judge_run(run, export, self._references, uses_tf32=bool(observed.uses_tf32))
-            made.append(host_errors.reclassify(verdict, signs, has_gpu=has_gpu))
+            made.append(host_errors.reclassify(verdict, patterns, has_gpu=has_gpu))
             return made[-1]
 
-        def was_crowded(attempt: Attempt) -> bool:
-            return attempt.outcome is Outcome.TIMEOUT or was_starved(attempt)
+        def needs_idle_gpu(attempt: Attempt) -> bool:
+            return attempt.outcome is Outcome.TIMEOUT or ran_out_of_memory(attempt)
 
-        return run_with_retries(attempt, order, was_crowded, alone=_timings_choose_precision(export, observed))
+        return run_with_retries(attempt, options, needs_idle_gpu, alone=_timings_choose_precision(export, observed))
 
     def release(self, target: Target) -> None:
         if target.column in self._columns:
@@ -119,38 +120,38 @@ class LocalExecutor:
         while self._columns:
             self._columns.popitem()[1][0].release()
 
-    def _attempt(self, target: Target, export: Export, order: CellOptions, gpu: Gpu | None, fresh: bool) -> EngineRun:
+    def _attempt(self, target: Target, export: Export, options: CellOptions, gpu: Gpu | None, fresh: bool) -> EngineRun:
         environment, observed = self._columns[target.column]
 
-        def suits(worker: Worker) -> bool:
-            is_kin = worker.environment is environment and worker.gpu == gpu and worker.sees(export.folders)
-            return is_kin and not (fresh and worker.served)
+        def is_suitable(worker: Worker) -> bool:
+            is_same_environment = (
+                worker.environment is environment and worker.gpu == gpu and worker.sees(export.folders)
+            )
+            return is_same_environment and not (fresh and worker.served)
 
         def start() -> Worker:
             worker, now = self._start(environment, target, gpu, export.folders)
             if (now.version, now.reach) != (observed.version, observed.reach):
                 worker.close()
                 message = f"{target.name} has changed: it now loads {now.version} and reaches {now.reach}"
-                raise HostError(
-                    message, advice="Run `trtmatrix clean --venvs` if it was changed by hand, and run again."
-                )
+                advice = "Run `trtmatrix clean --venvs` if it was changed by hand, and run again."
+                raise HostError(message, advice=advice)
             return worker
 
-        with self._pool.lease(suits, start) as worker:
-            with borrowed_timing_cache(
-                timing_cache_file(self._export_service.cache.root, target, observed, export), worker
-            ):
-                made = attempt_cell(worker, target, export, order, cannot_run=observed.limit)
+        timing_cache = timing_cache_file(self._export_service.cache.root, target, observed, export)
+        with self._pool.lease(is_suitable, start) as worker:
+            with borrowed_timing_cache(timing_cache, worker):
+                made = attempt_cell(worker, target, export, options, cannot_run=observed.limit)
             worker.served += 1
-            worker.is_alive = worker.is_alive and not order.isolated and made.attempt.outcome is not Outcome.ERROR
+            worker.is_alive = worker.is_alive and not options.isolated and made.attempt.outcome is not Outcome.ERROR
         return made
 
     def _start(
         self, environment: Environment, target: Target, gpu: Gpu | None, inputs: Sequence[Path]
     ) -> tuple[Worker, Observed]:
-        return start_checked_worker(environment, target, gpu, inputs, self._control, self._signs(target))
+        return start_checked_worker(environment, target, gpu, inputs, self._control, self._error_patterns(target))
 
-    def _signs(self, target: Target) -> list[HostErrorPattern]:
+    def _error_patterns(self, target: Target) -> list[HostErrorPattern]:
         return [*target.signs, *self._export_service.signs]
 
     def _check_gpu(self, target: Target) -> None:

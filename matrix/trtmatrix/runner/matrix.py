@@ -111,14 +111,5 @@ def run_matrix(
         key=lambda each: (each.case, each.title, each.exporter or "", each.opset or 0, names.index(each.column))
     )
     judgements = [judge(each, plan.cases[each.case].expect if each.case in plan.cases else ()) for each in results]
-    undone = total - len(results)
-    return Summary(
-        plan,
-        result_cache.run_id,
-        columns,
-        results,
-        judgements,
-        result_cache.changes(results),
-        undone,
-        result_cache.warnings,
-    )
+    changes, undone = result_cache.changes(results), total - len(results)
+    return Summary(plan, result_cache.run_id, columns, results, judgements, changes, undone, result_cache.warnings)

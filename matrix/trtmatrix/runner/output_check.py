@@ -45,7 +45,7 @@ def judge_run(run: EngineRun, export: Export, references: ReferenceCache, *, use
         verdict = as_attempt(error)
     if verdict.precision_built is None and attempt.precision_built == "fp16 allowed" and verdict.outcome.is_success:
         verdict = verdict.model_copy(update={"precision_built": precision})  # Its errors are too large for FP32.
-    return _joined(attempt, verdict, round(time.monotonic() - started, 3))
+    return _with_comparison(attempt, verdict, round(time.monotonic() - started, 3))
 
 
 def judge_export(outputs: list[Arrays], export: Export, references: ReferenceCache, precision: Precision) -> Attempt:
@@ -111,7 +111,7 @@ def _unused_precision(
     return verdict.model_copy(update=unused)
 
 
-def _joined(attempt: Attempt, verdict: Attempt, seconds: float) -> Attempt:
+def _with_comparison(attempt: Attempt, verdict: Attempt, seconds: float) -> Attempt:
     summary = verdict.message or f"error {verdict.error or 0:.2g}, allowed {verdict.tolerance or 0:.2g}"
     lines = [STAGE_MARK.format(Stage.COMPARE), f"[{'I' if verdict.outcome.is_success else 'E'}] {summary}"]
     changed = {name: getattr(verdict, name) for name in verdict.model_fields_set - {"date"}}

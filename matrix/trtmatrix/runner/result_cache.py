@@ -30,18 +30,18 @@ class ResultCache:
         runs = store.runs()
         resumed = self._resumed = _interrupted(runs, selection)
         self._unwritten_cases = dict(cases)
-        self._trials: dict[str, Attempts] = {}
+        self._reusable: dict[str, Attempts] = {}
         self._newest: dict[CellId, Result] = {}
-        self._findings: dict[CellId, Attempt] = {}
+        self._conclusive: dict[CellId, Attempt] = {}
         for run in runs:
             for result in run.results():
                 if result.column in columns:
-                    self._learn(result, reusable=reuse or run.id in resumed)
+                    self._index(result, reusable=reuse or run.id in resumed)
         resumes = resumed[0] if resumed else None
         self._writer = store.begin(profile=profile, shard=shard, selection=selection, resumes=resumes)
         last = nights(runs)[-1] if runs else []
-        self._tonight = last if last and joins(self._writer.header, last) else []
-        self._earlier = runs[: len(runs) - len(self._tonight)]
+        self._this_night = last if last and joins(self._writer.header, last) else []
+        self._earlier = runs[: len(runs) - len(self._this_night)]
         self.warnings = future_warnings(runs)
 
     @property
@@ -49,19 +49,19 @@ class ResultCache:
         return self._writer.header.id
 
     def reusable(self, key: str) -> Attempts | None:
-        return self._trials.get(key)
+        return self._reusable.get(key)
 
-    def last_finding(self, cell: CellId) -> Attempt | None:
+    def last_conclusive(self, cell: CellId) -> Attempt | None:
         """Return what the target last made of this cell, host trouble aside."""
-        return self._findings.get(cell)
+        return self._conclusive.get(cell)
 
     def changes(self, results: Sequence[Result]) -> list[Change]:
         """Return the night's changes in the cells of this run's `results`, as `diff` and the site tell them."""
-        tonight = {self.run_id, *(run.id for run in self._tonight)}
+        tonight = {self.run_id, *(run.id for run in self._this_night)}
         cells = {result.cell for result in results if result.run in tonight}
         if not cells:
             return []
-        stored = [result for result in results_of(self._tonight) if result.cell in cells]
+        stored = [result for result in results_of(self._this_night) if result.cell in cells]
         own = [result for result in results if result.run == self.run_id]
         found = changes(results_of(self._earlier), [*stored, *own], future_ids(self._earlier))
         # An earlier run of this night has already said that its cells are new, unless this one resumes it.
@@ -71,7 +71,7 @@ class ResultCache:
     def record(self, result: Result) -> Result:
         """Store a result, unless it is the cell's newest already. Return it as it is to be shown."""
         newest = self._newest.get(result.cell)
-        if newest is not None and (result.reused or not result.attempts) and _says_the_same(result, newest):
+        if newest is not None and (result.reused or not result.attempts) and _is_same_result(result, newest):
             return newest.model_copy(update={"reused": True})
         result = result.model_copy(update={"run": self.run_id})
         if case := self._unwritten_cases.pop(result.case, None):
@@ -82,20 +82,20 @@ class ResultCache:
     def finish(self, undone: int) -> None:
         self._writer.finish(undone=undone)
 
-    def _learn(self, result: Result, *, reusable: bool) -> None:
+    def _index(self, result: Result, *, reusable: bool) -> None:
         self._newest[result.cell] = result
         verdict = result.target_verdict
         if verdict is None:
             return
         if verdict.outcome.is_finding:
-            self._findings[result.cell] = verdict
+            self._conclusive[result.cell] = verdict
         if verdict.outcome is Outcome.TIMEOUT:
-            self._trials.pop(result.key, None)  # It casts doubt on what came before.
+            self._reusable.pop(result.key, None)  # It casts doubt on what came before.
         elif reusable and result.key and verdict.outcome.is_reusable:
-            self._trials[result.key] = Attempts(result.attempts, result.chosen, result.flaky)
+            self._reusable[result.key] = Attempts(result.attempts, result.chosen, result.flaky)
 
 
-def _says_the_same(result: Result, stored: Result) -> bool:
+def _is_same_result(result: Result, stored: Result) -> bool:
     if result.export is None or stored.export is None or not result.outcome.is_reusable:
         return False
     # An export that is made again, on a host whose cache is empty, has a new date and new timings.

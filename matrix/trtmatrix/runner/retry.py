@@ -17,47 +17,47 @@ class AttemptFunction(Protocol):
 
 
 def run_with_retries(
-    attempt: AttemptFunction, order: CellOptions, wants_gpu_alone: Callable[[Attempt], bool], *, alone: bool = False
+    attempt: AttemptFunction, options: CellOptions, needs_idle_gpu: Callable[[Attempt], bool], *, alone: bool = False
 ) -> Attempts:
     """With `alone`, every attempt has the GPU to itself."""
-    attempts = [order.unconfirmed] if order.unconfirmed else []
-    counted = [0] if order.unconfirmed else []
-    alone = alone or order.latency
+    attempts = [options.deferred_attempt] if options.deferred_attempt else []
+    counted = [0] if options.deferred_attempt else []
+    alone = alone or options.latency
 
     def make(*, fresh: bool) -> Attempt:
         """Make an attempt that counts. One that a neighbour or the host may have spoilt is kept, and made again."""
         nonlocal alone
         made = attempt(fresh=fresh, alone=alone)
         is_error = made.outcome is Outcome.ERROR
-        crowded = wants_gpu_alone(made) and not (alone and fresh) and (order.confirm or is_error)
-        if crowded or (is_error and not counted):
-            alone = alone or crowded
+        retry_alone = needs_idle_gpu(made) and not (alone and fresh) and (options.confirm or is_error)
+        if retry_alone or (is_error and not counted):
+            alone = alone or retry_alone
             attempts.append(made)
             made = attempt(fresh=True, alone=alone)
         counted.append(len(attempts))
         attempts.append(made)
         return made
 
-    first = order.unconfirmed or make(fresh=order.isolated)
-    if order.confirm and _needs_confirming(first, order) and not ended_alike(make(fresh=True), first):
+    first = options.deferred_attempt or make(fresh=options.isolated)
+    if options.confirm and _needs_confirming(first, options) and not ended_alike(make(fresh=True), first):
         make(fresh=True)
     return _decide(attempts, counted)
 
 
-def _needs_confirming(attempt: Attempt, order: CellOptions) -> bool:
+def _needs_confirming(attempt: Attempt, options: CellOptions) -> bool:
     if not attempt.outcome.is_finding or attempt.outcome is Outcome.TIMEOUT:  # That has had the GPU to itself.
         return False
-    if order.previous is not None and not order.previous.matches(failure_signature(attempt)):
+    if options.previous_signature is not None and not options.previous_signature.matches(failure_signature(attempt)):
         return True
-    return attempt.is_suspect and not order.confirm_later
+    return attempt.is_suspect and not options.confirm_later
 
 
 def _decide(attempts: list[Attempt], counted: list[int]) -> Attempts:
     """A failure in a fresh worker is real, even if it comes only now and then. One in a used worker may be ours."""
-    findings = [index for index in counted if attempts[index].outcome.is_finding]
-    trusted = [index for index in findings if attempts[index].fresh_worker or len(counted) == 1]
+    conclusive = [index for index in counted if attempts[index].outcome.is_finding]
+    trusted = [index for index in conclusive if attempts[index].fresh_worker or len(counted) == 1]
     if not trusted:
         return Attempts(tuple(attempts), len(attempts) - 1)
     failures = [index for index in trusted if attempts[index].outcome.is_failure]
-    flaky = not all(ended_alike(attempts[index], attempts[findings[0]]) for index in findings)
+    flaky = not all(ended_alike(attempts[index], attempts[conclusive[0]]) for index in conclusive)
     return Attempts(tuple(attempts), (failures or trusted)[0], flaky)

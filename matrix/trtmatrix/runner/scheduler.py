@@ -37,15 +37,11 @@ class Scheduler:
         columns: Sequence[Column],
         export_service: ExportService,
         result_cache: ResultCache,
-        order: CellOptions,
+        options: CellOptions,
         on_result: Callable[[Result], None],
     ) -> None:
-        self._model_sources, self._export_service, self._result_cache, self._order = (
-            model_sources,
-            export_service,
-            result_cache,
-            order,
-        )
+        self._model_sources, self._export_service = model_sources, export_service
+        self._result_cache, self._options = result_cache, options
         self._on_result = on_result
         self._control = export_service.control
         self._wanted = sorted({number for column in columns for number in column.awaited})
@@ -102,7 +98,7 @@ class Scheduler:
             column = self._unopened.popleft()
             self._open.append(column)
             self._submit(
-                self._threads, partial(column.executor.observe, column.target), partial(self._observed, column)
+                self._threads, partial(column.executor.observe, column.target), partial(self._on_prepared, column)
             )
         while column_ready := self._next_column():
             self._start(column_ready)
@@ -112,95 +108,103 @@ class Scheduler:
         ready = [
             column
             for column in self._open
-            if column.has_work
+            if column.queue
             and sum(other.running for other in self._open if other.executor is column.executor) < column.executor.slots
         ]
         return max(
-            ready, key=lambda each: (each.running < each.warmed, each.cell_queue / (each.running + 1)), default=None
+            ready,
+            key=lambda each: (each.running < each.peak_running, each.queue.seconds / (each.running + 1)),
+            default=None,
         )
 
-    def _observed(self, column: Column, observed: Observed | Attempt) -> None:
+    def _on_prepared(self, column: Column, observed: Observed | Attempt) -> None:
         if isinstance(observed, Attempt):
-            self._give_up(column, observed)
+            self._abandon(column, observed)
             return
-        column.open(observed, self._export_service.signs, latency=self._order.latency)
+        column.open(observed, self._export_service.signs, latency=self._options.latency)
         for number in sorted(column.awaited & self._exports.keys()):
-            self._place(column, number)
+            self._reuse_or_enqueue(column, number)
         if not self._is_exporting:  # Not before: with no target to feed, torch need not be installed.
             self._is_exporting = True
             for number in self._wanted:
                 model_source = self._model_sources[number]
                 threads = self._torch_threads if model_source.label.exporter else self._graph_threads
-                self._submit(threads, partial(model_source.make, self._export_service), partial(self._exported, number))
+                self._submit(
+                    threads, partial(model_source.make, self._export_service), partial(self._on_exported, number)
+                )
 
-    def _exported(self, number: int, made: Export | Attempt) -> None:
+    def _on_exported(self, number: int, made: Export | Attempt) -> None:
         label = self._model_sources[number].label
         self._exports[number] = Export.without_file(label, made) if isinstance(made, Attempt) else made
         for column in self._open:
             if column.observed and number in column.awaited:
-                self._place(column, number)
+                self._reuse_or_enqueue(column, number)
         if len(self._exports) == len(self._wanted):
             self._submit(self._threads, self._export_service.close, lambda _: None)
 
-    def _place(self, column: Column, number: int) -> None:
+    def _reuse_or_enqueue(self, column: Column, number: int) -> None:
         column.awaited.remove(number)
         export = self._exports[number]
         if export.manifest.workload is None:
-            self._settle(column.result(export.label, export, None))
+            self._record(column.result(export.label, export, None))
             return
         key = column.key(export)
         stored = self._result_cache.reusable(key)
         if stored and stored.verdict.outcome is Outcome.SKIPPED and column.target.kind == "interpreter":
             stored = None  # What it lacked may have been installed since, and nothing would show that.
-        if stored and stored.verdict.is_unconfirmed and not self._order.confirm_later:
+        if stored and stored.verdict.is_unconfirmed and not self._options.confirm_later:
             stored = None  # This run makes the second attempt.
-        if trial := column.trials.get(key) or stored:
-            self._settle(column.result(export.label, export, trial, key, reused=key not in column.trials))
+        if attempts := column.finished.get(key) or stored:
+            self._record(column.result(export.label, export, attempts, key, reused=key not in column.finished))
             return
-        last = self._result_cache.last_finding(column.cell(export.label))
+        last = self._result_cache.last_conclusive(column.cell(export.label))
         column.enqueue(key, export, estimate_seconds(export, last))
 
     def _start(self, column: Column) -> None:
-        key = column.take()
+        key = column.queue.take()
         export = column.waiting[key][0]
-        last = self._result_cache.last_finding(column.cell(export.label))
+        last = self._result_cache.last_conclusive(column.cell(export.label))
         stored = self._result_cache.reusable(key)
-        unconfirmed = stored.verdict if stored and stored.verdict.is_unconfirmed else None
-        order = replace(self._order, previous=failure_signature(last) if last else None, unconfirmed=unconfirmed)
+        deferred_attempt = stored.verdict if stored and stored.verdict.is_unconfirmed else None
+        options = replace(
+            self._options,
+            previous_signature=failure_signature(last) if last else None,
+            deferred_attempt=deferred_attempt,
+        )
         column.running += 1
-        column.warmed = max(column.warmed, column.running)
+        column.peak_running = max(column.peak_running, column.running)
         subject = f"{export.label.title} on {column.target.column}"
 
         def work() -> Attempts:
             self._control.report(subject, "running")
             try:
-                return column.executor.try_cell(column.target, export, order)
+                return column.executor.try_cell(column.target, export, options)
             finally:
                 self._control.report(subject, "")
 
-        self._submit(self._threads, work, partial(self._tried, column, key))
+        self._submit(self._threads, work, partial(self._on_attempts, column, key))
 
-    def _tried(self, column: Column, key: str, trial: Attempts | Attempt) -> None:
+    def _on_attempts(self, column: Column, key: str, attempts: Attempts | Attempt) -> None:
         column.running -= 1
         column.queue.end(key)
-        column.failed_starts = column.failed_starts + 1 if isinstance(trial, Attempt) else 0
-        trial = column.trials[key] = Attempts((trial,)) if isinstance(trial, Attempt) else trial
+        column.failed_starts = column.failed_starts + 1 if isinstance(attempts, Attempt) else 0
+        attempts = column.finished[key] = Attempts((attempts,)) if isinstance(attempts, Attempt) else attempts
         for export in column.waiting.pop(key):
             # What kept a worker from starting says nothing about this workload, so it has no key to be reused by.
-            self._settle(column.result(export.label, export, trial, "" if column.failed_starts else key))
+            self._record(column.result(export.label, export, attempts, "" if column.failed_starts else key))
         if column.failed_starts >= FAILED_STARTS:
-            self._give_up(column, trial.verdict)
+            self._abandon(column, attempts.verdict)
 
-    def _give_up(self, column: Column, verdict: Attempt) -> None:
+    def _abandon(self, column: Column, verdict: Attempt) -> None:
         column.host_error = verdict
         labels = [self._model_sources[number].label for number in sorted(column.awaited)]
         column.awaited.clear()
-        while column.has_work:
-            labels += [export.label for export in column.waiting.pop(column.take())]
+        while column.queue:
+            labels += [export.label for export in column.waiting.pop(column.queue.take())]
         for label in labels:
-            self._settle(column.result(label, None, Attempts((verdict,))))
+            self._record(column.result(label, None, Attempts((verdict,))))
 
-    def _settle(self, result: Result) -> None:
+    def _record(self, result: Result) -> None:
         if self._control.stopped and result.outcome is Outcome.ERROR:
             return  # Ctrl-C also reaches a worker that has only just been started. The cell is left undone.
         self._on_result(self._result_cache.record(result))

@@ -23,13 +23,19 @@ from trtmatrix.runner.executor import CellOptions
 from trtmatrix.store.records import ExportInfo, ModelId, Observed
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import in_range
+from trtmatrix.worker.job import TargetInfo
 
 NO_GPU = "this host has no GPU"
 NEEDS_GPU = UnavailableError(
     "TensorRT needs a GPU even to parse a model, and this host has none",
     advice="Use a host with an NVIDIA GPU. The rtx targets parse and build without one.",
 )
+#: One 2x2 MaxPool at opset 9, which every release can parse. For a pointwise operator, TensorRT 8 would spend seconds
+#: compiling kernels. The model is a file because importing onnx is slow too.
+TRIVIAL_MODEL = Path(__file__).with_suffix(".onnx")
 
+#: The size of the matrix products that measure TF32. They are large enough for a builder to choose tensor cores.
+_CHANNELS, _SIDE = 128, 32
 _ADVICE = "Run `trtmatrix doctor`, and read the log."
 #: As a fraction of the channel's scale. TF32 gives about 4e-4 and FP32 under 2e-6. Beyond these, the result is wrong.
 _TF32_ERRORS = (3e-5, 1e-2)
@@ -45,12 +51,12 @@ def start_checked_worker(
     gpu: Gpu | None,
     inputs: Iterable[Path],
     control: RunControl,
-    signs: Sequence[HostErrorPattern],
+    patterns: Sequence[HostErrorPattern],
 ) -> tuple[Worker, Observed]:
     """Return a worker that is known to be sound, and what it loaded. Raises HostError."""
     worker = Worker(environment, control, gpu=gpu, inputs=[*inputs, *(Path(each).parent for each in target.plugins)])
     try:
-        return worker, _prove(worker, target, _identify(worker, target, signs), signs)
+        return worker, _run_trivial_engine(worker, target, _identify(worker, target, patterns), patterns)
     except HostError as error:
         error.log = worker.banner() + error.log
         worker.close()
@@ -60,32 +66,30 @@ def start_checked_worker(
         raise
 
 
-def _identify(worker: Worker, target: Target, signs: Sequence[HostErrorPattern]) -> Observed:
+def _identify(worker: Worker, target: Target, patterns: Sequence[HostErrorPattern]) -> Observed:
     from trtmatrix.worker.target import identify  # It imports numpy, which a run with nothing to do must not.
 
     request = {"product": target.product, "frontend": target.frontend, "plugins": target.plugins}
-    exchange = worker.call(identify, START_SECONDS, true_fp32=target.settings.true_fp32, **request)
-    if exchange.ending != "reply":
+    reply = worker.call(identify, START_SECONDS, true_fp32=target.settings.true_fp32, **request)
+    if reply.ending != "reply":
         attempt = host_errors.reclassify(
-            host_errors.verdict_without_reply(exchange), signs, has_gpu=worker.gpu is not None
+            host_errors.verdict_without_reply(reply), patterns, has_gpu=worker.gpu is not None
         )
         raise host_errors.as_error(attempt, "TensorRT did not load", _ADVICE)
-    found = exchange.value
-    if "absent" in found:
-        raise UnavailableError(
-            found["absent"], advice=f"Install it there, or use another front end than {target.frontend}."
-        )
-    if worker.gpu is not None and not found["gpus"]:
+    found = TargetInfo(*reply.value)
+    if found.frontend_problem:
+        advice = f"Install it in that environment, or use a front end other than {target.frontend}."
+        raise UnavailableError(found.frontend_problem, advice=advice)
+    if worker.gpu is not None and not found.gpus:
         advice = "Check the NVIDIA Container Toolkit, and that the driver is new enough for the image."
-        raise HostError(
-            f"the GPU did not arrive: {found.get('problem', 'none is visible')}", advice=advice, log=exchange.log
-        )
-    gpu = found["gpus"][0] if found["gpus"] else {}
+        message = f"no GPU is visible in the worker: {found.gpu_problem or 'the driver lists none'}"
+        raise HostError(message, advice=advice, log=reply.log)
+    gpu = found.gpus[0] if found.gpus else {}
     return Observed(
         unsupported_gpu=bool(gpu) and not target.supports_officially(gpu["compute_capability"]),
-        product=found["product"],
-        version=found["version"],
-        versions=found["versions"],
+        product=found.product,
+        version=found.version,
+        versions=found.versions,
         gpu=gpu.get("name"),
         driver=gpu.get("driver"),
         compute_capability=gpu.get("compute_capability"),
@@ -94,11 +98,13 @@ def _identify(worker: Worker, target: Target, signs: Sequence[HostErrorPattern])
     )
 
 
-def _prove(worker: Worker, target: Target, observed: Observed, signs: Sequence[HostErrorPattern]) -> Observed:
+def _run_trivial_engine(
+    worker: Worker, target: Target, observed: Observed, patterns: Sequence[HostErrorPattern]
+) -> Observed:
     has_gpu = observed.gpu is not None
     limit = "" if has_gpu else NO_GPU
     attempt = _attempt(worker, target, trivial_export(worker.scratch / "proof"), limit)
-    attempt = host_errors.reclassify(attempt, signs, has_gpu=has_gpu)
+    attempt = host_errors.reclassify(attempt, patterns, has_gpu=has_gpu)
     if attempt.outcome is Outcome.SKIPPED and attempt.cleared(Stage.BUILD) and worker.is_alive:
         limit = attempt.message  # TensorRT-RTX builds on any host, and runs only on RTX cards.
     elif not attempt.outcome.is_success:
@@ -140,24 +146,10 @@ def _attempt(worker: Worker, target: Target, export: Export, limit: str) -> Atte
     return run.attempt.model_copy(update=found | {"outcome": outcome, "silent": outcome is Outcome.FAIL})
 
 
-_SHAPES = {"x": (1, 1, 2, 4), "y": (1, 1, 1, 2)}
-_VALUES = {"x": (-1.0, 2.0, -3.0, -4.0, 5.0, 0.5, -7.0, -0.5), "y": (5.0, -0.5)}
-_TYPES = tuple(b"\x12\x16\n\x14\x08\x01\x12\x10" + b"\n\x02\x08%c" * 4 % shape for shape in _SHAPES.values())
-#: One MaxPool at opset 9, which every release can parse. For a pointwise operator TensorRT 8 would compile kernels, for
-#: seconds. It is spelt out because importing onnx is slow too.
-TRIVIAL_MODEL = (
-    b'\x08\x04:\x82\x01\n?\n\x01x\x12\x01y\x1a\x05proof"\x07MaxPool'
-    b"*\x15\n\x0ckernel_shape@\x02@\x02\xa0\x01\x07*\x10\n\x07strides@\x02@\x02\xa0\x01\x07"
-    b"\x12\x05proofZ\x1b\n\x01x%bb\x1b\n\x01y%bB\x04\n\x00\x10\t" % _TYPES
-)
-
-#: Of the matrix products. They are large enough for a builder to choose tensor cores.
-_CHANNELS, _SIDE = 128, 32
-
-
 def trivial_export(folder: Path) -> Export:
-    data = struct.pack("10f", *_VALUES["x"], *_VALUES["y"])
-    return _export(folder, TRIVIAL_MODEL, "MaxPool", _SHAPES["x"], _SHAPES["y"], data)
+    x, y = (-1.0, 2.0, -3.0, -4.0, 5.0, 0.5, -7.0, -0.5), (5.0, -0.5)
+    data = struct.pack("10f", *x, *y)
+    return _export(folder, TRIVIAL_MODEL.read_bytes(), "MaxPool", (1, 1, 2, 4), (1, 1, 1, 2), data)
 
 
 def product_export(folder: Path, operator: Literal["Conv", "MatMul"]) -> Export:

@@ -12,9 +12,9 @@ from trtmatrix.environments.connection import Worker
 from trtmatrix.export.manifest import Export
 from trtmatrix.files import digest, replacing
 from trtmatrix.store.records import Observed
-from trtmatrix.worker.channel import TIMINGS_FILE
+from trtmatrix.worker.channel import TIMING_CACHE_FILE
 
-_SEAL_BYTES = hashlib.sha256().digest_size
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def timing_cache_file(exports: Path, target: Target, observed: Observed, export: Export) -> Path | None:
@@ -23,7 +23,7 @@ def timing_cache_file(exports: Path, target: Target, observed: Observed, export:
     if not settings.timing_cache:
         return None
     key = digest(export.label.model_dump(), target.column, observed.model_dump(), settings.changed())
-    return exports / f"timings-{key}" / TIMINGS_FILE
+    return exports / f"timings-{key}" / TIMING_CACHE_FILE
 
 
 @contextmanager
@@ -32,14 +32,13 @@ def borrowed_timing_cache(kept: Path | None, worker: Worker) -> Iterator[None]:
     if kept is None:
         yield
         return
-    lent = worker.scratch / TIMINGS_FILE
+    lent = worker.scratch / TIMING_CACHE_FILE
     lent.unlink(missing_ok=True)
     with suppress(FileNotFoundError):
-        finalized = kept.read_bytes()
-        if finalized == _with_checksum(
-            finalized[_SEAL_BYTES:]
-        ):  # A damaged one could crash the builder, and blame the model.
-            lent.write_bytes(finalized[_SEAL_BYTES:])
+        stored = kept.read_bytes()
+        timings = stored[_CHECKSUM_BYTES:]
+        if stored == _with_checksum(timings):  # A damaged cache could crash the builder, and the model would be blamed.
+            lent.write_bytes(timings)
     yield
     if worker.is_alive and lent.exists():  # One that died may have been writing it.
         with replacing(kept) as draft:

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from typing import Any
-
 from trtmatrix.config.entries import Settings, Target, describe_settings
-from trtmatrix.enums import Outcome
 from trtmatrix.export.manifest import Export
 from trtmatrix.runner.cell_runner import with_settings
 from trtmatrix.runner.executor import Attempts, CellOptions, Executor
@@ -22,26 +18,25 @@ class LenientExecutor:
     def __init__(self, executor: Executor) -> None:
         self.gpu_name, self.slots = executor.gpu_name, executor.slots
         self._executor = executor
-        self._honoured: dict[str, Settings] = {}
+        self._applied: dict[str, Settings] = {}
 
     def without_unsupported(self, export: Export, target: Target) -> Export:
         """Return the export with only the settings that the target's last cell took."""
-        return with_settings(export, self._honoured.get(target.column, export.workload.settings))
+        return with_settings(export, self._applied.get(target.column, export.workload.settings))
 
-    def try_cell(self, target: Target, export: Export, order: CellOptions) -> Attempts:
+    def try_cell(self, target: Target, export: Export, options: CellOptions) -> Attempts:
         dropped = []
         while True:
-            trial = self._executor.try_cell(target, export, order)
-            is_skipped = trial.verdict.outcome is Outcome.SKIPPED
-            lacking = _without_lacking(export.workload.settings, trial.verdict.message) if is_skipped else None
-            if lacking is None:
+            attempts = self._executor.try_cell(target, export, options)
+            reduced = _without(export.workload.settings, attempts.verdict.missing_setting)
+            if reduced is None:
                 break
-            export = with_settings(export, lacking[0])
-            dropped.append(lacking[1])
-        self._honoured[target.column] = export.workload.settings
-        notes = [f"Not honoured, since the release lacks it: {', '.join(dropped)}"] if dropped else []
-        attempts = (each.model_copy(update={"notes": (*each.notes, *notes)}) for each in trial.attempts)
-        return trial._replace(attempts=tuple(attempts))
+            export = with_settings(export, reduced[0])
+            dropped.append(reduced[1])
+        self._applied[target.column] = export.workload.settings
+        notes = [f"Not applied, since the release lacks it: {', '.join(dropped)}"] if dropped else []
+        noted = (each.model_copy(update={"notes": (*each.notes, *notes)}) for each in attempts.attempts)
+        return attempts._replace(attempts=tuple(noted))
 
     def observe(self, target: Target) -> Observed:
         return self._executor.observe(target)
@@ -53,18 +48,14 @@ class LenientExecutor:
         self._executor.close()
 
 
-def _without_lacking(settings: Settings, message: str) -> tuple[Settings, str] | None:
-    """Return the settings without the one that the message names, and that one's label."""
-    changed: dict[str, Any] = settings.changed()
-    for key, value in changed.items():
-        for name in value if isinstance(value, dict) else ():
-            if re.search(rf"\b{re.escape(name)}\b", message):
-                others = {each: on for each, on in value.items() if each != name}
-                return Settings(**changed | {key: others}), describe_settings({key: {name: value[name]}})
-        if _letters(key) in _letters(message):  # Each front end spells it in its own way.
-            return Settings(**{each: changed[each] for each in changed if each != key}), describe_settings({key: value})
-    return None
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"[^a-z]", "", text.lower())
+def _without(settings: Settings, missing: tuple[str, ...]) -> tuple[Settings, str] | None:
+    """Return the settings without the `missing` one, and its label. Return None if they do not include it."""
+    changed = settings.changed()
+    match missing:
+        case (key,) if key in changed:
+            removed = changed.pop(key)
+        case (key, name) if name in changed.get(key, ()):
+            removed = {name: changed[key].pop(name)}
+        case _:
+            return None
+    return Settings(**changed), describe_settings({key: removed})

@@ -18,10 +18,7 @@ from trtmatrix.store.merge import rewrite
 from trtmatrix.store.nights import Night, nights
 from trtmatrix.store.records import CellId, Result, newest_conclusive
 from trtmatrix.store.store import StoredRun, read_lines
-from trtmatrix.tempfiles import discard, is_temporary
-
-#: A run that has neither ended nor written for this long was killed. Until then it may be going on, on any host.
-ABANDONED_AFTER = timedelta(days=7)
+from trtmatrix.tempfiles import ABANDONED_AFTER, discard, is_temporary
 
 #: Picks, from results given oldest first, those that a later one may be held against.
 Baselines = Callable[[Iterable[Result]], Iterable[Result]]
@@ -59,11 +56,11 @@ def plan_trims(
     ]
     if not old:
         return []
-    newest = {result.cell: result.run for result in _stamped(runs)}
+    newest = {result.cell: result.run for result in _with_run_ids(runs)}
     needed = {(run, cell) for cell, run in newest.items()}
-    needed |= {(result.run, cell) for cell, result in newest_conclusive(_stamped(runs)).items()}
+    needed |= {(result.run, cell) for cell, result in newest_conclusive(_with_run_ids(runs)).items()}
     for history in (runs, runs[: -len(every[-1])]):
-        needed |= {(result.run, result.cell) for result in baselines(_stamped(history))}
+        needed |= {(result.run, result.cell) for result in baselines(_with_run_ids(history))}
     describer = {name: run.id for run in runs for name in run.cases()}
     trims = []
     for run in old:
@@ -93,7 +90,7 @@ def _stays(line: bytes, trim: Trim) -> bool:
     return "case" not in entry or entry["case"]["name"] in trim.cases
 
 
-def _stamped(runs: Iterable[StoredRun]) -> Iterator[Result]:
+def _with_run_ids(runs: Iterable[StoredRun]) -> Iterator[Result]:
     """Yield results with the id of the file that holds them, which for a reused one need not be its own."""
     return (result.model_copy(update={"run": run.id}) for run in runs for result in run.results())
 

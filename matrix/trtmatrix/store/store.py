@@ -95,11 +95,11 @@ class Store:
 
     def begin(self, **header: Any) -> RunWriter:
         """Start a run. `header` holds any of `RunHeader`'s optional fields."""
-        self._pack_abandoned()
+        self._compress_abandoned()
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:4]}"
         return RunWriter(self.folder, RunHeader(id=name, started=now(), trtmatrix=__version__, **header))
 
-    def _pack_abandoned(self) -> None:
+    def _compress_abandoned(self) -> None:
         for path in self.folder.glob("[!.]*.jsonl"):
             packed = path.with_suffix(".jsonl.xz")
             with suppress(InputError, OSError, ValueError, AttributeError):  # Reading it is what reports damage.
@@ -107,7 +107,7 @@ class Store:
                     continue
                 # Where both forms exist, either may be the fuller one: stores get copied in the middle of a run.
                 if not packed.exists():
-                    _pack(path)
+                    _compress(path)
                 elif set(read_lines(path)) <= set(read_lines(packed)):
                     path.unlink()
 
@@ -139,7 +139,7 @@ class RunWriter:
         """Close the run. `undone` is the number of cells that it did not get to."""
         try:
             self._append(json.dumps({"end": {"finished": now(), "undone": undone}}))
-            _pack(self._path)
+            _compress(self._path)
         except (OSError, HostError):
             pass  # The plain file is whole and is read just as well.
         finally:
@@ -183,7 +183,7 @@ def _open(path: Path) -> IO[bytes] | lzma.LZMAFile:
         return lzma.open(f"{path}.xz")
 
 
-def _pack(path: Path) -> None:
+def _compress(path: Path) -> None:
     """Put the compressed form of a run's file in the place of the plain one."""
     with path.open("rb") as plain, replacing(path.with_suffix(".jsonl.xz")) as draft, draft.open("wb") as raw:
         with lzma.open(raw, "wb", preset=2) as packed:

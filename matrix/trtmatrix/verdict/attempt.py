@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from trtmatrix.enums import Outcome, Reason, Stage
 
@@ -82,6 +82,8 @@ class Attempt(Record):
     #: When it was made. A reused attempt keeps its date.
     date: str = ""
     log: str = ""
+    #: For `skipped`: the builder setting that the release lacks, such as ``("tactic_sources", "CUDNN")``. Not stored.
+    missing_setting: tuple[str, ...] = Field(default=(), exclude=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -111,6 +113,11 @@ class Attempt(Record):
     def is_models_fault(self) -> bool:
         """Whether it is a failure that the model itself causes, and neither the exporter nor the target."""
         return self.outcome.is_failure and self.reason in (Reason.OVERFLOW, Reason.FIXED_SIZE)
+
+    @property
+    def is_out_of_memory(self) -> bool:
+        """Whether the worker was killed for using too much memory, by the kernel or by its supervisor."""
+        return self.signal == "SIGKILL"
 
     @property
     def is_suspect(self) -> bool:

@@ -3,14 +3,15 @@
 Features are found by their attributes and never by version number: RTX is numbered 1.x and has the API of 10 and 11.
 """
 
+import os
 import re
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
 from . import channel, tensors
 from .job import Job, Rejected, Unsupported
-from .library import Library
+from .library import TrtLibrary
 
 #: Before 8.4 the default workspace is nothing, where later releases allow the whole GPU.
 LEGACY_WORKSPACE_MIB = 2048
@@ -25,7 +26,7 @@ class InputRange(NamedTuple):
     of_values: bool
 
 
-def model_path(library: Library, job: Job) -> str:
+def model_path(library: TrtLibrary, job: Job) -> str:
     """Return the file to parse. Without an FP16 flag, only an FP16 graph gives an FP16 engine."""
     if job.precision != "fp16" or not library.strongly_typed:
         return job.model
@@ -35,13 +36,13 @@ def model_path(library: Library, job: Job) -> str:
     return job.fp16_model
 
 
-def create_network(library: Library) -> Any:
+def create_network(library: TrtLibrary) -> Any:
     flags = library.trt.NetworkDefinitionCreationFlag
     name = "STRONGLY_TYPED" if library.strongly_typed else "EXPLICIT_BATCH"
     return library.builder.create_network(1 << int(getattr(flags, name)))  # The bits differ between releases.
 
 
-def parse(library: Library, network: Any, job: Job) -> Any:
+def parse(library: TrtLibrary, network: Any, job: Job) -> Any:
     """Fill `network`, and return the parser, which owns the weights and must live until the engine is built."""
     path = model_path(library, job)
     parser = library.trt.OnnxParser(network, library.logger)
@@ -57,19 +58,19 @@ def parse(library: Library, network: Any, job: Job) -> Any:
     errors = [parser.get_error(index) for index in range(parser.num_errors)]
     for error in errors:
         channel.log("[E] " + " ".join(error.desc().split()))
-    details: Dict[str, Any] = {"unsupported": unsupported_operators(library, parser, job)}
+    node = operator = None
     if errors and hasattr(errors[0], "node_name"):
-        details.update(node=errors[0].node_name() or None, operator=errors[0].node_operator() or None)
-    raise Rejected("the parser refused the model", **details)
+        node, operator = errors[0].node_name() or None, errors[0].node_operator() or None
+    raise Rejected("the parser refused the model", node, operator, unsupported_operators(library, parser, job))
 
 
-def parser_flags(library: Library, job: Job) -> List[Any]:
+def parser_flags(library: TrtLibrary, job: Job) -> List[Any]:
     """A version-compatible engine cannot hold the plugin for InstanceNormalization, so trtexec asks for the layer."""
-    flag = member(library.trt, "OnnxParserFlag", "NATIVE_INSTANCENORM", required=False)
+    flag = member(library.trt, "OnnxParserFlag", "NATIVE_INSTANCENORM")
     return [flag] if flag is not None and job.settings.get("version_compatible") else []
 
 
-def unsupported_operators(library: Library, parser: Any, job: Job) -> List[str]:
+def unsupported_operators(library: TrtLibrary, parser: Any, job: Job) -> List[str]:
     if not hasattr(parser, "supports_operator"):
         return []
     plugins = library.plugin_names()
@@ -79,7 +80,7 @@ def unsupported_operators(library: Library, parser: Any, job: Job) -> List[str]:
     return [name for name in job.operators if name not in plugins and not parser.supports_operator(name)]
 
 
-def configure(library: Library, network: Any, parser: Any, job: Job) -> Any:
+def configure(library: TrtLibrary, network: Any, parser: Any, job: Job) -> Any:
     config = library.builder.create_builder_config()
     _set_precision(library, config, job)
     apply_settings(library, config, parser, job.settings)
@@ -88,7 +89,7 @@ def configure(library: Library, network: Any, parser: Any, job: Job) -> Any:
     return config
 
 
-def build(library: Library, network: Any, config: Any) -> Any:
+def build(library: TrtLibrary, network: Any, config: Any) -> Any:
     """Return the serialized engine."""
     if hasattr(library.builder, "build_serialized_network"):
         plan = library.builder.build_serialized_network(network, config)
@@ -105,18 +106,18 @@ def save(plan: Any, job: Job) -> None:
         saved.write(plan)
 
 
-def allows_tf32(library: Library, job: Job) -> bool:
+def allows_tf32(library: TrtLibrary, job: Job) -> bool:
     """Say whether the builder's TF32 flag stays set. TensorRT-RTX uses TF32 whatever it says, so there it stays."""
     is_wanted = job.precision == "tf32" or library.product == "tensorrt-rtx"
     return is_wanted and hasattr(library.trt.BuilderFlag, "TF32") and not job.settings.get("true_fp32")
 
 
-def may_use_tf32(library: Library, job: Job) -> bool:
+def may_use_tf32(library: TrtLibrary, job: Job) -> bool:
     """TF32 came with Ampere."""
     return allows_tf32(library, job) and (library.compute_capability or (8, 0)) >= (8, 0)
 
 
-def precision_built(library: Library, job: Job, engine: Optional[Any] = None) -> str:
+def precision_built(library: TrtLibrary, job: Job, engine: Optional[Any] = None) -> str:
     """Say what the builder tells of the precision. A flag only allows a precision, so the engine itself is asked."""
     if job.precision in ("fp32", "tf32"):
         return "tf32" if may_use_tf32(library, job) else "fp32"
@@ -159,21 +160,21 @@ def _value_range(job: Job, name: str) -> Dict[str, InputRange]:
     return {name: InputRange(bounds, of_values=True)}
 
 
-def _profile(library: Library, network: Any, job: Job) -> Any:
+def _profile(library: TrtLibrary, network: Any, job: Job) -> Any:
     profile = library.builder.create_optimization_profile()
     for name, (bounds, of_values) in input_ranges(network, job).items():
         (profile.set_shape_input if of_values else profile.set_shape)(name, *bounds)
     return profile
 
 
-def precision_flag(library: Library, precision: str) -> Optional[str]:
+def precision_flag(library: TrtLibrary, precision: str) -> Optional[str]:
     """Return the builder flag that allows a reduced precision. A release without BF16 refuses the graph by itself."""
     flag = precision.upper()
     wanted = precision not in ("fp32", "tf32") and not library.strongly_typed
     return flag if wanted and hasattr(library.trt.BuilderFlag, flag) else None
 
 
-def _set_precision(library: Library, config: Any, job: Job) -> None:
+def _set_precision(library: TrtLibrary, config: Any, job: Job) -> None:
     trt = library.trt
     if hasattr(trt.BuilderFlag, "TF32") and not allows_tf32(library, job):
         config.clear_flag(trt.BuilderFlag.TF32)
@@ -184,12 +185,12 @@ def _set_precision(library: Library, config: Any, job: Job) -> None:
         config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # for `precision_built`
 
 
-def is_turing_rtx(library: Library) -> bool:
+def is_turing_rtx(library: TrtLibrary) -> bool:
     """TensorRT-RTX supports Turing, but its engines leave that out unless they are asked for it."""
     return library.product == "tensorrt-rtx" and library.compute_capability == (7, 5)
 
 
-def apply_settings(library: Library, config: Any, parser: Any, settings: Dict[str, Any]) -> None:
+def apply_settings(library: TrtLibrary, config: Any, parser: Any, settings: Dict[str, Any]) -> None:
     trt = library.trt
     if is_turing_rtx(library):
         config.num_compute_capabilities = 1
@@ -199,24 +200,65 @@ def apply_settings(library: Library, config: Any, parser: Any, settings: Dict[st
     elif "workspace_mib" in settings:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, settings["workspace_mib"] << 20)
     for name, on in settings.get("tactic_sources", {}).items():
-        source = member(trt, "TacticSource", name, required=on)
+        source = tactic_source(trt, name, on)
         if source is not None:
             others = config.get_tactic_sources() & ~(1 << int(source))
             config.set_tactic_sources(others | on << int(source))
     for name, on in settings.get("preview_features", {}).items():
-        config.set_preview_feature(member(trt, "PreviewFeature", name), on)
+        config.set_preview_feature(preview_feature(trt, name), on)
     if "optimization_level" in settings:
         if not hasattr(config, "builder_optimization_level"):
-            raise Unsupported("this release has no optimization levels")
+            raise Unsupported("this release has no optimization levels", setting=["optimization_level"])
         config.builder_optimization_level = settings["optimization_level"]
     if settings.get("version_compatible"):
-        config.set_flag(member(trt, "BuilderFlag", "VERSION_COMPATIBLE"))
+        config.set_flag(member(trt, "BuilderFlag", "VERSION_COMPATIBLE", required_by=["version_compatible"]))
         if hasattr(parser, "get_used_vc_plugin_libraries"):  # The engine must carry the plugins that it needs.
             config.plugins_to_serialize = parser.get_used_vc_plugin_libraries()
 
 
-def member(trt: Any, enumeration: str, name: str, required: bool = True) -> Any:
+def member(trt: Any, enumeration: str, name: str, required_by: Sequence[str] = ()) -> Any:
+    """Return a member of a TensorRT enum. A missing one is None, or `Unsupported` if a setting requires it."""
     found = getattr(getattr(trt, enumeration, None), name, None)
-    if found is None and required:
-        raise Unsupported("this release has no {}.{}".format(enumeration, name))
+    if found is None and required_by:
+        raise Unsupported("this release has no {}.{}".format(enumeration, name), setting=required_by)
     return found
+
+
+def tactic_source(trt: Any, name: str, on: bool) -> Any:
+    """Return None for a source that is to be off and that the release does not have."""
+    return member(trt, "TacticSource", name, required_by=["tactic_sources", name] if on else ())
+
+
+def preview_feature(trt: Any, name: str) -> Any:
+    return member(trt, "PreviewFeature", name, required_by=["preview_features", name])
+
+
+def timing_cache_path(library: TrtLibrary, job: Job) -> str:
+    """Return the file's path, or nothing if the job asks for no cache."""
+    if not job.settings.get("timing_cache"):
+        return ""
+    if library.product == "tensorrt-rtx" or not hasattr(library.trt, "ITimingCache"):  # RTX times no tactics.
+        raise Unsupported("this release has no timing_cache", setting=["timing_cache"])
+    return os.path.join(os.path.dirname(job.engine), channel.TIMING_CACHE_FILE)
+
+
+def attach_timing_cache(library: TrtLibrary, config: Any, job: Job) -> Any:
+    """Give the cache, if any, to `config`. It is returned, since it must live until the engine is built."""
+    path = timing_cache_path(library, job)
+    if not path:
+        return None
+    known = b""
+    if os.path.exists(path):
+        with open(path, "rb") as saved:
+            known = saved.read()
+    cache = config.create_timing_cache(known)
+    if cache is None or not config.set_timing_cache(cache, False):
+        raise ValueError("the builder refused its timing cache")  # Not Rejected: the model has no part in it.
+    channel.log("[I] The timing cache starts with {} bytes".format(len(known)))
+    return cache
+
+
+def save_timing_cache(library: TrtLibrary, cache: Any, job: Job) -> None:
+    if cache is not None:
+        with open(timing_cache_path(library, job), "wb") as saved:
+            saved.write(cache.serialize())

@@ -17,7 +17,7 @@ from typing import Any, Callable, Dict, Iterator
 #: Opens each stage's part of the log.
 STAGE_MARK = "--- {} ---"
 #: A cell's timing cache, beside its engine. The controller puts it there before a build, and keeps it afterwards.
-TIMINGS_FILE = "timing.cache"
+TIMING_CACHE_FILE = "timing.cache"
 
 # Holds the descriptor of ``replies``. Not a global, since trtmatrix's own services import this module a second time.
 _REPLIES = "TRTMATRIX_REPLIES"
@@ -62,7 +62,7 @@ def describe(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def ending_forks() -> Iterator[None]:
+def exit_stray_forks() -> Iterator[None]:
     """End any process that is forked inside the block and leaves it. It would answer a second time."""
     pid = os.getpid()
     try:
@@ -87,7 +87,7 @@ def _call_by_name(call: str, arguments: Dict[str, Any]) -> Any:
 def answer(function: Callable[..., Any], arguments: Dict[str, Any]) -> Dict[str, Any]:
     """Call a function, and return the event that reports its value or its exception."""
     try:
-        with ending_forks():
+        with exit_stray_forks():
             value = function(**arguments)
         return {"event": "reply", "value": value}
     except (Exception, SystemExit) as error:

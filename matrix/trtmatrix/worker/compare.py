@@ -10,7 +10,7 @@ import numpy as np
 
 from .rows import Rules, aligned
 from .tensors import POISON, is_exact
-from .tolerance import FP16_MAX, SMALLEST_MASK, Allowance, Scales, Tolerance, chunks, passing_fake
+from .tolerance import FP16_MAX, SMALLEST_MASK, Allowance, Scales, Tolerance, chunks, passing_wrong_output
 
 
 class OutputDifference(NamedTuple):
@@ -38,7 +38,7 @@ class Difference(NamedTuple):
 
     @property
     def worst(self) -> OutputDifference:
-        return max(self.outputs, key=_badness, default=OutputDifference("", 1, error=0.0, max_abs=0.0))
+        return max(self.outputs, key=_severity, default=OutputDifference("", 1, error=0.0, max_abs=0.0))
 
     @property
     def problem(self) -> str:
@@ -70,14 +70,14 @@ def compare_samples(
     return Difference([_over_samples(each) for each in by_name.values()])
 
 
-def _badness(each: OutputDifference) -> Tuple[bool, float]:
+def _severity(each: OutputDifference) -> Tuple[bool, float]:
     unmeasured = np.inf if each.problem else -1.0
     return bool(each.problem), unmeasured if each.error is None else each.error
 
 
 def _over_samples(samples: List[OutputDifference]) -> OutputDifference:
     """One sample that is sensitive enough checks an output."""
-    worst = max(samples, key=_badness)
+    worst = max(samples, key=_severity)
     is_checked = worst.problem or not all(each.doubt for each in samples)
     return worst._replace(doubt="") if is_checked else worst
 
@@ -98,7 +98,7 @@ def _compare_output(
     scan = _Scan(actual, reference, tolerance, allowance)
     found = scan.figures()
     if allowance is not None and not scan.wrong and (allowance.limits is not None or scan.tied):
-        fake = passing_fake(reference, scan.limits, scan.ties if scan.tied else False)
+        fake = passing_wrong_output(reference, scan.limits, scan.ties if scan.tied else False)
         if fake:
             found["doubt"] = "depends on a near tie" if scan.tied else "would also pass with " + fake
     return found

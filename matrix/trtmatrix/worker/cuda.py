@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import re
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Tuple
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _VERSION_SOURCES = (
@@ -71,13 +71,13 @@ class Driver:
         return "CUDA {}.{}".format(cuda // 1000, cuda % 1000 // 10)
 
 
-def list_gpus() -> Dict[str, Any]:
-    """Return the visible ``gpus``, and where there are none, the ``problem``."""
+def list_gpus() -> Tuple[List[Dict[str, Any]], str]:
+    """Return the visible GPUs, and the driver's error if it could not list them."""
     try:
         driver = Driver()
-        return {"gpus": [driver.describe(index) for index in range(driver.get(ctypes.c_int, "cuDeviceGetCount"))]}
+        return [driver.describe(index) for index in range(driver.get(ctypes.c_int, "cuDeviceGetCount"))], ""
     except (OSError, CudaError) as error:
-        return {"gpus": [], "problem": str(error)}
+        return [], str(error)
 
 
 class Device:

@@ -7,8 +7,8 @@ import numpy as np
 
 from . import channel
 from .cuda import CudaError
-from .job import Job, Port, Rejected, Unsupported
-from .library import Library, type_name
+from .job import IOTensor, Job, Rejected, Unsupported
+from .library import TrtLibrary, type_name
 from .tensors import POISON, Tensor, byte_size, from_array, to_array
 
 _WARM_UP_SECONDS = 0.2
@@ -16,7 +16,7 @@ _TIMED_SECONDS = 1.0
 _TIMED_RUNS = (20, 2000)
 
 
-def deserialize(library: Library, job: Job) -> Tuple[Any, Any]:
+def deserialize(library: TrtLibrary, job: Job) -> Tuple[Any, Any]:
     """Return a runtime, which must outlive the engine, and the saved engine."""
     runtime = library.trt.Runtime(library.logger)
     if job.settings.get("version_compatible") and hasattr(runtime, "engine_host_code_allowed"):
@@ -31,7 +31,7 @@ def deserialize(library: Library, job: Job) -> Tuple[Any, Any]:
 class Execution:
     """Runs one engine."""
 
-    def __init__(self, library: Library, engine: Any) -> None:
+    def __init__(self, library: TrtLibrary, engine: Any) -> None:
         self.trt = library.trt
         self.device = library.device
         self.engine = engine
@@ -44,7 +44,7 @@ class Execution:
             _require(self._context is not None, "the engine gave no execution context")
         return self._context
 
-    def ports(self) -> List[Port]:
+    def io_tensors(self) -> List[IOTensor]:
         raise NotImplementedError
 
     def is_shape_input(self, name: str) -> bool:
@@ -84,15 +84,15 @@ class Execution:
             taken.append((time.perf_counter() - start) * 1000)
         return taken
 
-    def _fetch(self, port: Port, shape: Tuple[int, ...], address: int) -> Tensor:
-        return Tensor(port["dtype"], shape, self.device.download(address, byte_size(port["dtype"], shape)))
+    def _fetch(self, io_tensor: IOTensor, shape: Tuple[int, ...], address: int) -> Tensor:
+        return Tensor(io_tensor["dtype"], shape, self.device.download(address, byte_size(io_tensor["dtype"], shape)))
 
 
 class NamedExecution(Execution):
-    def ports(self) -> List[Port]:
+    def io_tensors(self) -> List[IOTensor]:
         engine = self.engine
         return [
-            _port(name, engine.get_tensor_dtype(name), engine.get_tensor_shape(name), self._is_input(name))
+            _io_tensor(name, engine.get_tensor_dtype(name), engine.get_tensor_shape(name), self._is_input(name))
             for name in map(engine.get_tensor_name, range(engine.num_io_tensors))
         ]
 
@@ -107,34 +107,39 @@ class NamedExecution(Execution):
             on_host = self.is_shape_input(name) or self.is_on_host(name)
             self.context.set_tensor_address(name, self.device.upload(tensor.data, on_host))
         # Kept on self, as the allocators must live for as long as `timings` runs these inputs again.
-        self._outputs = [(port, self._prepare_output(port)) for port in self.ports() if not port["is_input"]]
+        self._outputs = [
+            (io_tensor, self._prepare_output(io_tensor)) for io_tensor in self.io_tensors() if not io_tensor["is_input"]
+        ]
         self.execute()
         outputs = {}
-        for port, place in self._outputs:
-            if place.problem is not None:
-                raise place.problem
-            shape = _dims(self.context.get_tensor_shape(port["name"])) if place.shape is None else place.shape
-            _require(-1 not in shape, "the engine never told the shape of " + port["name"])
-            _require(byte_size(port["dtype"], shape) <= place.size, "the engine outgrew the buffer of " + port["name"])
-            outputs[port["name"]] = self._fetch(port, shape, place.address)
+        for io_tensor, buffer in self._outputs:
+            if buffer.problem is not None:
+                raise buffer.problem
+            shape = _dims(self.context.get_tensor_shape(io_tensor["name"])) if buffer.shape is None else buffer.shape
+            _require(-1 not in shape, "the engine never told the shape of " + io_tensor["name"])
+            _require(
+                byte_size(io_tensor["dtype"], shape) <= buffer.size,
+                "the engine outgrew the buffer of " + io_tensor["name"],
+            )
+            outputs[io_tensor["name"]] = self._fetch(io_tensor, shape, buffer.address)
         return outputs
 
-    def _prepare_output(self, port: Port) -> "_Place":
-        name = port["name"]
-        place = _Place(self.device, self.is_on_host(name))
+    def _prepare_output(self, io_tensor: IOTensor) -> "_OutputBuffer":
+        name = io_tensor["name"]
+        buffer = _OutputBuffer(self.device, self.is_on_host(name))
         source = self.engine.get_aliased_input_tensor(name) if hasattr(self.engine, "get_aliased_input_tensor") else ""
         if source:  # The engine updates this input in place, as for a KV cache, and insists on one buffer for both.
-            place.address = self.context.get_tensor_address(source)
-            place.size = byte_size(port["dtype"], _dims(self.context.get_tensor_shape(source)))
-            self.context.set_tensor_address(name, place.address)
-        elif -1 in port["shape"]:  # The shape may depend on the data, and then only the run can tell it.
-            place.allocator = _allocator(self.trt, place)
-            self.context.set_output_allocator(name, place.allocator)
+            buffer.address = self.context.get_tensor_address(source)
+            buffer.size = byte_size(io_tensor["dtype"], _dims(self.context.get_tensor_shape(source)))
+            self.context.set_tensor_address(name, buffer.address)
+        elif -1 in io_tensor["shape"]:  # The shape may depend on the data, and then only the run can tell it.
+            buffer.allocator = _allocator(self.trt, buffer)
+            self.context.set_output_allocator(name, buffer.allocator)
             self.context.set_tensor_address(name, 0)
         else:
-            place.shape = tuple(port["shape"])
-            self.context.set_tensor_address(name, place.reserve(byte_size(port["dtype"], place.shape)))
-        return place
+            buffer.shape = tuple(io_tensor["shape"])
+            self.context.set_tensor_address(name, buffer.reserve(byte_size(io_tensor["dtype"], buffer.shape)))
+        return buffer
 
     def _enqueue(self) -> bool:
         return bool(self.context.execute_async_v3(self.device.stream))
@@ -149,10 +154,10 @@ class NamedExecution(Execution):
 class IndexedExecution(Execution):
     """The engines here have one profile, so each tensor has one binding."""
 
-    def ports(self) -> List[Port]:
+    def io_tensors(self) -> List[IOTensor]:
         engine = self.engine
         return [
-            _port(
+            _io_tensor(
                 engine.get_binding_name(index),
                 engine.get_binding_dtype(index),
                 engine.get_binding_shape(index),
@@ -169,38 +174,40 @@ class IndexedExecution(Execution):
 
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
         self.device.free_all()
-        ports = self.ports()
-        self._addresses = [0] * len(ports)
-        for index, port in enumerate(ports):
-            if port["is_input"]:
-                self._addresses[index] = self._bind_input(index, port, feeds[port["name"]])
-        shapes = {index: _dims(self.context.get_binding_shape(index)) for index in range(len(ports))}
-        outputs = [(index, port) for index, port in enumerate(ports) if not port["is_input"]]
-        for index, port in outputs:
+        io_tensors = self.io_tensors()
+        self._addresses = [0] * len(io_tensors)
+        for index, io_tensor in enumerate(io_tensors):
+            if io_tensor["is_input"]:
+                self._addresses[index] = self._bind_input(index, io_tensor, feeds[io_tensor["name"]])
+        shapes = {index: _dims(self.context.get_binding_shape(index)) for index in range(len(io_tensors))}
+        outputs = [(index, io_tensor) for index, io_tensor in enumerate(io_tensors) if not io_tensor["is_input"]]
+        for index, io_tensor in outputs:
             if -1 in shapes[index]:
-                raise Unsupported("index bindings cannot give '{}', whose shape depends on data".format(port["name"]))
-            self._addresses[index] = self.device.allocate(byte_size(port["dtype"], shapes[index]), POISON)
+                raise Unsupported(
+                    "index bindings cannot give '{}', whose shape depends on data".format(io_tensor["name"])
+                )
+            self._addresses[index] = self.device.allocate(byte_size(io_tensor["dtype"], shapes[index]), POISON)
         self.execute()
-        return {port["name"]: self._output(index, port, shapes[index]) for index, port in outputs}
+        return {io_tensor["name"]: self._output(index, io_tensor, shapes[index]) for index, io_tensor in outputs}
 
-    def _bind_input(self, index: int, port: Port, tensor: Tensor) -> int:
+    def _bind_input(self, index: int, io_tensor: IOTensor, tensor: Tensor) -> int:
         if self.engine.is_shape_binding(index):
             accepted = self.context.set_shape_input(index, to_array(tensor).ravel().tolist())
         else:
-            accepted = -1 not in port["shape"] or self.context.set_binding_shape(index, tensor.shape)
-        _require(accepted, "the engine refused the shape of " + port["name"])
+            accepted = -1 not in io_tensor["shape"] or self.context.set_binding_shape(index, tensor.shape)
+        _require(accepted, "the engine refused the shape of " + io_tensor["name"])
         return self.device.upload(tensor.data)
 
-    def _output(self, index: int, port: Port, shape: Tuple[int, ...]) -> Tensor:
-        if self.engine.is_shape_binding(index) and self.is_on_host(port["name"]):
+    def _output(self, index: int, io_tensor: IOTensor, shape: Tuple[int, ...]) -> Tensor:
+        if self.engine.is_shape_binding(index) and self.is_on_host(io_tensor["name"]):
             return from_array(np.array(self.context.get_shape(index), dtype=np.int32).reshape(shape))
-        return self._fetch(port, shape, self._addresses[index])
+        return self._fetch(io_tensor, shape, self._addresses[index])
 
     def _enqueue(self) -> bool:
         return bool(self.context.execute_async_v2(self._addresses, self.device.stream))
 
 
-class _Place:
+class _OutputBuffer:
     """The memory of one output."""
 
     def __init__(self, device: Any, on_host: bool) -> None:
@@ -217,16 +224,16 @@ class _Place:
         return self.address
 
 
-def _allocator(trt: Any, place: _Place) -> Any:
+def _allocator(trt: Any, buffer: _OutputBuffer) -> Any:
     def reallocate(self: Any, name: str, memory: int, size: int, *alignment_and_stream: int) -> int:
         try:
-            return place.reserve(size)
+            return buffer.reserve(size)
         except CudaError as error:
-            place.problem = error
+            buffer.problem = error
             return 0
 
     def notify_shape(self: Any, name: str, shape: Any) -> None:
-        place.shape = _dims(shape)
+        buffer.shape = _dims(shape)
 
     methods = {"reallocate_output": reallocate, "reallocate_output_async": reallocate, "notify_shape": notify_shape}
     return type("Allocator", (trt.IOutputAllocator,), methods)()
@@ -239,10 +246,10 @@ def _dims(shape: Any) -> Tuple[int, ...]:
         raise Rejected("the engine could not work out a shape") from None
 
 
-def _port(name: str, dtype: Any, shape: Any, is_input: bool) -> Port:
+def _io_tensor(name: str, dtype: Any, shape: Any, is_input: bool) -> IOTensor:
     return {"name": name, "dtype": type_name(dtype), "shape": list(_dims(shape)), "is_input": is_input}
 
 
-def _require(condition: bool, complaint: str) -> None:
+def _require(condition: bool, message: str) -> None:
     if not condition:
-        raise Rejected(complaint)
+        raise Rejected(message)

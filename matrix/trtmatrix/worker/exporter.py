@@ -8,13 +8,46 @@ import inspect
 import json
 import os
 import platform
-from typing import Any, Dict
+from enum import Enum
+from typing import Any, Dict, NamedTuple, Sequence
 
 from . import channel
-from .supervisor import die_with_parent, end_likewise, exit_status
+from .supervisor import die_with_parent, exit_like_child, exit_status
 
 
-def identify(mode: str) -> Dict[str, Any]:
+class ExporterInfo(NamedTuple):
+    """The reply to `identify`. JSON carries a reply as a list of its fields."""
+
+    versions: Dict[str, str]
+    #: Why this torch cannot export in the requested mode. Empty if it can.
+    problem: str = ""
+
+
+class ExportStatus(str, Enum):
+    """How an export ended. Compare it with ``==``, since JSON turns it into a plain string."""
+
+    DONE = "done"
+    #: `torch.onnx.export` raised.
+    REJECTED = "rejected"
+    #: The case's own code raised.
+    BROKEN_CASE = "broken-case"
+
+
+class ExportReply(NamedTuple):
+    """The reply to `export`."""
+
+    status: ExportStatus
+    message: str = ""
+    #: Where the tensors of each sample are in ``eager.bin``, by name.
+    samples: Sequence[Dict[str, Any]] = ()
+    outputs: Sequence[Dict[str, Any]] = ()
+    #: The outputs for one sample from another seed, which show whether the outputs depend on the inputs.
+    other_outputs: Sequence[Dict[str, Any]] = ()
+    #: The files that the case imported.
+    sources: Sequence[str] = ()
+
+
+def identify(mode: str) -> ExporterInfo:
     """Return the versions that are installed. The imports made here are inherited by each export's process."""
     import numpy as np
     import torch
@@ -22,7 +55,7 @@ def identify(mode: str) -> Dict[str, Any]:
     versions = {"python": platform.python_version(), "numpy": np.__version__, "torch": str(torch.__version__)}
     if mode == "dynamo":
         if "dynamo" not in inspect.signature(torch.onnx.export).parameters:
-            return {"versions": versions, "absent": "torch {} has no dynamo exporter".format(torch.__version__)}
+            return ExporterInfo(versions, "torch {} has no dynamo exporter".format(torch.__version__))
         importlib.import_module("torch._dynamo")
         versions["onnxscript"] = importlib.import_module("onnxscript").__version__
     for name in ("onnx", "torchvision"):
@@ -31,10 +64,10 @@ def identify(mode: str) -> Dict[str, Any]:
         except ModuleNotFoundError as missing:
             if missing.name != name:
                 raise
-    return {"versions": versions}
+    return ExporterInfo(versions)
 
 
-def export(**request: Any) -> Dict[str, Any]:
+def export(**request: Any) -> ExportReply:
     """Export in a process of its own. Cases and failed exports leave global state in torch, such as symbolics."""
     from .torch_export import export_case
 
@@ -42,16 +75,20 @@ def export(**request: Any) -> Dict[str, Any]:
     if child == 0:
         try:
             die_with_parent()
-            reply = channel.answer(export_case, request)
+            event = channel.answer(export_case, request)
             with open("reply.json", "w") as stream:
-                json.dump(reply, stream)
+                json.dump(event, stream)
             channel.send({"event": "flushed"})
             os._exit(0)
         finally:
             os._exit(1)
     status = exit_status(os.waitpid(child, 0)[1])
     if status != 0:
-        end_likewise(status)
+        exit_like_child(status)
     with open("reply.json") as stream:
-        reply = json.load(stream)
-    return dict(reply["value"]) if "value" in reply else {"broken_case": reply["message"]}
+        event = json.load(stream)
+    return (
+        ExportReply(*event["value"])
+        if event["event"] == "reply"
+        else ExportReply(ExportStatus.BROKEN_CASE, event["message"])
+    )

@@ -1,57 +1,127 @@
-"""What the controller asks of a target, and the ways in which that can end early."""
+"""What the main process asks of a target's worker, and the replies. JSON carries a reply as a list of its fields.
 
-from typing import Any, Dict, List, NamedTuple, Optional
+The main process imports this module at startup, so it must not import numpy.
+"""
 
-from .tensors import Slot, Tensor, read
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Dict, List, NamedTuple, Optional, Sequence
 
-#: An input or output: its ``name``, ``dtype``, ``shape`` and whether it ``is_input``. A size that is not fixed is -1,
-#: and a shape of unknown rank is None. The model's inputs also say whether any node has ``used`` them.
-Port = Dict[str, Any]
+if TYPE_CHECKING:
+    from .tensors import Slot
+
+#: Set to 0, it turns TF32 off in all of NVIDIA's libraries.
+TF32_VARIABLE = "NVIDIA_TF32_OVERRIDE"
+
+#: An input or output as ``export.json`` stores it: ``name``, ``dtype``, ``shape`` and ``is_input``. A dynamic size is
+#: -1, and a shape of unknown rank is None. A model's input also has ``used``, which is false if no node reads it.
+IOTensor = Dict[str, Any]
 
 
 class Job(NamedTuple):
+    """One model to build and run."""
+
     model: str
-    #: The model as an FP16 graph, for releases that take precision from the graph alone.
+    #: The model as an FP16 graph, for strongly typed releases.
     fp16_model: Optional[str]
     precision: str
     #: The builder settings that differ from the defaults.
     settings: Dict[str, Any]
-    ports: List[Port]
+    #: The model's inputs and outputs.
+    ports: List[IOTensor]
     operators: List[str]
-    #: ``min``, ``opt`` and ``max`` shapes, by input.
+    #: The optimization profile: ``min``, ``opt`` and ``max`` shapes, by input.
     profile: Dict[str, Dict[str, List[int]]]
     #: The file that holds `samples`.
     tensors: str
-    samples: List[Dict[str, Slot]]
+    samples: List[Dict[str, "Slot"]]
+    #: For each input that is fed back, the output of the previous sample that it takes.
     feedback: Dict[str, str]
-    #: Where the engine is saved, and loaded from.
-    engine: str
-    #: The file to write outputs to.
-    outputs: str
-    #: False if `engine` is there already.
-    build: bool
-    #: False on a host that cannot run engines.
-    run: bool
-    latency: bool
     #: Why there is no `fp16_model`.
     fp16_problem: str = ""
+    #: The file that the engine is saved to and loaded from.
+    engine: str = ""
+    #: The file to write outputs to.
+    outputs: str = ""
+    #: False if `engine` exists already.
+    build: bool = True
+    #: False on a host that cannot run engines.
+    run: bool = True
+    latency: bool = False
 
-    def feeds(self, sample: int) -> Dict[str, Tensor]:
-        return read(self.tensors, self.samples[sample])
+
+class TargetInfo(NamedTuple):
+    """The reply to `target.identify`."""
+
+    product: str
+    version: str
+    #: Of Python, numpy, the native libraries and the front end.
+    versions: Dict[str, str]
+    #: The fields of `environments.gpus.Gpu`, for each visible GPU.
+    gpus: List[Dict[str, Any]]
+    #: The driver's error, if that is why no GPU is visible.
+    gpu_problem: str = ""
+    #: Why the front end cannot be used. Empty if it can.
+    frontend_problem: str = ""
+
+
+class Status(str, Enum):
+    """How a job ended. Compare it with ``==``, since JSON turns it into a plain string."""
+
+    DONE = "done"
+    REJECTED = "rejected"
+    UNSUPPORTED = "unsupported"
+
+
+class CellReply(NamedTuple):
+    """The reply to `target.run_cell`."""
+
+    status: Status = Status.DONE
+    #: The next seven fields come from `Rejected` or `Unsupported`.
+    message: str = ""
+    advice: str = ""
+    missing_setting: Sequence[str] = ()
+    node: Optional[str] = None
+    operator: Optional[str] = None
+    unsupported_operators: Sequence[str] = ()
+    silent: bool = False
+    #: For each sample, where its outputs are in `Job.outputs`.
+    outputs: Sequence[Dict[str, "Slot"]] = ()
+    #: The milliseconds of each timed run.
+    timings: Sequence[float] = ()
+    precision_built: Optional[str] = None
+    strongly_typed: bool = False
+    may_use_tf32: bool = False
+    #: False if the worker must be replaced: its CUDA context is broken, or it has leaked too much memory.
+    healthy: bool = True
 
 
 class Rejected(Exception):
-    """TensorRT, or a front end, said no. The log's error lines usually say why, and the text here is the fallback."""
+    """TensorRT or a front end refused the model. `message` is used if the log has no error line."""
 
-    def __init__(self, message: str, **details: Any) -> None:
+    def __init__(
+        self,
+        message: str,
+        node: Optional[str] = None,
+        operator: Optional[str] = None,
+        unsupported_operators: Sequence[str] = (),
+        silent: bool = False,
+    ) -> None:
+        """`silent` means that TensorRT reported no error, and the worker found the fault."""
         super().__init__(message)
-        #: Any of ``node``, ``operator``, ``unsupported`` and ``silent``.
-        self.details = details
+        self.reply = CellReply(
+            Status.REJECTED,
+            message,
+            node=node,
+            operator=operator,
+            unsupported_operators=unsupported_operators,
+            silent=silent,
+        )
 
 
 class Unsupported(Exception):
-    """The cell cannot exist here: a front end is not installed, or the release lacks a setting."""
+    """The cell cannot run in this environment: a front end is not installed, or the release lacks a feature."""
 
-    def __init__(self, message: str, advice: str = "") -> None:
+    def __init__(self, message: str, advice: str = "", setting: Sequence[str] = ()) -> None:
+        """`setting` is the builder setting that is lacking: its key, and for one entry of a table that entry's name."""
         super().__init__(message)
-        self.advice = advice
+        self.reply = CellReply(Status.UNSUPPORTED, message, advice, missing_setting=setting)

@@ -11,7 +11,7 @@ _MODULES = {"tensorrt": "tensorrt", "tensorrt-rtx": "tensorrt_rtx"}
 _TYPE_NAMES = {"HALF": "float16", "BF16": "bfloat16", "FP8": "float8e4m3fn", "FP4": "float4e2m1", "E8M0": "float8e8m0"}
 
 
-class Library:
+class TrtLibrary:
     """One per process: TensorRT keeps the first logger, and takes seconds to make its first builder."""
 
     def __init__(self, product: Optional[str], plugins: List[str]) -> None:
@@ -20,7 +20,7 @@ class Library:
         self.version: str = self.trt.__version__
         self.logger = _make_logger(self.trt)
         self.plugins = plugins
-        self.visible = cuda.list_gpus()
+        self.gpus, self.gpu_problem = cuda.list_gpus()
         self._builder: Any = None
         self._device: Optional[cuda.Device] = None
         self.trt.init_libnvinfer_plugins(self.logger, "")
@@ -40,7 +40,7 @@ class Library:
     @property
     def compute_capability(self) -> Tuple[int, ...]:
         """Of the GPU in use. Empty if there is none."""
-        return tuple(int(part) for gpu in self.visible["gpus"][:1] for part in gpu["compute_capability"].split("."))
+        return tuple(int(part) for gpu in self.gpus[:1] for part in gpu["compute_capability"].split("."))
 
     @property
     def builder(self) -> Any:
@@ -54,10 +54,10 @@ class Library:
             self._device = cuda.Device()
         return self._device
 
-    def settle(self) -> bool:
+    def clean_up(self) -> bool:
         """Free what a cell left on the GPU, and say whether CUDA is still sound."""
         try:
-            if self.visible["gpus"]:  # Even if nothing ran: the builder tries kernels too.
+            if self.gpus:  # Even if nothing ran: the builder tries kernels too.
                 self.device.synchronize()
                 self.device.free_all()
         except cuda.CudaError as error:
@@ -79,11 +79,11 @@ class Library:
     def _load_plugins(self, path: str) -> None:
         ctypes.CDLL(path, mode=ctypes.RTLD_GLOBAL)
         registry = self.trt.get_plugin_registry()
-        if waits_to_be_asked(path) and hasattr(registry, "load_library"):
+        if exports_plugin_creators(path) and hasattr(registry, "load_library"):
             registry.load_library(path)
 
 
-def waits_to_be_asked(plugin_library: str) -> bool:
+def exports_plugin_creators(plugin_library: str) -> bool:
     """Older plugin libraries register their plugins as they load. Newer ones hand them over when asked."""
     handle = ctypes.CDLL(plugin_library)
     return hasattr(handle, "getCreators") or hasattr(handle, "getPluginCreators")

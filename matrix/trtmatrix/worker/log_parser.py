@@ -15,7 +15,7 @@ _ERROR_LINE = re.compile(
     re.MULTILINE,
 )
 #: Error lines that only introduce or sum up the cause.
-_FRAMING = re.compile(
+_CONTEXT_LINE = re.compile(
     r"(\S+:\d+: )?(While parsing node|--- (Begin|End) node|(input|output|name|op_type|attribute|domain)\b ?[:{])"
     r"|Failed to parse onnx file|Parsing model failed|Engine (creation|set up) failed|Failed to create engine"
     r"|ERROR: \S+ In function \w+:$"
@@ -23,7 +23,7 @@ _FRAMING = re.compile(
 #: Where in TensorRT's source it was raised, which differs between front ends and says nothing to a user.
 _ORIGIN = re.compile(r"^(?:\S+:\d+: )?(?:ERROR: \S+ In function \w+: (?:\[\d+\] )?)?(?:Error\[\d+\]: |\d+: )?")
 #: For an operator that it never imports, the parser's whole message is "false". Only the function's name says more.
-_BARE_REFUSAL = re.compile(r"In function (\w+):\s+\[\d+\] false\b")
+_BARE_REJECTION = re.compile(r"In function (\w+):\s+\[\d+\] false\b")
 _NODE = re.compile(r'\bname: "([^"\n]*)"\s+op_type: "(\w+)"')
 _NUMBERED_NODE = re.compile(r'While parsing node number \d+ \[(\w+)(?: -> "([^"\n]*)")?')
 _LAYER = re.compile(r"implementation for node (\S.*?)\.?\)?$|(\S+) (?:has no runners|requires foreign node)")
@@ -47,11 +47,11 @@ def stage_log(log: str, stage: Optional[str]) -> str:
     return log.rpartition(STAGE_MARK.format(stage) + "\n")[2]
 
 
-def find_sign(cause: str, section: str, signs: Sequence[Dict[str, Any]], has_gpu: bool) -> Optional[Tuple[int, str]]:
+def find_sign(cause: str, section: str, patterns: Sequence[Dict[str, Any]], has_gpu: bool) -> Optional[Tuple[int, str]]:
     """Return the position of the first sign of host trouble that a failure shows, and the line that shows it."""
-    for position, sign in enumerate(signs):
-        for text in () if sign["without_gpu"] and has_gpu else (cause, section if sign["anywhere"] else ""):
-            match = re.search(sign["pattern"], text)
+    for position, pattern in enumerate(patterns):
+        for text in () if pattern["without_gpu"] and has_gpu else (cause, section if pattern["anywhere"] else ""):
+            match = re.search(pattern["pattern"], text)
             if match:
                 return position, text[text.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0][:MESSAGE_LIMIT]
     return None
@@ -61,9 +61,9 @@ def diagnose(log: str, stage: Optional[str]) -> Diagnosis:
     """Read the part of the log that belongs to the stage that failed."""
     section = stage_log(log, stage)
     errors = [line.strip() for line in _ERROR_LINE.findall(section)]
-    causes = [_ORIGIN.sub("", line) for line in errors if not _FRAMING.match(line)]
+    causes = [_ORIGIN.sub("", line) for line in errors if not _CONTEXT_LINE.match(line)]
     message = next(filter(None, causes), "")[:MESSAGE_LIMIT]
-    checker, named, numbered = (pattern.search(section) for pattern in (_BARE_REFUSAL, _NODE, _NUMBERED_NODE))
+    checker, named, numbered = (pattern.search(section) for pattern in (_BARE_REJECTION, _NODE, _NUMBERED_NODE))
     if message == "false" and checker:
         message = f"{checker[1]} refuses every such node"
     if named:

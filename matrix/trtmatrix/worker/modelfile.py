@@ -9,7 +9,7 @@ from typing import Any, Dict, List
 
 import numpy as np
 
-from .channel import ending_forks
+from .channel import exit_stray_forks
 from .draw import Draw
 
 WEIGHT_SEED, INPUT_SEED, OTHER_INPUT_SEED = 0, 1, 2
@@ -40,7 +40,7 @@ class ModelFile:
         """Call a function with those of the parameters that its signature names."""
         target = getattr(self._module(), function)
         offered = dict(self._params, draw=Draw(seed), **extra)
-        with ending_forks():
+        with exit_stray_forks():
             return target(**{name: offered[name] for name in inspect.signature(target).parameters if name in offered})
 
     def samples(self, seed: int = INPUT_SEED) -> List[Dict[str, Any]]:
@@ -61,7 +61,7 @@ class ModelFile:
             # Cached bytecode would litter the case's folder, and miss an edit made within the same second.
             before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
             try:
-                with ending_forks():
+                with exit_stray_forks():
                     spec.loader.exec_module(sys.modules[spec.name])
             finally:
                 sys.dont_write_bytecode = before
@@ -76,11 +76,15 @@ class ModelFile:
             for name, path in files.items()
             if isinstance(path, str)
             and os.path.isfile(path)
-            and (name == "trtmatrix_case" or path.startswith(os.path.dirname(self._path)) or _is_loose(path, installed))
+            and (
+                name == "trtmatrix_case"
+                or path.startswith(os.path.dirname(self._path))
+                or _is_user_module(path, installed)
+            )
         }
 
 
-def _is_loose(path: str, installed: Any) -> bool:
+def _is_user_module(path: str, installed: Any) -> bool:
     packages = ("site-packages", "dist-packages")
     ours = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
     return path.endswith(".py") and not path.startswith((ours, *installed)) and not any(p in path for p in packages)

@@ -24,7 +24,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def supervise(folder: str, memory_limit: int) -> None:
     """Serve requests in a child process, and tell the controller how that ended."""
     lifeline = os.open(os.path.join(folder, "lifeline"), os.O_RDONLY | os.O_NONBLOCK)
-    if _is_cut(lifeline):
+    if _is_closed(lifeline):
         return
     channel.connect(folder)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Crashes are routine here.
@@ -57,7 +57,7 @@ def die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def end_likewise(status: int) -> None:
+def exit_like_child(status: int) -> None:
     """End this process the way that a child ended, so that the supervisor reports the crash with its stage."""
     if status < 0:
         if -status != signal.SIGKILL:
@@ -77,13 +77,13 @@ def _watch(child: int, lifeline: int, memory_limit: int) -> Optional[int]:
         ended, raw = os.waitpid(child, os.WNOHANG)
         if ended:
             return exit_status(raw)
-        if select.select([lifeline], [], [], 0.05)[0] and _is_cut(lifeline):
+        if select.select([lifeline], [], [], 0.05)[0] and _is_closed(lifeline):
             return None
-        if memory_limit and max(map(resident_bytes, _family(child))) > memory_limit:
+        if memory_limit and max(map(resident_bytes, _process_tree(child))) > memory_limit:
             return -signal.SIGKILL
 
 
-def _is_cut(lifeline: int) -> bool:
+def _is_closed(lifeline: int) -> bool:
     try:
         return os.read(lifeline, 1) == b""
     except BlockingIOError:
@@ -98,8 +98,8 @@ def _children(pid: int) -> List[int]:
     return found
 
 
-def _family(pid: int) -> List[int]:
-    return [pid] + [member for child in _children(pid) for member in _family(child)]
+def _process_tree(pid: int) -> List[int]:
+    return [pid] + [member for child in _children(pid) for member in _process_tree(child)]
 
 
 def resident_bytes(pid: int) -> int:

@@ -10,85 +10,87 @@ import numpy as np
 from . import channel, tensors
 from .building import may_use_tf32, precision_built
 from .frontends import FRONTENDS
-from .frontends.base import Frontend
-from .interface import check_ports, fit_feeds
-from .job import Job, Rejected, Unsupported
-from .library import Library
+from .frontends.base import BaseFrontend
+from .io_check import check_io_tensors, fit_feeds
+from .job import TF32_VARIABLE, CellReply, Job, Rejected, Status, TargetInfo, Unsupported
+from .library import TrtLibrary
 from .supervisor import resident_bytes
 
-#: A worker that has grown by this many bytes since its first cell is replaced, so that no leak adds up over a night.
+#: A worker that has grown by this many bytes since its first cell is replaced, so that leaks do not add up.
 GROWTH_LIMIT = 2 << 30
 
-_settled_size = 0
+_baseline_bytes = 0
 #: Set by `identify`, which is always the first request.
-_library: Library
+_library: TrtLibrary
 
 
-def identify(product: Optional[str], frontend: str, plugins: List[str], true_fp32: bool = False) -> Dict[str, Any]:
-    """Load TensorRT, and return the versions and GPUs that are really there."""
+def identify(product: Optional[str], frontend: str, plugins: List[str], true_fp32: bool = False) -> TargetInfo:
+    """Load TensorRT, and return the versions that were loaded and the visible GPUs."""
     global _library
-    if true_fp32:  # NVIDIA's libraries all obey this, where TensorRT-RTX ignores the builder's flag.
-        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
-    _library = Library(product, plugins)
-    found: Dict[str, Any] = dict(_library.visible, product=_library.product, version=_library.version)
-    found["versions"] = dict(_library.loaded_versions(), python=platform.python_version(), numpy=np.__version__)
+    if true_fp32:  # TensorRT-RTX ignores the builder's TF32 flag, but not this variable.
+        os.environ[TF32_VARIABLE] = "0"
+    _library = TrtLibrary(product, plugins)
+    versions = dict(_library.loaded_versions(), python=platform.python_version(), numpy=np.__version__)
+    problem = ""
     try:
-        found["versions"].update(FRONTENDS[frontend].versions(_library))
-    except Unsupported as absent:
-        found["absent"] = str(absent)
-    return found
+        versions.update(FRONTENDS[frontend].versions(_library))
+    except Unsupported as error:
+        problem = str(error)
+    return TargetInfo(_library.product, _library.version, versions, _library.gpus, _library.gpu_problem, problem)
 
 
-def run_cell(frontend: str, job: Dict[str, Any]) -> Dict[str, Any]:
-    """Take a model as far as the job asks. The controller does the comparing."""
-    route = FRONTENDS[frontend](_library, Job(**job))
+def run_cell(frontend: str, job: Dict[str, Any]) -> CellReply:
+    """Take a model through the stages that `job`, a `Job` as a dictionary, asks for. The caller compares the outputs."""
+    front = FRONTENDS[frontend](_library, Job(**job))
     try:
-        reply = _go_through_stages(route, route.job)
-    except Unsupported as absent:
-        reply = {"absent": str(absent), "advice": absent.advice}
-    except Rejected as rejected:
-        reply = dict(rejected.details, rejected=str(rejected))
+        reply = _run_stages(front, front.job)
+    except (Rejected, Unsupported) as error:
+        reply = error.reply
     except RuntimeError as error:
-        # The bindings raise just this type. A subclass, such as NotImplementedError, is a fault of ours.
+        # The bindings raise exactly this type. A subclass, such as NotImplementedError, is a bug in the worker.
         if type(error) is not RuntimeError:
             raise
         channel.log("[E] " + channel.describe(error))
-        reply = {"rejected": channel.describe(error)}
+        reply = CellReply(Status.REJECTED, channel.describe(error))
     finally:
-        route.close()
-    gc.collect()  # Output allocators lie in cycles, and hold on to GPU memory until they go.
-    if not _settled_size:
-        _settle_in()
-    is_sound = _library.settle() and resident_bytes(os.getpid()) < _settled_size + GROWTH_LIMIT
-    reply.update(strongly_typed=_library.strongly_typed, tf32=may_use_tf32(_library, route.job))
-    return dict(reply, precision_built=route.precision_built or None, sound=is_sound)
+        front.close()
+    gc.collect()  # Output allocators are in reference cycles, and hold GPU memory until they are collected.
+    if not _baseline_bytes:
+        _record_baseline()
+    return reply._replace(
+        healthy=_library.clean_up() and resident_bytes(os.getpid()) < _baseline_bytes + GROWTH_LIMIT,
+        precision_built=front.precision_built or None,
+        strongly_typed=_library.strongly_typed,
+        may_use_tf32=may_use_tf32(_library, front.job),
+    )
 
 
-def _settle_in() -> None:
-    """Called after the first cell, when all that stays has been loaded."""
-    global _settled_size
-    _settled_size = resident_bytes(os.getpid())
-    if hasattr(gc, "freeze"):  # From Python 3.7. Going over the modules' objects takes as long as a small build.
+def _record_baseline() -> None:
+    """Note the memory in use after the first cell, when every library has been loaded."""
+    global _baseline_bytes
+    _baseline_bytes = resident_bytes(os.getpid())
+    if hasattr(gc, "freeze"):  # From Python 3.7. Scanning the modules' objects takes as long as a small build.
         gc.freeze()
 
 
-def _go_through_stages(route: Frontend, job: Job) -> Dict[str, Any]:
+def _run_stages(frontend: BaseFrontend, job: Job) -> CellReply:
     if job.build:
-        route.build()
-        route.precision_built = precision_built(_library, job)
+        frontend.build()
+        frontend.precision_built = precision_built(_library, job)
     if not job.run:
-        return {}
+        return CellReply()
     channel.enter("load")
-    ports = route.load()
-    check_ports(job.ports, ports)
+    io_tensors = frontend.load()
+    check_io_tensors(job.ports, io_tensors)
 
     channel.enter("run")
     written = []
     outputs: Dict[str, tensors.Tensor] = {}
     with open(job.outputs, "wb") as stream:
-        for sample in range(len(job.samples)):
-            feeds = job.feeds(sample)
+        for sample in job.samples:
+            feeds = tensors.read(job.tensors, sample)
             feeds.update({name: outputs[source] for name, source in job.feedback.items() if outputs})
-            outputs = route.infer(fit_feeds(feeds, ports))
+            outputs = frontend.infer(fit_feeds(feeds, io_tensors))
             written.append(tensors.write(stream, outputs))
-    return {"outputs": written, "timings": route.timings(fit_feeds(job.feeds(0), ports)) if job.latency else []}
+    timings = frontend.timings(fit_feeds(tensors.read(job.tensors, job.samples[0]), io_tensors)) if job.latency else []
+    return CellReply(outputs=written, timings=timings)

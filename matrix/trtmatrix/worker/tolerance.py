@@ -102,7 +102,7 @@ class Scales:
         return np.where(size >= self._masks, size, scale) + self._floor
 
 
-def passing_fake(reference: Any, limits: Any, ties: Any) -> str:
+def passing_wrong_output(reference: Any, limits: Any, ties: Any) -> str:
     """Return which plainly wrong output would pass: zeros, a constant or shuffled values. Empty if none would."""
     masks = mask_threshold(reference)
     lowest, highest, at_least, at_most = np.inf, -np.inf, -np.inf, np.inf

@@ -9,34 +9,36 @@ from typing import Any, Dict, List
 import torch
 
 from . import channel, tensors
+from .exporter import ExportReply, ExportStatus
 from .modelfile import OTHER_INPUT_SEED, ModelFile
 from .weights import seed_weights
 
 
-def export_case(path: str, form: Dict[str, Any], opset: int, mode: str, folder: str) -> Dict[str, Any]:
+def export_case(path: str, form: Dict[str, Any], opset: int, mode: str, folder: str) -> ExportReply:
     """Write ``model.onnx`` and ``eager.bin``, which holds the inputs and what eager PyTorch makes of them."""
     with ModelFile(path, dict(form["params"], opset=opset)) as source:
         torch.manual_seed(0)
         module = source.call("build").eval()
         samples = source.samples()
         if form["weights"] != "own":
-            with channel.ending_forks():
+            with channel.exit_stray_forks():
                 seed_weights(module, _arguments(samples[0]), stable=form["weights"] == "stable")
         outputs = _run_eagerly(module, samples, form)
         other_outputs = _run_eagerly(module, source.samples(OTHER_INPUT_SEED)[:1], form)
-        reply: Dict[str, Any] = {}
+        written: Dict[str, Any] = {}
         with open(os.path.join(folder, "eager.bin"), "wb") as stream:
             for key, group in (("samples", samples), ("outputs", outputs), ("other_outputs", other_outputs)):
                 raw = [{name: tensors.from_array(value) for name, value in each.items()} for each in group]
-                reply[key] = [tensors.write(stream, each) for each in raw]
+                written[key] = [tensors.write(stream, each) for each in raw]
 
         channel.enter("export")
+        status, message = ExportStatus.DONE, ""
         try:
             _export(module, samples[0], form, opset, mode, os.path.join(folder, "model.onnx"))
         except Exception as error:
             channel.log(traceback.format_exc())
-            reply["rejected"] = channel.describe(_root_cause(error))
-        return dict(reply, sources=source.sources())
+            status, message = ExportStatus.REJECTED, channel.describe(_root_cause(error))
+        return ExportReply(status, message, sources=source.sources(), **written)
 
 
 def _arguments(sample: Dict[str, Any]) -> Any:
@@ -48,7 +50,7 @@ def _run_eagerly(module: Any, samples: List[Dict[str, Any]], form: Dict[str, Any
     results: List[Dict[str, Any]] = []
     for sample in samples:
         sample.update({name: results[-1][source] for name, source in form["feedback"].items() if results})
-        with torch.no_grad(), channel.ending_forks():
+        with torch.no_grad(), channel.exit_stray_forks():
             values = module(*_arguments(sample))
         values = [values] if isinstance(values, torch.Tensor) else list(values)
         if len(values) != len(form["outputs"]):
@@ -71,7 +73,7 @@ def _export(module: Any, sample: Dict[str, Any], form: Dict[str, Any], opset: in
         options["external_data"] = False
     if isinstance(module, torch.jit.ScriptModule) and "example_outputs" in accepted:
         options["example_outputs"] = module(*_arguments(sample))
-    with warnings.catch_warnings(), channel.ending_forks():
+    with warnings.catch_warnings(), channel.exit_stray_forks():
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(module, _arguments(sample), path, **options)
 

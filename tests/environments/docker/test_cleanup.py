@@ -7,7 +7,7 @@ import sys
 from environments.docker.docker_daemon import wait_until
 from trtmatrix.environments.docker import orphans
 
-CONTROLLER = """
+MAIN_PROCESS = """
 import subprocess, sys
 from trtmatrix.config.entries import Target
 from trtmatrix.environments.connection import Worker
@@ -23,28 +23,28 @@ worker.call(subprocess.getoutput, 600, cmd="python3 -c 'while True: pass'")
 
 
 def test_a_busy_container_goes_when_its_controller_is_killed(engine, python_image, tmp_path):
-    command = [sys.executable, "-c", CONTROLLER, python_image]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as controller:
+    command = [sys.executable, "-c", MAIN_PROCESS, python_image]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as main_process:
         try:
-            assert controller.stdout.readline()
+            assert main_process.stdout.readline()
             (container,) = engine.containers()
             wait_until(lambda: "while True" in str(engine.api.top(container)), "the work to begin")
         finally:
-            controller.kill()
+            main_process.kill()
     wait_until(lambda: not engine.containers(), "the container to go")
 
 
 def test_only_what_a_dead_run_left_is_swept(engine, prepare, python_image):
     prepare(python_image)
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
-        dead = orphans.owner_mark(other.pid)
+        dead = orphans.owner_id(other.pid)
         other.kill()
-    boot, namespace, pid, started = orphans.owner_mark(os.getpid()).split()
+    boot, namespace, pid, started = orphans.owner_id(os.getpid()).split()
     marks = {
         "dead": dead,
         "id-used-again": f"{boot} {namespace} {pid} 1",
         "before-a-reboot": f"earlier {namespace} {pid} {started}",
-        "alive": orphans.owner_mark(os.getpid()),
+        "alive": orphans.owner_id(os.getpid()),
         "other-namespace": dead.replace(namespace, "1"),
         "unreadable": "?",
         "not-ours": None,

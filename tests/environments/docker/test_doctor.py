@@ -3,7 +3,7 @@ import pytest
 import fake_tensorrt
 from environments.docker.helpers import GPU
 from trtmatrix.config.catalog import load_catalog
-from trtmatrix.environments.doctor import Host, check_environment
+from trtmatrix.environments.doctor import Host, can_run_profile, check_environment
 
 
 def test_a_host_with_neither_gpu_nor_docker(project):
@@ -40,3 +40,10 @@ def test_a_host_with_a_gpu_and_an_engine_but_no_gpu_runtime(project, engine, tmp
 def test_what_a_well_equipped_host_can_run(target, state, words):
     found = check_environment(load_catalog().targets[target], Host([GPU], has_docker=True, has_gpu_runtime=True))
     assert found.state == state and words in found.text
+
+
+@pytest.mark.parametrize(("has_docker", "has_gpu_runtime"), [(True, True), (True, False), (False, False)])
+def test_a_profile_with_an_image_needs_docker_and_its_gpu_runtime(has_docker, has_gpu_runtime):
+    catalog, host = load_catalog(), Host([GPU], has_docker, has_gpu_runtime)
+    targets = [check_environment(catalog.targets[name], host) for name in ("rtx-1.6", "ngc-25.06")]
+    assert can_run_profile(catalog.profile("nightly"), host, [], targets) == has_gpu_runtime

@@ -21,8 +21,8 @@ from trtmatrix.errors import HostError
 
 def test_the_entrypoint_runs_and_its_banner_stays_out_of_the_replies(start, engine):
     worker = start(env={"OWN": "two words"})
-    exchange = worker.call(os.getenv, 60, key="ENTRYPOINT_RAN")
-    assert (exchange.ending, exchange.value, exchange.log) == ("reply", "yes", "")
+    response = worker.call(os.getenv, 60, key="ENTRYPOINT_RAN")
+    assert (response.ending, response.value, response.log) == ("reply", "yes", "")
     assert worker.banner().startswith(BANNER)
     assert worker.call(os.getenv, 60, key="OWN").value == "two words"
     assert [each["Labels"][ENTRY_LABEL] for each in engine.containers()] == ["column"]
@@ -76,8 +76,8 @@ def test_a_folder_that_would_hide_the_images_software_is_refused(folder, tmp_pat
 
 
 def test_a_crash_keeps_its_signal(start):
-    exchange = start().call(ctypes.string_at, 60, ptr=0)
-    assert (exchange.ending, exchange.signal, exchange.out_of_memory) == ("exit", "SIGSEGV", False)
+    response = start().call(ctypes.string_at, 60, ptr=0)
+    assert (response.ending, response.signal, response.out_of_memory) == ("exit", "SIGSEGV", False)
 
 
 def test_a_hang_is_ended(start, engine):
@@ -91,14 +91,14 @@ def test_a_worker_over_the_memory_cap_is_killed_and_known_for_it(start, engine):
     worker = start(memory=100 * 2**20)
     limits = engine.api.inspect_container(engine.containers()[0])["HostConfig"]
     assert limits["Memory"] == limits["MemorySwap"] == 100 * 2**20
-    exchange = worker.call(secrets.token_bytes, 60, nbytes=2**30)
-    assert (exchange.ending, exchange.out_of_memory) == ("exit", True)
+    response = worker.call(secrets.token_bytes, 60, nbytes=2**30)
+    assert (response.ending, response.out_of_memory) == ("exit", True)
 
 
 def test_one_named_gpu_is_asked_for_in_each_way_that_the_engine_has(engine, tmp_path):
     def requests(info, is_podman=False):
         found = []
-        for route in run_options.gpu_routes(info, is_podman, GPU.uuid):
+        for route in run_options.gpu_requests(info, is_podman, GPU.uuid):
             settings = run_options.container_settings(Daemon(), Launch((), tmp_path, (), GPU), route, 2**30, {})
             assert settings["environment"]["CUDA_VISIBLE_DEVICES"] == GPU.uuid
             host = settings["host_config"]

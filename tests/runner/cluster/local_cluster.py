@@ -71,7 +71,7 @@ def is_gone(pid):
     return True
 
 
-def disturbed_run(controller, python, arguments, disturb):
+def disturbed_run(main_process, python, arguments, disturb):
     """Run, and once the build of Neg has begun, call `disturb` with the controller's process and the build's."""
 
     def builds():
@@ -80,8 +80,8 @@ def disturbed_run(controller, python, arguments, disturb):
         ]
 
     earlier = len(builds())
-    path = controller.folder / "disturbed.json"
-    with controller.start("run", *arguments, "--json", path) as running:
+    path = main_process.folder / "disturbed.json"
+    with main_process.start("run", *arguments, "--json", path) as running:
         try:
             wait_for(lambda: builds()[earlier:] or running.poll() is not None)
             assert running.poll() is None, running.stdout.read()
@@ -94,7 +94,7 @@ def disturbed_run(controller, python, arguments, disturb):
     return Finished(running.returncode, text, json.loads(path.read_text()) if path.exists() else None)
 
 
-def run_locally(controller, *arguments):
-    local = Project(controller.folder)
-    local.variables = fake_tensorrt.gpu_variables(controller.folder)
+def run_locally(main_process, *arguments):
+    local = Project(main_process.folder)
+    local.variables = fake_tensorrt.gpu_variables(main_process.folder)
     return local.run(*arguments, "--out", "local")

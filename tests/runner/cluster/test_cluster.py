@@ -38,15 +38,15 @@ def cluster(root):
         yield ("--scheduler", address, *tls), psutil.Process(scheduler.pid), psutil.Process(workers.pid)
 
 
-def test_a_cluster_gives_the_cells_of_a_local_run_also_when_a_worker_is_killed(controller, cluster, tmp_path):
+def test_a_cluster_gives_the_cells_of_a_local_run_also_when_a_worker_is_killed(main_process, cluster, tmp_path):
     options, _, workers = cluster
     python = fake_tensorrt.make(tmp_path / "trt", faults=FAULTS)
     selection = (*CASES, "--target", f"python:{python}")
-    local = run_locally(controller, *selection)
+    local = run_locally(main_process, *selection)
     assert sorted({cell["outcome"] for cell in local.cells}) == ["crash", "fail", "pass"]
 
     earlier = len(fake_tensorrt.events(python))
-    remote = controller.run(*selection, *options, "--out", "remote")
+    remote = main_process.run(*selection, *options, "--out", "remote")
     assert (remote.code, verdicts(remote)) == (1, verdicts(local)), remote.text
     assert len({event["gpu"] for event in fake_tensorrt.events(python)[earlier:] if event["stage"] == "build"}) == 2
 
@@ -55,15 +55,15 @@ def test_a_cluster_gives_the_cells_of_a_local_run_also_when_a_worker_is_killed(c
         dask_worker.kill()
 
     fake_tensorrt.make(tmp_path / "trt", faults=FAULTS | {"Neg": fake_tensorrt.Fault("hang", when="once")})
-    killed = disturbed_run(controller, python, (*selection, *options), kill_its_worker)
+    killed = disturbed_run(main_process, python, (*selection, *options), kill_its_worker)
     assert (killed.code, verdicts(killed)) == (1, verdicts(local)), killed.text
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 3), (signal.SIGKILL, -9)])
-def test_a_controller_that_ends_leaves_nothing_on_the_gpus(controller, cluster, tmp_path, number, code):
+def test_a_controller_that_ends_leaves_nothing_on_the_gpus(main_process, cluster, tmp_path, number, code):
     python = fake_tensorrt.make(tmp_path / "trt", faults={"Neg": "hang"})
     arguments = ("--case", "op-neg", "--target", f"python:{python}", *cluster[0])
-    finished = disturbed_run(controller, python, arguments, lambda running, _: running.send_signal(number))
+    finished = disturbed_run(main_process, python, arguments, lambda running, _: running.send_signal(number))
     assert finished.code == code, finished.text
 
 
@@ -84,23 +84,23 @@ def test_nothing_listens_beyond_loopback(cluster):
     assert set(listening) == {"127.0.0.1"}
 
 
-def test_another_authority_is_turned_away(controller, cluster, tmp_path):
+def test_another_authority_is_turned_away(main_process, cluster, tmp_path):
     stranger = make_certificates(tmp_path / "tls")
     shutil.copy(cluster[0][3] / "ca.pem", stranger)  # It trusts the scheduler, so it is the scheduler that refuses.
-    finished = controller.command("run", *CASES, "--target", "rtx-1.7", *cluster[0][:2], "--tls", stranger)
+    finished = main_process.command("run", *CASES, "--target", "rtx-1.7", *cluster[0][:2], "--tls", stranger)
     assert finished.code == 3
     assert "Cannot reach the scheduler" in finished.text
 
 
-def test_merged_shards_give_the_cells_of_one_run(controller, tmp_path):
-    controller.variables = fake_tensorrt.gpu_variables(tmp_path)
+def test_merged_shards_give_the_cells_of_one_run(main_process, tmp_path):
+    main_process.variables = fake_tensorrt.gpu_variables(tmp_path)
     selection = (*CASES, "--target", f"python:{fake_tensorrt.make(tmp_path / 'trt', faults={'Abs': 'reject'})}")
-    whole = controller.run(*selection, "--out", "whole")
-    shards = [controller.run(*selection, "--shard", f"{part}/2", "--out", f"shard-{part}") for part in (1, 2)]
+    whole = main_process.run(*selection, "--out", "whole")
+    shards = [main_process.run(*selection, "--shard", f"{part}/2", "--out", f"shard-{part}") for part in (1, 2)]
     assert [len(shard.cells) for shard in shards] == [3, 3]
-    assert controller.command("merge", "shard-1", "shard-2").code == 0
-    assert verdicts(controller.with_json("diff")) == verdicts(*shards) == verdicts(whole)
-    assert "Changes: none." in controller.command("diff", "whole", "reports").text
+    assert main_process.command("merge", "shard-1", "shard-2").code == 0
+    assert verdicts(main_process.with_json("diff")) == verdicts(*shards) == verdicts(whole)
+    assert "Changes: none." in main_process.command("diff", "whole", "reports").text
 
 
 @pytest.mark.parametrize(

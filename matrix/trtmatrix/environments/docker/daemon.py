@@ -25,9 +25,9 @@ from trtmatrix.errors import HostError
 DISCONNECTS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError)
 
 #: Sets how many seconds a run waits for an engine that has gone away.
-PATIENCE_VARIABLE = "TRTMATRIX_ENGINE_WAIT"
+WAIT_VARIABLE = "TRTMATRIX_ENGINE_WAIT"
 
-_PATIENCE_SECONDS = 30
+_WAIT_SECONDS = 30
 _REQUEST_SECONDS = 120
 #: Each running container holds two connections.
 _CONNECTIONS = 64
@@ -90,13 +90,13 @@ class Daemon:
         except DISCONNECTS:
             return False
 
-    def comes_back(self, control: RunControl) -> bool:
+    def wait_for_restart(self, control: RunControl) -> bool:
         """Wait for an engine that has gone away. One outage is waited for once, however many cells meet it."""
-        given = os.environ.get(PATIENCE_VARIABLE, "")
-        patience = int(given) if given.isdecimal() else _PATIENCE_SECONDS
+        given = os.environ.get(WAIT_VARIABLE, "")
+        timeout = int(given) if given.isdecimal() else _WAIT_SECONDS
         while not self.answers():
             since = self._silent_since = self._silent_since or time.monotonic()
-            if time.monotonic() - since >= patience:
+            if time.monotonic() - since >= timeout:
                 return False
             control.sleep(0.2)
         self._silent_since = None
@@ -112,11 +112,11 @@ class Daemon:
         except DockerException as error:
             raise errors.diagnose(action, str(error), advice) from None
         except DISCONNECTS:
-            raise errors.engine_lost() from None
+            raise errors.daemon_lost() from None
 
 
-def follow(start: Callable[[], Iterable[Any]], control: RunControl, patience: float) -> Iterator[Any]:
-    """Yield the items of a stream from the engine, until it ends or has been silent for `patience` seconds.
+def follow(start: Callable[[], Iterable[Any]], control: RunControl, timeout: float) -> Iterator[Any]:
+    """Yield the items of a stream from the engine, until it ends or has been silent for `timeout` seconds.
 
     A thread reads it, since the SDK's reads can be neither timed out nor interrupted.
     """
@@ -136,7 +136,7 @@ def follow(start: Callable[[], Iterable[Any]], control: RunControl, patience: fl
     threading.Thread(target=read, daemon=True).start()
     heard = time.monotonic()
     try:
-        while time.monotonic() - heard < patience:
+        while time.monotonic() - heard < timeout:
             control.check()
             try:
                 item = items.get(timeout=0.2)
@@ -148,7 +148,7 @@ def follow(start: Callable[[], Iterable[Any]], control: RunControl, patience: fl
                 raise item
             heard = time.monotonic()
             yield item
-        raise DockerException(f"no progress for {patience:g} s")
+        raise DockerException(f"no progress for {timeout:g} s")
     finally:
         abandoned.set()
 
@@ -158,9 +158,9 @@ def error_in(message: dict[str, Any]) -> str:
     return str((message.get("errorDetail") or {}).get("message") or message.get("error") or "")
 
 
-def _unreachable(said: str) -> HostError:
+def _unreachable(output: str) -> HostError:
     where = f" at {os.environ['DOCKER_HOST']}" if os.environ.get("DOCKER_HOST") else ""
-    if "Permission denied" in said:
+    if "Permission denied" in output:
         advice = "Add yourself to its group (`sudo usermod -aG docker $USER`) and log in again."
-        return HostError(f"this user may not use the Docker engine{where}", advice=advice, log=said)
-    return HostError(f"no Docker engine answers{where}", advice=errors.ENGINE_ADVICE, log=said)
+        return HostError(f"this user may not use the Docker engine{where}", advice=advice, log=output)
+    return HostError(f"no Docker engine answers{where}", advice=errors.DAEMON_ADVICE, log=output)

@@ -6,17 +6,16 @@ import os
 import re
 from typing import NamedTuple
 
+from trtmatrix.environments.base import NGC_KEY_VARIABLE
 from trtmatrix.errors import HostError, UnavailableError
 
-KEY_VARIABLE = "NGC_API_KEY"
-
-ENGINE_ADVICE = (
+DAEMON_ADVICE = (
     "Start it (`sudo systemctl start docker`), or point DOCKER_HOST at its socket. "
     "The pip targets, such as trt-10.8, need no Docker."
 )
 RESTART_ADVICE = "See why with `journalctl -u docker`, start it, and run the same command again to carry on."
 LOGIN_ADVICE = (
-    f"Check the image's name and log in with `docker login`. For nvcr.io, set {KEY_VARIABLE} to a valid key, "
+    f"Check the image's name and log in with `docker login`. For nvcr.io, set {NGC_KEY_VARIABLE} to a valid key, "
     "or unset it and `docker logout nvcr.io`: public images need no login."
 )
 TOOLKIT_ADVICE = (
@@ -31,7 +30,7 @@ class PermanentError(HostError):
     """Trouble that another try would meet again."""
 
 
-class EngineLostError(PermanentError):
+class DaemonLostError(PermanentError):
     """The engine went away, perhaps only to restart."""
 
 
@@ -39,7 +38,7 @@ class NoGpuRuntimeError(HostError):
     """The engine cannot hand a GPU to a container in the way that was tried."""
 
 
-class _Trouble(NamedTuple):
+class _KnownError(NamedTuple):
     pattern: str
     cause: str
     advice: str
@@ -47,55 +46,55 @@ class _Trouble(NamedTuple):
 
 
 #: The first that matches counts.
-_TROUBLES = (
-    _Trouble(r"no space left on device", "the engine's disk is full", DISK_ADVICE),
-    _Trouble(
+_KNOWN_ERRORS = (
+    _KnownError(r"no space left on device", "the engine's disk is full", DISK_ADVICE),
+    _KnownError(
         r"no matching manifest for|no match for platform|exec format error",
         "the image is not made for this host's processor",
         "Choose a tag for this architecture. On Jetson, use the -py3-igpu tags or python:PATH.",
         UnavailableError,
     ),
-    _Trouble(
+    _KnownError(
         r"could not select device driver|failed to discover GPU vendor|unresolvable CDI devices"
         r"|unknown (or invalid )?runtime|Runtime Hook directly",
         "the engine has no GPU runtime",
         TOOLKIT_ADVICE,
         NoGpuRuntimeError,
     ),
-    _Trouble(
+    _KnownError(
         r"nvidia-container-cli: requirement error",
         "the NVIDIA driver is too old for this image",
         "Update the driver, or choose an older image.",
     ),
-    _Trouble(
+    _KnownError(
         r"nvidia-container-cli",
         "the NVIDIA Container Toolkit could not set up the GPU",
         "Check that `nvidia-smi` works. After a driver update, reboot.",
     ),
-    _Trouble(
+    _KnownError(
         r"bind source path does not exist|mounts denied",
         "the engine does not see this host's folders",
         "The engine must run on this host. If it came as a snap, set TMPDIR to a folder in your home.",
     ),
-    _Trouble(
+    _KnownError(
         r"executable file not found|exec: .*no such file",
         "the image lacks a program that it must start",
         PYTHON_ADVICE,
     ),
-    _Trouble(
+    _KnownError(
         r"toomanyrequests", "the registry limits this host's pulls", "Log in with `docker login`, or wait.", HostError
     ),
-    _Trouble(
+    _KnownError(
         r"unauthorized|access denied|(?<!permission )denied:|no basic auth|authentication required|403 Forbidden",
         "the registry refused the login",
         LOGIN_ADVICE,
     ),
-    _Trouble(
+    _KnownError(
         r"(manifest|name)[ _]unknown|manifest for \S+ not found|failed to resolve reference .*: not found",
         "the registry has no such image",
         "Check the name and the tag. `trtmatrix list targets` shows the known ones.",
     ),
-    _Trouble(
+    _KnownError(
         r"invalid reference format|invalid tag|invalid repository name",
         "that is not the name of an image",
         "Write it in lower case, like nvcr.io/nvidia/tensorrt:25.06-py3.",
@@ -103,25 +102,23 @@ _TROUBLES = (
 )
 
 
-def diagnose(action: str, said: str, advice: str) -> HostError:
+def diagnose(action: str, output: str, advice: str) -> HostError:
     """Return the error for an `action`, such as "pull X", that failed. `advice` serves if the cause is unknown."""
-    said = without_key(said).strip()
-    detail = " ".join(said.split())[:400]
-    for host_error in _TROUBLES:
-        if re.search(host_error.pattern, said, re.IGNORECASE):
-            return host_error.error(
-                f"cannot {action}: {host_error.cause} ({detail})", advice=host_error.advice, log=said
-            )
-    return HostError(f"cannot {action}: {detail}", advice=advice, log=said)
+    output = without_key(output).strip()
+    detail = " ".join(output.split())[:400]
+    for known in _KNOWN_ERRORS:
+        if re.search(known.pattern, output, re.IGNORECASE):
+            return known.error(f"cannot {action}: {known.cause} ({detail})", advice=known.advice, log=output)
+    return HostError(f"cannot {action}: {detail}", advice=advice, log=output)
 
 
-def engine_lost() -> HostError:
-    return EngineLostError("the Docker engine stopped or was restarted during the run", advice=RESTART_ADVICE)
+def daemon_lost() -> HostError:
+    return DaemonLostError("the Docker engine stopped or was restarted during the run", advice=RESTART_ADVICE)
 
 
 def ngc_key() -> str:
-    return os.environ.get(KEY_VARIABLE, "").strip()
+    return os.environ.get(NGC_KEY_VARIABLE, "").strip()
 
 
 def without_key(text: str) -> str:
-    return text.replace(ngc_key(), f"<{KEY_VARIABLE}>") if ngc_key() else text
+    return text.replace(ngc_key(), f"<{NGC_KEY_VARIABLE}>") if ngc_key() else text

@@ -75,7 +75,7 @@ def derived_tag(base: str, context: Mapping[str, str]) -> str:
 
 
 def build(
-    daemon: Daemon, base: str, context: Mapping[str, str], control: RunControl, say: Callable[[str], None]
+    daemon: Daemon, base: str, context: Mapping[str, str], control: RunControl, report: Callable[[str], None]
 ) -> None:
     """Build on the image whose id is `base`, and name the result `derived_tag`."""
     action = f"add {', '.join(context['requirements.txt'].splitlines())} to the image"
@@ -97,7 +97,7 @@ def build(
                 decode=True,
             )
 
-        say(f"building, to {action}")
+        report(f"building, to {action}")
         for message in follow(start, control, _SILENT_SECONDS):
             output.feed(message.get("stream", "").encode())
             if problem := error_in(message):

@@ -2,38 +2,36 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
-from pathlib import Path
 
 from docker.errors import APIError
 
 from trtmatrix.environments.docker.daemon import Daemon
-from trtmatrix.tempfiles import has_ended, start_time
+from trtmatrix.tempfiles import boot_id, has_ended, pid_namespace, start_time
 
 OWNER_LABEL = "trtmatrix.owner"
 ENTRY_LABEL = "trtmatrix.environment"
 
 
-def owner_mark(pid: int) -> str:
+def owner_id(pid: int) -> str:
     """Name a process for good. Its id alone is used again, and means something else in each namespace."""
-    return f"{_boot()} {_namespace()} {pid} {start_time(pid)}"
+    return f"{boot_id()} {pid_namespace()} {pid} {start_time(pid)}"
 
 
-def is_dead(mark: str) -> bool:
+def is_dead(owner: str) -> bool:
     """Say whether the owner is certainly gone. One that cannot be seen from here is given the benefit of the doubt."""
     try:
-        boot, namespace, pid, started = mark.split()
-        if boot != _boot():
+        boot, namespace, pid, started = owner.split()
+        if boot != boot_id():
             return True
-        if namespace != _namespace():
+        if namespace != pid_namespace():
             return False
         return has_ended(int(pid), started)
     except (OSError, ValueError, OverflowError):
         return False
 
 
-def leftovers(daemon: Daemon) -> list[str]:
+def find_orphans(daemon: Daemon) -> list[str]:
     """Return the ids of containers whose owner died: before it could start them, or while their entrypoint hung."""
     with daemon.trying("list containers"):
         labelled = daemon.api.containers(all=True, filters={"label": OWNER_LABEL})
@@ -41,14 +39,6 @@ def leftovers(daemon: Daemon) -> list[str]:
 
 
 def sweep(daemon: Daemon) -> None:
-    for container in leftovers(daemon):
+    for container in find_orphans(daemon):
         with daemon.trying("remove a container"), suppress(APIError):  # Another run may be at it too.
             daemon.api.remove_container(container, v=True, force=True)
-
-
-def _boot() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-
-
-def _namespace() -> str:
-    return str(os.stat("/proc/self/ns/pid").st_ino)

@@ -41,14 +41,14 @@ class ContainerProcess:
         self._out_of_memory = False
         self._was_stopped = False
         self._removed = threading.Event()
-        self._engine_lost = threading.Event()
+        self._daemon_lost = threading.Event()
         self._printed_all = threading.Event()
         with daemon.trying("create a container"):
             self._id: str = daemon.api.create_container(**settings)["Id"]
         try:
             with daemon.trying("start a container"):
                 events = daemon.api.events(since=int(time.time()), filters={"container": self._id}, decode=True)
-                self._read(events, self._note, self._engine_lost)
+                self._read(events, self._note, self._daemon_lost)
                 self._read(daemon.api.attach(self._id, stream=True, demux=True), self._keep, self._printed_all)
                 daemon.api.start(self._id)
         except BaseException:
@@ -56,12 +56,12 @@ class ContainerProcess:
             raise
 
     def has_ended(self) -> bool:
-        if self._status is None and not self._engine_lost.is_set():
+        if self._status is None and not self._daemon_lost.is_set():
             return False
         if self._status in (None, _KILLED):
-            error = self._why_killed() if self._status else errors.engine_lost()
+            error = self._why_killed() if self._status else errors.daemon_lost()
             # After a restart it is a worker that vanished like any other, and its cell is tried again.
-            if not isinstance(error, errors.EngineLostError) or not self._daemon.comes_back(self._control):
+            if not isinstance(error, errors.DaemonLostError) or not self._daemon.wait_for_restart(self._control):
                 raise error
         return True
 
@@ -71,7 +71,7 @@ class ContainerProcess:
         return "".join(stream.text() for stream in self._printed)
 
     def close(self) -> None:
-        if not self._engine_lost.is_set():
+        if not self._daemon_lost.is_set():
             self._removed.wait(_GRACE_SECONDS)
         self._remove()
 
@@ -108,8 +108,8 @@ class ContainerProcess:
         if self._out_of_memory and not self._was_stopped:
             message = f"the container was killed for taking more than its {self._memory / 2**20:,.0f} MiB of memory"
             return HostError(message, advice="Raise the cap with --memory, or run fewer --jobs.", log=self.output())
-        if self._engine_lost.wait(_SHUTDOWN_SECONDS) or not self._daemon.answers():
-            return errors.engine_lost()
+        if self._daemon_lost.wait(_SHUTDOWN_SECONDS) or not self._daemon.answers():
+            return errors.daemon_lost()
         advice = "Find what stopped it (`docker events --since 1h`), and run the same command again to carry on."
         return HostError("the container was killed from outside", advice=advice, log=self.output())
 
@@ -118,7 +118,7 @@ class ContainerProcess:
             # If the engine is dead, it removes the container when it comes back.
             with suppress(*DISCONNECTS):
                 self._daemon.api.remove_container(self._id, v=True, force=True)
-            if self._streams and not self._engine_lost.is_set():
+            if self._streams and not self._daemon_lost.is_set():
                 self._removed.wait(_REMOVAL_SECONDS)  # The engine may have been at it already.
         while self._streams:
             with suppress(DockerException, AttributeError, OSError):  # The SDK trips over a stream that has ended.

@@ -25,7 +25,7 @@ _SILENT_SECONDS = 900
 #: The engine sends several messages a second, and outside a terminal each report is a line of the log.
 _REPORT_SECONDS = 5
 #: Asked for when the catalogue does not say how large an image is.
-_LEAST_GB = 2.0
+_DEFAULT_IMAGE_GB = 2.0
 _NETWORK_ADVICE = "Check that the Docker engine reaches the registry. It has proxy settings of its own."
 
 # Two pulls at once would each count on the same free space.
@@ -48,26 +48,26 @@ def registry_digest(reference: str, image: dict[str, Any]) -> str:
 
 
 def pull(
-    daemon: Daemon, reference: str, disk_gb: float | None, control: RunControl, say: Callable[[str], None]
+    daemon: Daemon, reference: str, disk_gb: float | None, control: RunControl, report: Callable[[str], None]
 ) -> bool:
     """Pull an image, and say whether that was needed: another column may have fetched it meanwhile."""
-    say(f"waiting to pull {reference}")
+    report(f"waiting to pull {reference}")
     while not _one_at_a_time.acquire(timeout=0.2):
         control.check()
     try:
         if daemon.image(reference) is not None:
             return False
-        _check_room(daemon, reference, disk_gb or _LEAST_GB)
+        _check_disk_space(daemon, reference, disk_gb or _DEFAULT_IMAGE_GB)
         for pause in RETRY_SECONDS:
             try:
-                _pull_once(daemon, reference, control, say)
+                _pull_once(daemon, reference, control, report)
                 return True
             except HostError as error:
                 if type(error) is not HostError:  # Each subclass names a cause that will not pass.
                     raise
-                say(f"trying again in {pause:g} s: {error.message}")
+                report(f"trying again in {pause:g} s: {error.message}")
                 control.sleep(pause)
-        _pull_once(daemon, reference, control, say)
+        _pull_once(daemon, reference, control, report)
         return True
     finally:
         _one_at_a_time.release()
@@ -96,27 +96,27 @@ class PullProgress:
         return f"{decimal(sum(self._bytes.values()))}, {len(self._done)} of {len(self._bytes)} layers"
 
 
-def _check_room(daemon: Daemon, reference: str, needed_gb: float) -> None:
+def _check_disk_space(daemon: Daemon, reference: str, needed_gb: float) -> None:
     free, needed_gb = daemon.free_bytes(), daemon.image_bytes(needed_gb)
     if free is not None and free < needed_gb * 1e9:
         message = f"cannot pull {reference}: it needs {needed_gb:g} GB, and the engine's disk has {decimal(free)} free"
         raise HostError(message, advice=errors.DISK_ADVICE)
 
 
-def _pull_once(daemon: Daemon, reference: str, control: RunControl, say: Callable[[str], None]) -> None:
+def _pull_once(daemon: Daemon, reference: str, control: RunControl, report: Callable[[str], None]) -> None:
     def start() -> Any:
         return daemon.api.pull(reference, stream=True, decode=True, auth_config=ngc_login(reference))
 
     progress, reported = PullProgress(), time.monotonic()
-    say(f"pulling {reference}")
+    report(f"pulling {reference}")
     with daemon.trying(f"pull {reference}", _NETWORK_ADVICE):
         for message in follow(start, control, _SILENT_SECONDS):
             if problem := error_in(message):
                 raise DockerException(problem)
             progress.note(message)
             if time.monotonic() - reported > _REPORT_SECONDS:
-                say(f"pulling {reference}: {progress}")
+                report(f"pulling {reference}: {progress}")
                 reported = time.monotonic()
         if daemon.image(reference) is None:
             raise DockerException("the pull broke off")
-    say(f"pulled {reference}: {progress}")
+    report(f"pulled {reference}: {progress}")

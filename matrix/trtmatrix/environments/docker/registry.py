@@ -75,8 +75,8 @@ class Repository:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise HostError(f"cannot {action} {self.name}: the answer is not a registry's", advice=_ADVICE) from None
         except requests.HTTPError as error:
-            said = f"{error.response.status_code} {error.response.reason}: {error.response.text[:300]}"
-            raise errors.diagnose(f"{action} {self.name}", said, _ADVICE) from None
+            output = f"{error.response.status_code} {error.response.reason}: {error.response.text[:300]}"
+            raise errors.diagnose(f"{action} {self.name}", output, _ADVICE) from None
         except (requests.RequestException, DockerException) as error:
             log = errors.without_key(str(error))
             raise HostError(f"cannot {action} {self.name}: no answer", advice=_ADVICE, log=log) from None

@@ -9,18 +9,20 @@ from typing import Any, NamedTuple
 
 from docker.types import DeviceRequest, Mount
 
-from trtmatrix.environments.base import Launch
+from trtmatrix.environments.base import DEFAULT_VARIABLES, Launch
 from trtmatrix.environments.docker.daemon import Daemon
 from trtmatrix.errors import HostError
 
 #: Mounted from the host, any of these or a folder above it would hide the image's own software.
-_IMAGES_OWN = tuple(map(Path, ("/bin", "/etc", "/lib", "/opt/nvidia", "/usr/bin", "/usr/lib", "/usr/local/cuda")))
+_IMAGE_SYSTEM_FOLDERS = tuple(
+    map(Path, ("/bin", "/etc", "/lib", "/opt/nvidia", "/usr/bin", "/usr/lib", "/usr/local/cuda"))
+)
 _SHARED_MEMORY = "1g"
 #: Without a UTF-8 locale, Python 3.6 cannot open a path with an accent in it.
-_DEFAULT_VARIABLES = {"CUDA_MODULE_LOADING": "LAZY", "LC_ALL": "C.UTF-8"}
+_LOCALE = {"LC_ALL": "C.UTF-8"}
 
 
-class GpuRoute(NamedTuple):
+class GpuRequest(NamedTuple):
     """One way to ask an engine for a GPU, or for none."""
 
     host: dict[str, Any]
@@ -28,24 +30,24 @@ class GpuRoute(NamedTuple):
     visible: str = "void"
 
 
-def gpu_routes(info: Mapping[str, Any], is_podman: bool, uuid: str | None) -> list[GpuRoute]:
+def gpu_requests(info: Mapping[str, Any], is_podman: bool, uuid: str | None) -> list[GpuRequest]:
     """Return the ways that this engine may have of handing over the GPU `uuid`, in the order to try them."""
     if uuid is None:
-        return [GpuRoute({})]
-    cdi = GpuRoute({"device_requests": [DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={uuid}"])]})
+        return [GpuRequest({})]
+    cdi = GpuRequest({"device_requests": [DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={uuid}"])]})
     if is_podman:  # It accepts the other ways and ignores them.
         return [cdi]
-    routes = [GpuRoute({"device_requests": [DeviceRequest(device_ids=[uuid], capabilities=[["gpu"]])]}, uuid)]
+    requests = [GpuRequest({"device_requests": [DeviceRequest(device_ids=[uuid], capabilities=[["gpu"]])]}, uuid)]
     if info.get("CDISpecDirs"):
-        routes.append(cdi)
+        requests.append(cdi)
     if "nvidia" in (info.get("Runtimes") or ()):  # Jetson has only this one.
-        routes.append(GpuRoute({"runtime": "nvidia"}, uuid))
-    return routes
+        requests.append(GpuRequest({"runtime": "nvidia"}, uuid))
+    return requests
 
 
 def mounts(launch: Launch) -> list[Mount]:
     for folder in launch.inputs:
-        if any(own.is_relative_to(folder) for own in _IMAGES_OWN):
+        if any(own.is_relative_to(folder) for own in _IMAGE_SYSTEM_FOLDERS):
             advice = "Move the model into a folder of its own."
             raise HostError(f"cannot show {folder} to a container: it would hide the image's own", advice=advice)
     inputs = [folder for folder in dict.fromkeys(launch.inputs) if not folder.is_relative_to(launch.scratch)]
@@ -56,7 +58,7 @@ def mounts(launch: Launch) -> list[Mount]:
 
 
 def container_settings(
-    daemon: Daemon, launch: Launch, route: GpuRoute, memory: int, variables: Mapping[str, str]
+    daemon: Daemon, launch: Launch, gpu_request: GpuRequest, memory: int, variables: Mapping[str, str]
 ) -> dict[str, Any]:
     """Return the arguments for `create_container`, but for the image and labels. The entrypoint stays the image's."""
     rootless = daemon.uses("rootless")  # Its root is the user.
@@ -74,9 +76,9 @@ def container_settings(
         security_opt=["no-new-privileges", *(["label=disable"] if daemon.uses("selinux") else [])],
         userns_mode="host" if daemon.uses("userns") else None,
         group_add=[] if rootless else [str(group) for group in os.getgroups()],
-        **route.host,
+        **gpu_request.host,
     )
-    own = {"NVIDIA_VISIBLE_DEVICES": route.visible}
+    own = {"NVIDIA_VISIBLE_DEVICES": gpu_request.visible}
     if launch.gpu is not None:
         own |= {"NVIDIA_DRIVER_CAPABILITIES": "compute,utility", "CUDA_VISIBLE_DEVICES": launch.gpu.uuid}
     # The image has no account for the user, and torch asks for a name and a home.
@@ -84,7 +86,7 @@ def container_settings(
     return {
         "command": ["python3", *launch.arguments],
         "user": "0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
-        "environment": {**_DEFAULT_VARIABLES, **account, **variables, **own},
+        "environment": {**DEFAULT_VARIABLES, **_LOCALE, **account, **variables, **own},
         "host_config": host,
         # As process 1 the supervisor ignores SIGTERM, and an engine that shuts down would wait for it.
         "stop_signal": "SIGKILL",

@@ -28,41 +28,43 @@ class DaskWorker(NamedTuple):
 
     address: str
     name: str
-    outfit: WorkerInfo
+    info: WorkerInfo
     slots: int
 
 
 class Cluster:
     """Safe to use from several threads."""
 
-    def __init__(self, client: Client, link: Endpoint, control: RunControl, warn: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, endpoint: Endpoint, control: RunControl, warn: Callable[[str], None]) -> None:
         self.id: str = client.id
         self.warn = warn
-        self._client, self._link, self._control = client, link, control
+        self._client, self._endpoint, self._control = client, endpoint, control
 
-    def members(self) -> list[DaskWorker]:
+    def workers(self) -> list[DaskWorker]:
         try:
-            roster = self._ask(lambda: self._client.run_on_scheduler(_roster))
+            listed = self._ask(lambda: self._client.run_on_scheduler(_list_workers))
         except (ImportError, AttributeError):  # It cannot unpickle the question.
-            roster = None
-        if roster is None:
-            raise InputError(f"{self._link.address} was not started by `trtmatrix cluster scheduler` of this release.")
+            listed = None
+        if listed is None:
+            raise InputError(
+                f"{self._endpoint.address} was not started by `trtmatrix cluster scheduler` of this release."
+            )
         return [
-            DaskWorker(address, name, outfit, int(slots))
-            for address, name, resources in roster
+            DaskWorker(address, name, info, int(slots))
+            for address, name, resources in listed
             for resource, slots in resources.items()
-            if (outfit := WorkerInfo.from_resource(resource))
+            if (info := WorkerInfo.from_resource(resource))
         ]
 
     def run(
-        self, task: Callable[..., T], arguments: tuple[object, ...], outfit: WorkerInfo, workers: list[str] | None
+        self, task: Callable[..., T], arguments: tuple[object, ...], info: WorkerInfo, workers: list[str] | None
     ) -> T:
         """Run a task on a worker with that outfit, and if `workers` is given, on one of those."""
 
         def submit() -> T:
             # The files go with the task, so that the scheduler can place it again whichever worker dies.
             # Were it pure, Dask would answer a second try at a cell with the result of the first.
-            placing = {"resources": {outfit.resource: 1}, "workers": workers, "pure": False}
+            placing = {"resources": {info.resource: 1}, "workers": workers, "pure": False}
             answer: T = self._client.submit(task, *arguments, **placing).result()
             return answer
 
@@ -74,7 +76,7 @@ class Cluster:
     def _ask(self, question: Callable[[], T]) -> T:
         try:
             if self._client.status == "running":
-                return _stoppably(question, self._control)
+                return _interruptible(question, self._control)
         except (OSError, CancelledError):
             pass
         except Exception:
@@ -85,31 +87,31 @@ class Cluster:
 
 
 @contextmanager
-def connect(link: Endpoint, control: RunControl, warn: Callable[[str], None]) -> Iterator[Cluster]:
+def connect(endpoint: Endpoint, control: RunControl, warn: Callable[[str], None]) -> Iterator[Cluster]:
     """On leaving, however that comes about, the workers stop what they were doing for this controller."""
     for name in ("distributed", "distributed.client"):  # Whatever matters becomes a verdict or an error.
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    options = {"security": link.security(), "timeout": _CONNECT_SECONDS, "set_as_default": False}
+    options = {"security": endpoint.security(), "timeout": _CONNECT_SECONDS, "set_as_default": False}
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
         try:
-            client = _stoppably(lambda: Client(link.address, direct_to_workers=False, **options), control)
+            client = _interruptible(lambda: Client(endpoint.address, direct_to_workers=False, **options), control)
         except OSError as error:
-            raise link.unreachable(error) from None
+            raise endpoint.unreachable(error) from None
         try:
-            yield Cluster(client, link, control, warn)
+            yield Cluster(client, endpoint, control, warn)
         finally:
             with suppress(OSError):
                 client.close(timeout=_CONNECT_SECONDS)
 
 
-def _roster(dask_scheduler: Scheduler) -> list[tuple[str, str, dict[str, Any]]] | None:
+def _list_workers(dask_scheduler: Scheduler) -> list[tuple[str, str, dict[str, Any]]] | None:
     """Runs on the scheduler. Only our own gives up on a lost worker in time, and tells workers of a lost controller."""
     if NAME not in dask_scheduler.handlers:
         return None
     return [(address, str(worker.name), dict(worker.resources)) for address, worker in dask_scheduler.workers.items()]
 
 
-def _stoppably(call: Callable[[], T], control: RunControl) -> T:
+def _interruptible(call: Callable[[], T], control: RunControl) -> T:
     """Dask's calls cannot be interrupted, so this makes one in a thread that can be left behind."""
     outcome: Future[T] = Future()
 

@@ -31,35 +31,33 @@ from trtmatrix.store.records import Observed
 
 T = TypeVar("T")
 
-_ROLL_CALL_MILLISECONDS = 1000
+_CLIENT_POLL_MILLISECONDS = 1000
 
 
 class ClientSession:
     """One controller's use of this worker. Its environments stay up between cells."""
 
-    def __init__(
-        self, commission: TargetRequest, gpu: Gpu | None, slots: int, options: HostOptions, parent: str
-    ) -> None:
+    def __init__(self, request: TargetRequest, gpu: Gpu | None, slots: int, options: HostOptions, parent: str) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=parent)).resolve()
         self._export_service = ExportService(
-            RunControl(), replace(options, remove_images=commission.remove_images), commission.signs
+            RunControl(), replace(options, remove_images=request.remove_images), request.signs
         )
         self._executor = LocalExecutor([gpu] if gpu else [], slots, self._export_service)
         self._targets: dict[str, tuple[Target, Observed]] = {}
         self._preparing: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._tasks = 0
-        self._quiet = threading.Condition()
+        self._idle = threading.Condition()
 
-    def observe(self, commission: TargetRequest) -> Observed:
+    def observe(self, request: TargetRequest) -> Observed:
         with self._working():
-            return self._prepared(commission)[1]
+            return self._prepared(request)[1]
 
-    def try_cell(self, commission: TargetRequest, parcel: CellPayload) -> Attempts:
+    def try_cell(self, request: TargetRequest, payload: CellPayload) -> Attempts:
         with self._working():
-            target, observed = self._prepared(commission)
-            _check_same(observed, commission.observed or observed)
+            target, observed = self._prepared(request)
+            _check_same(observed, request.observed or observed)
             with tempfile.TemporaryDirectory(dir=self._folder) as folder:
-                return self._executor.try_cell(target, parcel.unpack(Path(folder)), parcel.order)
+                return self._executor.try_cell(target, payload.unpack(Path(folder)), payload.options)
 
     def release(self, column: str) -> None:
         if prepared := self._targets.pop(column, None):
@@ -68,41 +66,41 @@ class ClientSession:
     def end(self) -> None:
         """Stop the cells in hand, and leave nothing that holds the GPU."""
         self._export_service.control.stop()
-        with self._quiet:
-            self._quiet.wait_for(lambda: not self._tasks)
+        with self._idle:
+            self._idle.wait_for(lambda: not self._tasks)
         self._executor.close()
         self._export_service.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with self._quiet:
+        with self._idle:
             self._export_service.control.check()
             self._tasks += 1
         try:
             yield
         finally:
-            with self._quiet:
+            with self._idle:
                 self._tasks -= 1
-                self._quiet.notify_all()
+                self._idle.notify_all()
             self._export_service.control.check()  # Stopping breaks things, and that is no result.
 
-    def _prepared(self, commission: TargetRequest) -> tuple[Target, Observed]:
-        column = commission.target.column
+    def _prepared(self, request: TargetRequest) -> tuple[Target, Observed]:
+        column = request.target.column
         with self._preparing[column]:
             if column not in self._targets:
-                plugins = tuple(self._plugin(path, commission) for path in commission.target.plugins)
-                target = commission.target.model_copy(update={"plugins": plugins})
+                plugins = tuple(self._plugin(path, request) for path in request.target.plugins)
+                target = request.target.model_copy(update={"plugins": plugins})
                 self._targets[column] = target, self._executor.observe(target)
             return self._targets[column]
 
-    def _plugin(self, path: str, commission: TargetRequest) -> str:
-        if path not in commission.plugins:
+    def _plugin(self, path: str, request: TargetRequest) -> str:
+        if path not in request.plugins:
             return path
         # One folder for each column, since another column's worker may have its own copy loaded.
-        copy = self._folder / digest(commission.target.column, Path(path).parent) / Path(path).name
+        copy = self._folder / digest(request.target.column, Path(path).parent) / Path(path).name
         copy.parent.mkdir(exist_ok=True)
-        copy.write_bytes(commission.plugins[path])
+        copy.write_bytes(request.plugins[path])
         return str(copy)
 
 
@@ -116,57 +114,57 @@ class GpuHost(WorkerPlugin):
 
     def setup(self, worker: Worker) -> None:
         self._worker = worker
-        self._tenancies: dict[str, ClientSession] = {}
+        self._sessions: dict[str, ClientSession] = {}
         self._lock = threading.Lock()
         self._is_closing = False
-        worker.periodic_callbacks[NAME] = PeriodicCallback(self._roll_call, _ROLL_CALL_MILLISECONDS)
+        worker.periodic_callbacks[NAME] = PeriodicCallback(self._end_departed_clients, _CLIENT_POLL_MILLISECONDS)
 
     async def teardown(self, worker: Worker) -> None:
         with self._lock:
             self._is_closing = True
-        await self._end(set(self._tenancies))
+        await self._end(set(self._sessions))
 
-    def serve(self, commission: TargetRequest, work: Callable[[ClientSession], T]) -> T | RemoteError:
+    def serve(self, request: TargetRequest, work: Callable[[ClientSession], T]) -> T | RemoteError:
         try:
             with self._lock:
                 if self._is_closing:
                     raise StoppedError
-                if commission.controller not in self._tenancies:
+                if request.client_id not in self._sessions:
                     setting = (self._gpu, self._slots, self._options, self._worker.local_directory)
-                    self._tenancies[commission.controller] = ClientSession(commission, *setting)
-                tenancy = self._tenancies[commission.controller]
-            return work(tenancy)
+                    self._sessions[request.client_id] = ClientSession(request, *setting)
+                session = self._sessions[request.client_id]
+            return work(session)
         except StoppedError:
             return RemoteError(self._worker.address, None)
         except (HostError, OSError) as error:
             return RemoteError(self._worker.address, as_attempt(error))
 
-    async def release(self, controller: str, column: str) -> None:
-        if tenancy := self._tenancies.get(controller):
-            await asyncio.to_thread(tenancy.release, column)
+    async def release(self, client_id: str, column: str) -> None:
+        if session := self._sessions.get(client_id):
+            await asyncio.to_thread(session.release, column)
 
-    async def _roll_call(self) -> None:
+    async def _end_departed_clients(self) -> None:
         """Dask cannot stop a task that has begun, so the worker itself notices that a controller has gone."""
-        if served := set(self._tenancies):
+        if served := set(self._sessions):
             with suppress(OSError):  # Without a scheduler the worker closes, which ends them all.
                 await self._end(served - set(await getattr(self._worker.scheduler, NAME)()))
 
-    async def _end(self, controllers: set[str]) -> None:
+    async def _end(self, client_ids: set[str]) -> None:
         with self._lock:
-            leaving = [self._tenancies.pop(each) for each in controllers if each in self._tenancies]
-        await asyncio.gather(*(asyncio.to_thread(tenancy.end) for tenancy in leaving))
+            leaving = [self._sessions.pop(each) for each in client_ids if each in self._sessions]
+        await asyncio.gather(*(asyncio.to_thread(session.end) for session in leaving))
 
 
-def observe(commission: TargetRequest) -> Observed | RemoteError:
-    return _host(get_worker()).serve(commission, lambda tenancy: tenancy.observe(commission))
+def observe(request: TargetRequest) -> Observed | RemoteError:
+    return _host(get_worker()).serve(request, lambda session: session.observe(request))
 
 
-def try_cell(commission: TargetRequest, parcel: CellPayload) -> Attempts | RemoteError:
-    return _host(get_worker()).serve(commission, lambda tenancy: tenancy.try_cell(commission, parcel))
+def try_cell(request: TargetRequest, payload: CellPayload) -> Attempts | RemoteError:
+    return _host(get_worker()).serve(request, lambda session: session.try_cell(request, payload))
 
 
-async def release(controller: str, column: str, dask_worker: Worker) -> None:
-    await _host(dask_worker).release(controller, column)
+async def release(client_id: str, column: str, dask_worker: Worker) -> None:
+    await _host(dask_worker).release(client_id, column)
 
 
 def _host(worker: Worker) -> GpuHost:

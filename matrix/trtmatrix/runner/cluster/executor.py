@@ -31,88 +31,88 @@ _START_WORKERS = "Start `trtmatrix cluster workers` on each GPU host, from the s
 class DaskExecutor:
     """The workers of one outfit. Dask places each cell, and places it again if its worker dies."""
 
-    def __init__(self, cluster: Cluster, outfit: WorkerInfo, slots: int, export_service: ExportService) -> None:
-        self.gpu_name = outfit.gpu
+    def __init__(self, cluster: Cluster, info: WorkerInfo, slots: int, export_service: ExportService) -> None:
+        self.gpu_name = info.gpu
         self.slots = slots
-        self._cluster, self._outfit, self._export_service = cluster, outfit, export_service
-        self._commissions: dict[str, TargetRequest] = {}
+        self._cluster, self._info, self._export_service = cluster, info, export_service
+        self._requests: dict[str, TargetRequest] = {}
         #: By column, the workers that could not serve it, and why. One broken host would otherwise fail every cell.
-        self._unfit: defaultdict[str, dict[str, Attempt]] = defaultdict(dict)
-        self._has_waited_in_vain = False
+        self._failed_workers: defaultdict[str, dict[str, Attempt]] = defaultdict(dict)
+        self._found_no_worker = False
 
     def observe(self, target: Target) -> Observed:
         plugins = {path: Path(path).read_bytes() for path in target.plugins if Path(path).is_file()}
         export_service = self._export_service
-        commission = TargetRequest(
+        request = TargetRequest(
             self._cluster.id, tuple(export_service.signs), export_service.options.remove_images, target, plugins
         )
-        observed = self._place(dask_worker.observe, commission)
-        self._commissions[target.column] = replace(commission, observed=observed)
+        observed = self._place(dask_worker.observe, request)
+        self._requests[target.column] = replace(request, observed=observed)
         return observed
 
-    def try_cell(self, target: Target, export: Export, order: CellOptions) -> Attempts:
-        return self._place(dask_worker.try_cell, self._commissions[target.column], CellPayload.of(export, order))
+    def try_cell(self, target: Target, export: Export, options: CellOptions) -> Attempts:
+        return self._place(dask_worker.try_cell, self._requests[target.column], CellPayload.of(export, options))
 
     def release(self, target: Target) -> None:
-        self._commissions.pop(target.column, None)
+        self._requests.pop(target.column, None)
         self._cluster.release(target.column)
 
     def close(self) -> None:
         """The workers clean up by themselves once the controller has left."""
 
-    def _place(self, task: Callable[..., T | RemoteError], commission: TargetRequest, *more: object) -> T:
-        column, unfit = commission.target.column, dict(self._unfit[commission.target.column])
+    def _place(self, task: Callable[..., T | RemoteError], request: TargetRequest, *more: object) -> T:
+        column, failed = request.target.column, dict(self._failed_workers[request.target.column])
         while True:
-            workers = self._choose(unfit) if unfit or self._has_waited_in_vain else None
+            workers = self._choose(failed) if failed or self._found_no_worker else None
             try:
-                answer = self._cluster.run(task, (commission, *more), self._outfit, workers)
+                answer = self._cluster.run(task, (request, *more), self._info, workers)
             except KilledWorker:
                 advice = "Read the workers' output. The host may be short of memory."
                 raise HostError("every cluster worker that took it died", advice=advice) from None
             except (NoValidWorkerError, NoWorkerError):
-                self._has_waited_in_vain = True
+                self._found_no_worker = True
                 continue
             if not isinstance(answer, RemoteError):
-                self._shun(column, unfit)
+                self._exclude(column, failed)
                 return answer
             if answer.host_error is None:
                 self._export_service.control.sleep(1)
             else:
-                unfit[answer.worker] = answer.host_error
+                failed[answer.worker] = answer.host_error
 
-    def _shun(self, column: str, unfit: dict[str, Attempt]) -> None:
+    def _exclude(self, column: str, failed: dict[str, Attempt]) -> None:
         """Another worker did what these could not, so the trouble is theirs and not the target's."""
-        for address, host_error in unfit.items():
-            if address not in self._unfit[column]:
-                self._unfit[column] = self._unfit[column] | {address: host_error}
+        for address, host_error in failed.items():
+            if address not in self._failed_workers[column]:
+                self._failed_workers[column] = self._failed_workers[column] | {address: host_error}
                 self._cluster.warn(f"{column} goes on without the worker at {address}: {host_error.message}")
 
-    def _choose(self, unfit: dict[str, Attempt]) -> list[str] | None:
+    def _choose(self, failed: dict[str, Attempt]) -> list[str] | None:
         """Return the workers that are left to ask, or None for any. Raises HostError if there are none."""
-        present = [member.address for member in self._cluster.members() if member.outfit == self._outfit]
-        if fit := [address for address in present if address not in unfit]:
-            return fit if unfit else None
+        present = [worker.address for worker in self._cluster.workers() if worker.info == self._info]
+        if fit := [address for address in present if address not in failed]:
+            return fit if failed else None
         if not present:
             raise HostError(f"the cluster has lost its workers with {self.gpu_name or 'no GPU'}", advice=_START_WORKERS)
-        host_error = unfit[present[0]]
+        host_error = failed[present[0]]
         kind = UnavailableError if host_error.outcome is Outcome.SKIPPED else HostError
         raise kind(host_error.message, advice=host_error.advice, log=host_error.log)
 
 
 def dask_executors(cluster: Cluster, export_service: ExportService) -> list[DaskExecutor]:
     """Return a bench for each kind of GPU. A result names one driver, so of each kind only the commonest is used."""
-    members, code = cluster.members(), WorkerInfo.here(None).code
+    workers, code = cluster.workers(), WorkerInfo.here(None).code
     slots: Counter[WorkerInfo] = Counter()
-    for member in members:
-        slots[member.outfit] += member.slots if member.outfit.code == code else 0
+    for worker in workers:
+        slots[worker.info] += worker.slots if worker.info.code == code else 0
     chosen: dict[str | None, WorkerInfo] = {}
-    for outfit in sorted(+slots, key=lambda each: (-slots[each], each.resource)):
-        chosen.setdefault(outfit.gpu, outfit)
-    for member in members:
-        if member.outfit.code != code:
-            cluster.warn(f"The worker {member.name} is left out: it runs another trtmatrix than this one.")
-        elif member.outfit != (usual := chosen[member.outfit.gpu]):
-            cluster.warn(f"The worker {member.name} is left out: its driver is not {usual.driver}, as on the others.")
+    for info in sorted(+slots, key=lambda each: (-slots[each], each.resource)):
+        chosen.setdefault(info.gpu, info)
+    for worker in workers:
+        if worker.info.code != code:
+            cluster.warn(f"The worker {worker.name} is left out: it runs another trtmatrix than this one.")
+        elif worker.info != (usual := chosen[worker.info.gpu]):
+            cluster.warn(f"The worker {worker.name} is left out: its driver is not {usual.driver}, as on the others.")
     if not chosen:
         raise HostError("The scheduler has no workers that can be used", advice=_START_WORKERS)
-    return [DaskExecutor(cluster, outfit, slots[outfit], export_service) for outfit in chosen.values()]
+    return [DaskExecutor(cluster, info, slots[info], export_service) for info in chosen.values()]

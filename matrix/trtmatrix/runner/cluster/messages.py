@@ -49,7 +49,7 @@ class TargetRequest:
     """A target as one controller wants it. Every task carries it, so a worker that joins late needs no catching up."""
 
     #: The id of the controller's Dask client. Its work is stopped when that leaves the scheduler.
-    controller: str
+    client_id: str
     signs: tuple[HostErrorPattern, ...]
     remove_images: bool
     target: Target
@@ -65,14 +65,16 @@ class CellPayload:
 
     manifest: Manifest
     files: dict[str, bytes]
-    order: CellOptions
+    options: CellOptions
 
     @classmethod
-    def of(cls, export: Export, order: CellOptions) -> CellPayload:
-        if order.save_engine or order.load_engine or not export.model.is_relative_to(export.folder):
+    def of(cls, export: Export, options: CellOptions) -> CellPayload:
+        if options.save_engine or options.load_engine or not export.model.is_relative_to(export.folder):
             raise HostError("only an export's own folder can be sent to a cluster", advice="Run this on one host.")
         paths = [path for path in export.folder.rglob("*") if path.is_file()]
-        return cls(export.manifest, {str(path.relative_to(export.folder)): path.read_bytes() for path in paths}, order)
+        return cls(
+            export.manifest, {str(path.relative_to(export.folder)): path.read_bytes() for path in paths}, options
+        )
 
     def unpack(self, folder: Path) -> Export:
         for name, content in self.files.items():

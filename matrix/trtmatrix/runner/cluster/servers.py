@@ -37,50 +37,50 @@ _CONFIG = {
 }
 
 
-def serve_scheduler(link: Endpoint, patience: float, announce: Callable[[str], None]) -> None:
-    """Serve until a signal. `patience` is the seconds to wait for a silent worker, or for one to take a cell."""
+def serve_scheduler(endpoint: Endpoint, worker_timeout: float, announce: Callable[[str], None]) -> None:
+    """Serve until a signal. `worker_timeout` is the seconds to wait for a silent worker, or for one to take a cell."""
 
     async def serve() -> None:
         scheduler = Scheduler(
-            host=unparse_host_port(link.host),
-            port=link.port,
-            protocol=link.protocol,
-            security=link.security(),
+            host=unparse_host_port(endpoint.host),
+            port=endpoint.port,
+            protocol=endpoint.protocol,
+            security=endpoint.security(),
             dashboard=False,
             dashboard_address=_HTTP_ADDRESS,
-            worker_ttl=patience,
+            worker_ttl=worker_timeout,
         )
         scheduler.handlers[NAME] = lambda: list(scheduler.clients)
         try:
             await scheduler
         except (OSError, RuntimeError) as error:
             advice = "Give an address of this host, and a port that is free."
-            raise HostError(f"Cannot listen on {link.address}: {error.__cause__ or error}", advice=advice) from None
+            raise HostError(f"Cannot listen on {endpoint.address}: {error.__cause__ or error}", advice=advice) from None
         async with scheduler:
             await _until_signal([scheduler], lambda: announce(f"Scheduler at {scheduler.address}"))
 
-    with dask.config.set(_CONFIG | {"distributed.scheduler.no-workers-timeout": patience}):
+    with dask.config.set(_CONFIG | {"distributed.scheduler.no-workers-timeout": worker_timeout}):
         asyncio.run(serve())
 
 
 def serve_workers(
-    link: Endpoint, gpus: Sequence[Gpu], jobs: int | None, options: HostOptions, announce: Callable[[str], None]
+    endpoint: Endpoint, gpus: Sequence[Gpu], jobs: int | None, options: HostOptions, announce: Callable[[str], None]
 ) -> None:
     """Serve until a signal. A worker that dies is started again. With no GPU there is one, which only builds."""
     # Left to itself, a nanny's worker listens on every interface, even where the scheduler is on loopback.
-    own_address = unparse_host_port(link.host if link.is_loopback else get_ip(link.host))
+    own_address = unparse_host_port(endpoint.host if endpoint.is_loopback else get_ip(endpoint.host))
     devices: Sequence[Gpu | None] = gpus or [None]
 
     def nanny_for(gpu: Gpu | None) -> Nanny:
         slots = jobs or _default_slots(gpu, len(gpus))
         return Nanny(
-            link.address,
+            endpoint.address,
             name=f"{platform.node()}/{gpu.uuid if gpu else 'no-gpu'}/{uuid.uuid4().hex[:4]}",
             host=own_address,
             nthreads=slots,
             resources={WorkerInfo.here(gpu).resource: slots},
             plugins=(GpuHost(gpu, slots, replace(options, paced=jobs is None)),),
-            security=link.security(),
+            security=endpoint.security(),
             dashboard_address=_HTTP_ADDRESS,
             memory_limit=0,  # The cells run in processes of their own, which have their own cap.
             death_timeout=60,
@@ -91,10 +91,12 @@ def serve_workers(
             try:
                 nannies = [await stack.enter_async_context(nanny_for(gpu)) for gpu in devices]
             except (OSError, RuntimeError) as error:
-                raise link.unreachable(error) from None
+                raise endpoint.unreachable(error) from None
             summary = ", ".join(gpu.name for gpu in gpus) or "no GPU"
-            if not await _until_signal(nannies, lambda: announce(f"Serving {link.address} with {summary}")):
-                raise HostError(f"The scheduler at {link.address} has gone", advice="Start it, and then this again.")
+            if not await _until_signal(nannies, lambda: announce(f"Serving {endpoint.address} with {summary}")):
+                raise HostError(
+                    f"The scheduler at {endpoint.address} has gone", advice="Start it, and then this again."
+                )
 
     with dask.config.set(_CONFIG):
         asyncio.run(serve())

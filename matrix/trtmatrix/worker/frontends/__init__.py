@@ -2,18 +2,18 @@
 
 from typing import Dict, Type
 
-from .base import Frontend
-from .onnx_trt import Backend, Onnx2trt
+from .base import BaseFrontend
+from .onnx_trt import Onnx2trt, OnnxTensorrtBackend
 from .polygraphy_api import Polygraphy
 from .python_api import PythonApi, PythonBindings
 from .trtexec import Trtexec
 
 #: By the name that ``--frontend`` takes. Each imports its third-party package only when it is used.
-FRONTENDS: Dict[str, Type[Frontend]] = {
+FRONTENDS: Dict[str, Type[BaseFrontend]] = {
     "python": PythonApi,
     "python-bindings": PythonBindings,
     "trtexec": Trtexec,
     "polygraphy": Polygraphy,
     "onnx2trt": Onnx2trt,
-    "onnx-tensorrt": Backend,
+    "onnx-tensorrt": OnnxTensorrtBackend,
 }

@@ -2,22 +2,22 @@
 
 from typing import Dict, List
 
-from ..job import Job, Port
-from ..library import Library
+from ..job import IOTensor, Job
+from ..library import TrtLibrary
 from ..tensors import Tensor
 
 
-class Frontend:
+class BaseFrontend:
     """Takes one job through its stages. Its methods raise `Rejected` or `Unsupported`."""
 
-    def __init__(self, library: Library, job: Job) -> None:
+    def __init__(self, library: TrtLibrary, job: Job) -> None:
         self.library = library
         self.job = job
         #: What the engine computes in, once that is known.
         self.precision_built = ""
 
     @classmethod
-    def versions(cls, library: Library) -> Dict[str, str]:
+    def versions(cls, library: TrtLibrary) -> Dict[str, str]:
         """Return the front end's own versions, or raise `Unsupported`."""
         return {}
 
@@ -25,7 +25,7 @@ class Frontend:
         """Announce and carry out `parse` and `build`, and save the engine as `job.engine`."""
         raise NotImplementedError
 
-    def load(self) -> List[Port]:
+    def load(self) -> List[IOTensor]:
         """Load the saved engine, and return its inputs and outputs."""
         raise NotImplementedError
 

@@ -7,33 +7,31 @@ import re
 from typing import Any, Dict, Iterator, List
 
 from .. import building, channel
-from ..job import Job, Port, Rejected, Unsupported
-from ..library import Library
-from ..supervisor import end_likewise
-from ..tensors import NUMPY_TYPES, Tensor, from_array, to_array
+from ..job import TF32_VARIABLE, IOTensor, Job, Rejected, Unsupported
+from ..library import TrtLibrary
+from ..supervisor import exit_like_child
+from ..tensors import NUMPY_TYPES, Tensor, from_array, read, to_array
 from . import program
 from .python_api import PythonApi
 
-_TF32 = "NVIDIA_TF32_OVERRIDE"
 
-
-class _FewSettings(PythonApi):
+class _OnnxTensorrtFrontend(PythonApi):
     """Neither has a switch for TF32, which would pass for wrong numbers. This variable must hold to the last run."""
 
-    def __init__(self, library: Library, job: Job) -> None:
+    def __init__(self, library: TrtLibrary, job: Job) -> None:
         super().__init__(library, job)
-        self._tf32_before = os.environ.get(_TF32)
-        os.environ[_TF32] = "0"
+        self._tf32_before = os.environ.get(TF32_VARIABLE)
+        os.environ[TF32_VARIABLE] = "0"
 
     def close(self) -> None:
         super().close()
-        del os.environ[_TF32]
+        del os.environ[TF32_VARIABLE]
         if self._tf32_before is not None:
-            os.environ[_TF32] = self._tf32_before
+            os.environ[TF32_VARIABLE] = self._tf32_before
 
     def _check_job(self, name: str, flags: List[str]) -> None:
         for setting in sorted(set(self.job.settings) - {"workspace_mib"}):
-            raise Unsupported("{} has no setting for {}".format(name, setting))
+            raise Unsupported("{} has no setting for {}".format(name, setting), setting=[setting])
         flag = building.precision_flag(self.library, self.job.precision)
         if self.job.precision == "tf32" or (flag is not None and flag not in flags):
             raise Unsupported("{} has no switch for {}".format(name, self.job.precision))
@@ -43,13 +41,13 @@ class _FewSettings(PythonApi):
         return int(self.job.settings.get("workspace_mib", building.LEGACY_WORKSPACE_MIB)) << 20
 
 
-class Onnx2trt(_FewSettings):
+class Onnx2trt(_OnnxTensorrtFrontend):
     """It only builds, so the Python API runs its engine."""
 
     @classmethod
-    def versions(cls, library: Library) -> Dict[str, str]:
+    def versions(cls, library: TrtLibrary) -> Dict[str, str]:
         path = program.find("onnx2trt", "ONNX2TRT")
-        found = re.search(r"TensorRT version: *(\d+)\.(\d+)\.(\d+)", program.ask(path, "-V"))
+        found = re.search(r"TensorRT version: *(\d+)\.(\d+)\.(\d+)", program.output_for(path, "-V"))
         if found and tuple(map(int, found.groups())) != library.release:
             theirs = ".".join(found.groups())
             raise Unsupported(
@@ -63,24 +61,24 @@ class Onnx2trt(_FewSettings):
             raise Unsupported("onnx2trt cannot load plugin libraries")
         command = [program.find("onnx2trt", "ONNX2TRT"), self.job.model, "-o", self.job.engine]
         command += ["-w", str(self._workspace_bytes), "-d", "16" if self.job.precision == "fp16" else "32"]
-        transcript = program.Transcript()
+        output_log = program.OutputLog()
 
         def watch(line: str) -> None:
             if line.startswith("Building TensorRT engine"):
-                transcript.finish()
+                output_log.finish()
                 channel.enter("build")
 
         channel.enter("parse")
-        status = program.run(command, os.path.dirname(self.job.model), transcript, watch)  # where external weights are
+        status = program.run(command, os.path.dirname(self.job.model), output_log, watch)  # where external weights are
         if status == 0:
             return
-        if transcript.mentions("no optimization profile|missing dimensions in profile"):
+        if output_log.mentions("no optimization profile|missing dimensions in profile"):
             raise Unsupported("onnx2trt parsed the model, and has no way to give the range of a dynamic input")
-        if status < 0 and not transcript.mentions("Failed to create object"):  # It aborts when it gets no engine.
-            end_likewise(status)
+        if status < 0 and not output_log.mentions("Failed to create object"):  # It aborts when it gets no engine.
+            exit_like_child(status)
         raise Rejected("onnx2trt gave no engine")
 
-    def load(self) -> List[Port]:
+    def load(self) -> List[IOTensor]:
         if self.library.release < (7,):
             raise Unsupported(
                 "onnx2trt 6 built an engine without the batch axis, which cannot be held against the model"
@@ -88,13 +86,13 @@ class Onnx2trt(_FewSettings):
         return super().load()
 
 
-class Backend(_FewSettings):
+class OnnxTensorrtBackend(_OnnxTensorrtFrontend):
     """ONNX's backend interface, which parses and builds in one call, or for dynamic inputs builds in each run."""
 
     _prepared: Any = None
 
     @classmethod
-    def versions(cls, library: Library) -> Dict[str, str]:
+    def versions(cls, library: TrtLibrary) -> Dict[str, str]:
         try:
             package = importlib.import_module("onnx_tensorrt")
         except ModuleNotFoundError as missing:
@@ -104,35 +102,35 @@ class Backend(_FewSettings):
     def build(self) -> None:
         self._check_job("onnx_tensorrt.backend", [])
         path = building.model_path(self.library, self.job)
-        for port in self.job.ports:
-            if port["dtype"] not in NUMPY_TYPES:
-                raise Unsupported("onnx_tensorrt.backend takes numpy arrays, and numpy has no " + port["dtype"])
+        for io_tensor in self.job.ports:
+            if io_tensor["dtype"] not in NUMPY_TYPES:
+                raise Unsupported("onnx_tensorrt.backend takes numpy arrays, and numpy has no " + io_tensor["dtype"])
         onnx = importlib.import_module("onnx")
         channel.enter("parse")
         # The backend's first two steps, taken alone so that a failure in them has its stage.
-        with _refusals():
+        with _as_rejections():
             self._model = onnx.load(path)
             onnx.checker.check_model(self._model)
         building.parse(self.library, building.create_network(self.library), self.job)
         channel.enter("build")
-        with _refusals():
+        with _as_rejections():
             self._prepare()
             if self._is_dynamic:
-                self._prepared._build_engine(self._in_order(self.job.feeds(0)))
+                self._prepared._build_engine(self._in_order(read(self.job.tensors, self.job.samples[0])))
             plan = self._prepared.engine.engine.serialize()
         building.save(plan, self.job)
 
-    def load(self) -> List[Port]:
+    def load(self) -> List[IOTensor]:
         if self._prepared is None:
             raise Unsupported("onnx_tensorrt.backend cannot load a saved engine")
         return super().load()
 
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
-        with _refusals():
+        with _as_rejections():
             if self._is_dynamic:  # A second build would add a second profile, and run with the first.
                 self._prepare()
             outputs = self._prepared.run(self._in_order(feeds))
-        return {port.name: from_array(values) for port, values in zip(self._prepared.engine.outputs, outputs)}
+        return {io_tensor.name: from_array(values) for io_tensor, values in zip(self._prepared.engine.outputs, outputs)}
 
     def close(self) -> None:
         self._prepared = None
@@ -147,12 +145,14 @@ class Backend(_FewSettings):
         self._prepared = backend.prepare(self._model, device="CUDA:0", max_workspace_size=self._workspace_bytes)
 
     def _in_order(self, feeds: Dict[str, Tensor]) -> List[Any]:
-        names = [port["name"] for port in self.job.ports if port["is_input"] and port["name"] in feeds]
+        names = [
+            io_tensor["name"] for io_tensor in self.job.ports if io_tensor["is_input"] and io_tensor["name"] in feeds
+        ]
         return [to_array(feeds[name]).copy() for name in names]
 
 
 @contextlib.contextmanager
-def _refusals() -> Iterator[None]:
+def _as_rejections() -> Iterator[None]:
     """The backend refuses with exceptions of any type. A missing name means a numpy or TensorRT that it predates."""
     try:
         yield

@@ -6,9 +6,9 @@ import os
 import re
 from typing import Any, Dict, Iterator, Tuple
 
-from .. import building, channel, timing_cache
+from .. import building, channel
 from ..job import Rejected, Unsupported
-from ..library import Library
+from ..library import TrtLibrary
 from ..tensors import NUMPY_TYPES, Tensor, from_array, to_array
 from .python_api import PythonApi
 
@@ -17,7 +17,7 @@ class Polygraphy(PythonApi):
     _runner: Any = None
 
     @classmethod
-    def versions(cls, library: Library) -> Dict[str, str]:
+    def versions(cls, library: TrtLibrary) -> Dict[str, str]:
         _backend(library)
         return {"polygraphy": importlib.import_module("polygraphy").__version__}
 
@@ -28,21 +28,21 @@ class Polygraphy(PythonApi):
         _ = self.library.builder  # While one builder lives, Polygraphy's own start at once.
         typing = {"strongly_typed": True} if self.library.strongly_typed else {}
         flags = building.parser_flags(self.library, self.job)
-        with _refusals():
+        with _as_rejections():
             loader = backend.NetworkFromOnnxPath(path, **typing, **({"flags": flags} if flags else {}))
             builder, network, parser = loader()
         channel.enter("build")
-        with _refusals():
+        with _as_rejections():
             config = self._configure(backend, builder, network, parser)
-            timings = timing_cache.attach(self.library, config, self.job)
+            timings = building.attach_timing_cache(self.library, config, self.job)
             building.save(backend.EngineBytesFromNetwork((builder, network, parser), config)(), self.job)
-        timing_cache.save(self.library, timings, self.job)
+        building.save_timing_cache(self.library, timings, self.job)
 
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
-        for port in self._execution.ports():
-            if port["dtype"] not in NUMPY_TYPES:
-                raise Unsupported("Polygraphy's runner takes numpy arrays, and numpy has no " + port["dtype"])
-        with _refusals():
+        for io_tensor in self._execution.io_tensors():
+            if io_tensor["dtype"] not in NUMPY_TYPES:
+                raise Unsupported("Polygraphy's runner takes numpy arrays, and numpy has no " + io_tensor["dtype"])
+        with _as_rejections():
             if self._runner is None:
                 runner = _backend(self.library).TrtRunner(self._execution.engine)
                 runner.activate()
@@ -54,7 +54,7 @@ class Polygraphy(PythonApi):
 
     def close(self) -> None:
         if self._runner is not None:
-            with contextlib.suppress(Rejected), _refusals():  # After a CUDA fault even freeing fails.
+            with contextlib.suppress(Rejected), _as_rejections():  # After a CUDA fault even freeing fails.
                 self._runner.deactivate()
         self._runner = None
         super().close()
@@ -72,11 +72,11 @@ class Polygraphy(PythonApi):
         return config
 
     def _deserialize(self) -> Tuple[Any, Any]:
-        with _refusals(), open(self.job.engine, "rb") as saved:
+        with _as_rejections(), open(self.job.engine, "rb") as saved:
             return None, _backend(self.library).EngineFromBytes(saved.read())()
 
 
-def _backend(library: Library) -> Any:
+def _backend(library: TrtLibrary) -> Any:
     if library.product == "tensorrt-rtx":
         os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = "1"
     try:
@@ -97,7 +97,7 @@ def _backend(library: Library) -> Any:
 
 
 @contextlib.contextmanager
-def _refusals() -> Iterator[None]:
+def _as_rejections() -> Iterator[None]:
     try:
         yield
     except importlib.import_module("polygraphy.exception").PolygraphyException as error:

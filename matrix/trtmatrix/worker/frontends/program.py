@@ -9,10 +9,10 @@ from typing import Any, Callable, Dict, List, Optional, Sequence
 from ..job import Unsupported
 
 #: Where NGC images, JetPack and Debian's packages put TensorRT's programs.
-_USUAL_FOLDERS = ("/opt/tensorrt/bin", "/usr/src/tensorrt/bin", "/workspace/tensorrt/bin")
+_STANDARD_FOLDERS = ("/opt/tensorrt/bin", "/usr/src/tensorrt/bin", "/workspace/tensorrt/bin")
 
 #: How a message opens: trtexec's way, onnx2trt's, and the few that are printed past any logger.
-_OPENING = re.compile(
+_MESSAGE_PREFIX = re.compile(
     r"(?:\[[\d/]+-[\d:]+\] ?)*\[(?P<severity>[FEWIV])\] ?(?:\[TRT\] ?)?"
     r"|\[[\d-]+ [\d:]+ +(?P<word>BUG|ERROR|WARNING|INFO|UNKNOWN)\] ?"
     r"|(?=(?P<bare>ERROR:|Cuda failure:|While parsing node|terminate called))"
@@ -24,7 +24,7 @@ _LETTERS = {"BUG": "F", "UNKNOWN": "V"}
 def find(name: str, variable: str) -> str:
     """Return the path of a program: from `variable` if that is set, else from PATH or the usual folders."""
     given = os.environ.get(variable)
-    search = os.pathsep.join([os.environ.get("PATH", os.defpath), *_USUAL_FOLDERS])
+    search = os.pathsep.join([os.environ.get("PATH", os.defpath), *_STANDARD_FOLDERS])
     path = shutil.which(given or name, path=search)
     if path is not None:
         return os.path.abspath(path)
@@ -33,7 +33,7 @@ def find(name: str, variable: str) -> str:
     raise Unsupported("{} is not installed; put it on PATH, or name it in {}".format(name, variable))
 
 
-def ask(path: str, option: str) -> str:
+def output_for(path: str, option: str) -> str:
     """Return what a program prints for an option such as ``--help``."""
     answer = subprocess.run([path, option], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     text = answer.stdout.decode("utf-8", "replace")
@@ -42,7 +42,7 @@ def ask(path: str, option: str) -> str:
     return text
 
 
-class Transcript:
+class OutputLog:
     """Copies a program's output to the log in the Python API's form: a mark such as ``[E]``, and one line an error."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Transcript:
         self._is_open = False
 
     def add(self, line: str) -> None:
-        opening = _OPENING.match(line)
+        opening = _MESSAGE_PREFIX.match(line)
         if opening is None:
             self._continue(line)
             return
@@ -86,16 +86,16 @@ class Transcript:
             _write(line + "\n")
 
 
-def run(command: Sequence[str], folder: str, transcript: Transcript, watch: Callable[[str], None]) -> int:
+def run(command: Sequence[str], folder: str, output_log: OutputLog, watch: Callable[[str], None]) -> int:
     """Run a program to its end, showing each line to `watch`. Return its exit status, or its signal made negative."""
     pipes: Dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, cwd=folder, **pipes) as process:
         output: Any = process.stdout
         for data in iter(lambda: output.readline(1 << 16), b""):
             line = data.decode("utf-8", "replace").rstrip("\r\n")
-            transcript.add(line)
+            output_log.add(line)
             watch(line)
-    transcript.finish()
+    output_log.finish()
     return int(process.returncode)
 
 

@@ -2,15 +2,15 @@
 
 from typing import Any, Dict, List, Tuple
 
-from .. import building, channel, timing_cache
+from .. import building, channel
 from ..execution import Execution, IndexedExecution, NamedExecution, deserialize
-from ..job import Port, Unsupported
-from ..library import Library
+from ..job import IOTensor, Unsupported
+from ..library import TrtLibrary
 from ..tensors import Tensor
-from .base import Frontend
+from .base import BaseFrontend
 
 
-class PythonApi(Frontend):
+class PythonApi(BaseFrontend):
     """Runs by tensor name where the release can, and by binding index before that."""
 
     _runtime: Any = None
@@ -22,17 +22,17 @@ class PythonApi(Frontend):
         parser = building.parse(self.library, network, self.job)
         channel.enter("build")
         config = building.configure(self.library, network, parser, self.job)
-        timings = timing_cache.attach(self.library, config, self.job)
+        timings = building.attach_timing_cache(self.library, config, self.job)
         plan = building.build(self.library, network, config)
         del parser
-        timing_cache.save(self.library, timings, self.job)
+        building.save_timing_cache(self.library, timings, self.job)
         building.save(plan, self.job)
 
-    def load(self) -> List[Port]:
+    def load(self) -> List[IOTensor]:
         self._runtime, engine = self._deserialize()
         self.precision_built = building.precision_built(self.library, self.job, engine)
         execution = self._execution = self._start(engine)
-        return execution.ports()
+        return execution.io_tensors()
 
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
         outputs: Dict[str, Tensor] = self._execution.infer(feeds)
@@ -60,7 +60,7 @@ class PythonBindings(PythonApi):
     """Always by binding index, as programs written for 8.4 and older do."""
 
     @classmethod
-    def versions(cls, library: Library) -> Dict[str, str]:
+    def versions(cls, library: TrtLibrary) -> Dict[str, str]:
         if not hasattr(library.trt.ICudaEngine, "num_bindings"):
             raise Unsupported("this release has no index bindings")
         return {}

@@ -3,18 +3,18 @@
 import re
 from typing import Any, Dict, List, Optional, Sequence
 
-from .. import building, timing_cache
+from .. import building
 from ..job import Job, Unsupported
-from ..library import Library, waits_to_be_asked
+from ..library import TrtLibrary, exports_plugin_creators
 from . import program
 
 
 class Options:
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: TrtLibrary) -> None:
         self._library = library
         is_rtx = library.product == "tensorrt-rtx"
         self.path = program.find("tensorrt_rtx" if is_rtx else "trtexec", "TRTEXEC")
-        self._help = program.ask(self.path, "--help")
+        self._help = program.output_for(self.path, "--help")
         self._known = set(re.findall(r"^ +(--\w+)", self._help, re.MULTILINE))
         #: RTX is numbered 1.x, and its program comes from the source of 10 and 11.
         self.release = (10,) if is_rtx else library.release
@@ -32,9 +32,9 @@ class Options:
             words += self._listing(option, {name: _sizes(each.bounds[index]) for name, each in ranges.items()})
         if self.release < (8,):
             words.append("--verbose")  # Nothing else there tells where parsing ends.
-        timings = timing_cache.path_for(self._library, job)
+        timings = building.timing_cache_path(self._library, job)
         if timings:
-            words.append(self._needed("--timingCacheFile=" + timings))
+            words.append(self._required("--timingCacheFile=" + timings, "timing_cache"))
         return self._shared(job) + words + self._precision(job) + self._settings(job.settings)
 
     def to_run(self, job: Job, shapes: Dict[str, Sequence[int]], files: Dict[str, str]) -> List[str]:
@@ -56,9 +56,11 @@ class Options:
     def _shared(self, job: Job) -> List[str]:
         words = [self.path, "--explicitBatch"] if self.release < (8, 4) else [self.path]
         for path in self._library.plugins:
-            option = "--dynamicPlugins" if waits_to_be_asked(path) else "--staticPlugins"
+            option = "--dynamicPlugins" if exports_plugin_creators(path) else "--staticPlugins"
             words.append("{}={}".format(option if self.has(option) else "--plugins", path))
-        return words + ([self._needed("--versionCompatible")] if job.settings.get("version_compatible") else [])
+        if job.settings.get("version_compatible"):
+            words.append(self._required("--versionCompatible", "version_compatible"))
+        return words
 
     def _precision(self, job: Job) -> List[str]:
         words = [] if building.allows_tf32(self._library, job) else self._if_known("--noTF32")
@@ -68,7 +70,7 @@ class Options:
             words += self._if_known("--stronglyTyped")
         flag = building.precision_flag(self._library, job.precision)
         if flag is not None:
-            words.append(self._needed("--" + flag.lower()))
+            words.append(self._required("--" + flag.lower()))
         if flag == "FP16":
             words += self._if_known("--profilingVerbosity=detailed")  # for `precision_built`
         return words
@@ -80,29 +82,33 @@ class Options:
         elif "workspace_mib" in settings:  # A bare number is MiB in every release. "MiB" itself is bytes in some.
             words.append("--memPoolSize=workspace:{}".format(settings["workspace_mib"]))
         if "optimization_level" in settings:
-            words.append(self._needed("--builderOptimizationLevel={}".format(settings["optimization_level"])))
+            level = "--builderOptimizationLevel={}".format(settings["optimization_level"])
+            words.append(self._required(level, "optimization_level"))
         sources = {
             name: on
             for name, on in settings.get("tactic_sources", {}).items()
-            if building.member(self._library.trt, "TacticSource", name, required=on) is not None
+            if building.tactic_source(self._library.trt, name, on) is not None
         }
         features = {self._feature(name): on for name, on in settings.get("preview_features", {}).items()}
-        for option, switches in (("--tacticSources=", sources), ("--preview=", features)):
+        tables = (("--tacticSources=", "tactic_sources", sources), ("--preview=", "preview_features", features))
+        for option, key, switches in tables:
             if switches:
-                words.append(self._needed(option + ",".join("-+"[on] + name for name, on in switches.items())))
+                words.append(self._required(option + ",".join("-+"[on] + name for name, on in switches.items()), key))
         return words
 
     def _feature(self, name: str) -> str:
         """Return trtexec's spelling of a preview feature: in camel case, and with or without the release's number."""
-        building.member(self._library.trt, "PreviewFeature", name)
+        building.preview_feature(self._library.trt, name)
         letters = re.sub(r"[^A-Z]", "", name)
         found = re.search(r'"({}\d*)"'.format(letters), self._help, re.IGNORECASE)
         if found is None:
-            raise Unsupported("this trtexec cannot switch the preview feature " + name)
+            raise Unsupported(
+                "this trtexec cannot switch the preview feature " + name, setting=["preview_features", name]
+            )
         return found.group(1)
 
     def _listing(self, option: str, values: Dict[str, str]) -> List[str]:
-        problem = unspeakable(list(values))
+        problem = input_name_problem(list(values))
         if problem:
             raise Unsupported(problem)
         # The oldest releases end a name at its first colon, and some later ones take no quotes.
@@ -113,13 +119,13 @@ class Options:
     def _if_known(self, word: str) -> List[str]:
         return [word] if self.has(word.partition("=")[0]) else []
 
-    def _needed(self, word: str) -> str:
+    def _required(self, word: str, *setting: str) -> str:
         if not self._if_known(word):
-            raise Unsupported("this trtexec has no " + word.partition("=")[0])
+            raise Unsupported("this trtexec has no " + word.partition("=")[0], setting=setting)
         return word
 
 
-def unspeakable(names: List[str]) -> Optional[str]:
+def input_name_problem(names: List[str]) -> Optional[str]:
     """Say why, if one of these inputs cannot be named on the command line."""
     for name in names:
         if "," in name or "'" in name:

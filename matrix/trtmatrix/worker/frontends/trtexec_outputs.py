@@ -6,7 +6,7 @@ from typing import Dict, List
 
 import numpy as np
 
-from ..job import Port
+from ..job import IOTensor
 from ..tensors import NUMPY_TYPES, Tensor, byte_size, from_array
 
 TEXT_FILE = "outputs.json"
@@ -17,11 +17,11 @@ _PRINTED_AS_NUMBERS = ("float", "float16", "int32", "int64", "bool")
 _ENTRY = re.compile(r'"name" : "(.*)"\s*, "dimensions" : "([^"]*)"\s*, "values" : \[([^\]]*)\]')
 
 
-def read_raw(folder: str, ports: List[Port]) -> Dict[str, Tensor]:
+def read_raw(folder: str, io_tensors: List[IOTensor]) -> Dict[str, Tensor]:
     """Read the exact bytes from ``--dumpRawBindingsToFile``, whose files are NAME.output.SIZE.SIZE.TYPE.raw."""
-    stems = [re.sub(rb"[^\w.,-]", b"_", port["name"].encode()).decode() for port in ports]
+    stems = [re.sub(rb"[^\w.,-]", b"_", io_tensor["name"].encode()).decode() for io_tensor in io_tensors]
     found = {}
-    for port, stem in zip(ports, stems):
+    for io_tensor, stem in zip(io_tensors, stems):
         pattern = re.compile(re.escape(stem) + r"\.output\.([\d.]*)\.\w+\.raw$")
         matches = [match for match in map(pattern.match, os.listdir(folder)) if match]
         if len(matches) != 1 or stems.count(stem) != 1:
@@ -29,14 +29,16 @@ def read_raw(folder: str, ports: List[Port]) -> Dict[str, Tensor]:
         shape = tuple(map(int, re.findall(r"\d+", matches[0].group(1))))
         with open(os.path.join(folder, matches[0].group(0)), "rb") as stream:
             data = stream.read()
-        if len(data) == byte_size(port["dtype"], shape):
-            found[port["name"]] = Tensor(port["dtype"], shape, data)
+        if len(data) == byte_size(io_tensor["dtype"], shape):
+            found[io_tensor["name"]] = Tensor(io_tensor["dtype"], shape, data)
     return found
 
 
-def read_text(text: str, ports: List[Port]) -> Dict[str, Tensor]:
+def read_text(text: str, io_tensors: List[IOTensor]) -> Dict[str, Tensor]:
     """Read the file from ``--exportOutput``, which holds six significant digits."""
-    types = {port["name"]: port["dtype"] for port in ports if port["dtype"] in _PRINTED_AS_NUMBERS}
+    types = {
+        io_tensor["name"]: io_tensor["dtype"] for io_tensor in io_tensors if io_tensor["dtype"] in _PRINTED_AS_NUMBERS
+    }
     found = {}
     for name, dimensions, listed in _ENTRY.findall(text):
         shape = tuple(map(int, re.findall(r"-?\d+", dimensions)))

@@ -1,4 +1,4 @@
-"""The words that every part shares. Their text forms are a stable interface."""
+"""The enums and literal types that every package shares. Their text forms are a stable interface."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ Product = Literal["tensorrt", "tensorrt-rtx", "torch"]
 Frontend = Literal["python", "python-bindings", "trtexec", "polygraphy", "onnx2trt", "onnx-tensorrt"]
 ExportMode = Literal["torchscript", "dynamo"]
 
-#: The name of a case's own form, beside its named variants.
+#: The name of the variant that a case's top-level keys define.
 DEFAULT_VARIANT = "default"
 
 
@@ -57,12 +57,12 @@ class Outcome(StrEnum):
 
     @property
     def is_success(self) -> bool:
-        """Whether every stage that was entered went well. Only `pass` says that the numbers are right."""
+        """Whether every stage that was entered went well. Only `pass` says that the numbers are correct."""
         return self in _SUCCESSES
 
     @property
     def is_finding(self) -> bool:
-        """Whether it says anything about compatibility."""
+        """Whether it is conclusive, that is, says something about compatibility."""
         return self.is_failure or self.is_success
 
     @property

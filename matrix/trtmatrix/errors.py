@@ -1,4 +1,4 @@
-"""The problems that are told to the user in a sentence. Any other exception is a bug in trtmatrix."""
+"""The errors that are shown to the user as a message. Any other exception is a bug in trtmatrix."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ class HostError(Exception):
 
 
 class UnavailableError(HostError):
-    """Nothing is broken, but the thing cannot exist on this host. Its cells are `skipped`."""
+    """Nothing is broken, but the target or feature is not available on this host. Its cells are `skipped`."""
 
 
 class StoppedError(Exception):
-    """The run was told to stop, by its time budget or a signal. The work in hand is left undone."""
+    """The run was told to stop, by its time budget or a signal. Running work is left undone."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -30,7 +30,7 @@ def bundled_dir() -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a temporary path to write, which then takes the place of `path` whole or not at all."""
+    """Give a temporary path to write, which then replaces `path` atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():  # /dev/stdout or a pipe must be written to, not replaced
         yield path

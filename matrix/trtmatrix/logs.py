@@ -69,7 +69,7 @@ def clip(pieces: Iterable[bytes]) -> str:
 
 
 def printable(text: str) -> str:
-    """Drop colour codes, and replace whatever a terminal would obey or XML would refuse."""
+    """Drop colour codes, and replace control characters and those that XML forbids."""
     return _UNPRINTABLE.sub("\ufffd", _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 

@@ -1,4 +1,4 @@
-"""Names temporary files and folders after their process, so that a later one can remove what a killed one left."""
+"""Names temporary files and folders after their process, so that a later process can remove what a killed one left."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
-#: A process on another host, in another container or before a reboot cannot be seen. It is dead after this silence.
+#: A process on another host, in another container or before a reboot cannot be checked. It is taken for dead once it
+#: has not written to its file for this long.
 ABANDONED_AFTER = timedelta(days=7)
 
 _UNKNOWN_SCOPE = "0" * 8
@@ -24,7 +25,7 @@ _TEMPORARY = re.compile(rf"(?:\..*-)?trtmatrix-({_OWNER.pattern})-[0-9a-f]{{8}}(
 
 
 def owner() -> str:
-    """Name this process for good. Its id alone is used again, and means something else in each namespace."""
+    """Identify this process uniquely. A pid alone is reused, and differs between namespaces."""
     return f"{_pid_scope() or _UNKNOWN_SCOPE}-{os.getpid()}-{start_time(os.getpid()) if _pid_scope() else 0}"
 
 
@@ -78,13 +79,13 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
 
 
 def discard(folder: Path) -> None:
-    """Remove a folder. It is renamed first, so that nobody takes a half-removed folder for a whole one."""
+    """Remove a folder. It is renamed first, so that a half-removed folder is never mistaken for a complete one."""
     shutil.rmtree(folder.rename(temporary_path(folder.parent, ".removing-")))
 
 
 @cache
 def sweep(folder: Path) -> None:
-    """Remove what dead processes left in `folder`. Once in a process is enough to keep that from piling up."""
+    """Remove what dead processes left in `folder`. Once for each process is enough."""
     try:
         names = os.listdir(folder)
     except OSError:

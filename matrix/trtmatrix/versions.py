@@ -1,4 +1,4 @@
-"""Version numbers as vendors write them, and ranges as people mean them."""
+"""Parses vendors' version numbers, and checks them against ranges."""
 
 from __future__ import annotations
 
@@ -46,10 +46,10 @@ def check_range(text: str) -> str:
 
 
 def in_range(version: str, text: str) -> bool:
-    """Say whether `version` lies in a range such as ``>=8.5,<10``. An empty range holds everything.
+    """Say whether `version` lies in a range such as ``>=8.5,<10``. An empty range includes everything.
 
-    A bound stands for every release that starts with it, so ``<=8.5`` holds 8.5.3.1. Under PEP 440 it would not,
-    which is why `packaging` is not used here.
+    A bound covers every release that starts with it, so ``<=8.5`` includes 8.5.3.1. Under PEP 440 it would not, which
+    is why `packaging` is not used here.
     """
     numbers = release(version)
     return all(

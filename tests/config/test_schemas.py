@@ -41,7 +41,7 @@ def test_the_shipped_files_meet_it(kind, files):
         ("expect = [{product = 'torch', stage = 'verify'}]", False),
     ],
 )
-def test_it_tells_right_from_wrong(text, valid):
+def test_it_accepts_valid_files_and_rejects_invalid_ones(text, valid):
     assert validator("case").is_valid(tomllib.loads(f"title = 'a'\n{text}")) is valid
 
 

@@ -92,7 +92,7 @@ def test_a_version_written_as_a_number_keeps_its_digits(major, minor):
     ],
     ids=lambda value: ascii(value)[-30:],
 )
-def test_a_mistake_is_told_with_its_cause(data, words):
+def test_a_mistake_is_reported_with_its_cause(data, words):
     assert words in refusal(data)
 
 

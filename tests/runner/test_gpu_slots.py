@@ -17,7 +17,7 @@ def visit(gpu_slots):
         return gpu
 
 
-def test_a_cell_with_a_head_start_keeps_its_gpu_and_no_other():
+def test_a_cell_in_its_exclusive_time_keeps_its_gpu_and_no_other():
     gpu_slots = GpuSlots(GPUS, RunControl(), FOR_EVER)
     with ThreadPoolExecutor() as threads, gpu_slots.take() as first:
         with gpu_slots.take() as second:
@@ -27,7 +27,7 @@ def test_a_cell_with_a_head_start_keeps_its_gpu_and_no_other():
         assert third.result() == second
 
 
-def test_a_cell_that_has_used_its_head_start_is_joined():
+def test_a_cell_that_has_used_its_exclusive_time_is_joined():
     gpu_slots = GpuSlots(GPUS[:1], RunControl(), 0.05)
     with gpu_slots.take() as gpu:
         assert visit(gpu_slots) == gpu

@@ -74,7 +74,7 @@ def test_two_runs_make_one_environment_and_a_third_starts_nothing(project, tmp_p
     assert (again.code, again.cells[0]["reused"]) == (0, True)
 
 
-def test_an_install_that_fails_is_an_error_with_its_cure(project, tmp_path):
+def test_an_install_that_fails_is_an_error_with_its_advice(project, tmp_path):
     project.variables |= {"TRTMATRIX_CACHE": str(tmp_path / "cache"), "UV_PYTHON_DOWNLOADS": "never"}
     project.graph_case("relu")
     project.write("containers/old.toml", '[targets.future]\npython = "3.99"\npip = ["numpy"]')

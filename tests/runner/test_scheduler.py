@@ -21,7 +21,7 @@ def cells_parsed(fake_gpu):
     return [operators for operators in parsed if operators != ["MaxPool"]]
 
 
-def test_cells_get_a_head_start_only_on_a_gpu_and_without_jobs():
+def test_cells_get_exclusive_time_only_on_a_gpu_and_without_jobs():
     gpu = Gpu("GPU-0", "Any", "9.0", 80 << 30, "580")
     for jobs, exclusive_seconds in ((None, EXCLUSIVE_SECONDS), (4, 0)):
         with open_session(load_catalog(), jobs=jobs) as session:

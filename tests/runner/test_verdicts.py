@@ -28,7 +28,7 @@ def test_a_known_failure_passes_the_run_and_its_fix_is_reported(fake_gpu):
 
 
 @pytest.mark.parametrize("fault", [Fault("segfault", "import"), Fault("reject", "build"), Fault("wrong")])
-def test_a_broken_environment_is_an_error_told_once_and_blames_no_model(fake_gpu, fault):
+def test_a_broken_environment_is_an_error_reported_once_and_blames_no_model(fake_gpu, fault):
     fake_gpu.cases("Abs", "Neg")
     fake_gpu.install({"*": fault})
     finished = fake_gpu.run()
@@ -84,7 +84,7 @@ def test_every_gpu_is_used_and_each_kind_has_its_own_cells(fake_gpu):
 
 
 def operators_in_order(fake_gpu):
-    """The operators of the cases, as the stand-in met them. The smoke test's models are left out."""
+    """The operators of the cases, as the fake met them. The smoke test's models are left out."""
     met = [event["operators"] for event in fake_tensorrt.events(fake_gpu.python)]
     return [operators for operators in met if operators in (["Abs"], ["Neg"], ["Sin"])]
 
@@ -116,7 +116,7 @@ def test_a_release_that_builds_here_and_cannot_run_on_this_gpu_gives_built(fake_
     assert fake_gpu.run("--require", "compare").code == 3
 
 
-def test_host_error_that_the_build_got_over_excuses_no_later_failure(fake_gpu):
+def test_host_error_that_the_build_survived_excuses_no_later_failure(fake_gpu):
     survived = Fault("log", message="Skipping tactic 0x0 due to exception cuBLASLt error 1 querying major version.")
     fake_gpu.install(
         {

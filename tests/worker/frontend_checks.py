@@ -14,8 +14,8 @@ DYNAMIC = graph("g (float[N, 2] x) => (float[N, 2] y) { y = Neg(x) }")
 BATCHES = [{"x": np.arange(rows * 2, dtype=np.float32).reshape(rows, 2)} for rows in (2, 5, 1)]
 
 
-class Route:
-    """A test class built on this one supplies `target`, a worker on a stand-in."""
+class FrontendChecks:
+    """A test class built on this one supplies `target`, a worker on a fake."""
 
     @pytest.fixture
     def misbehave(self, target):
@@ -33,7 +33,7 @@ class Route:
         assert target.run(NEG, X).output("y")[1] == 3
 
     @pytest.mark.parametrize("stage", ["parse", "build", "load", "run"])
-    def test_a_refusal_has_its_stage_and_cause(self, target, misbehave, stage):
+    def test_a_rejection_has_its_stage_and_cause(self, target, misbehave, stage):
         misbehave({"Neg": Fault("reject", stage, message="no such luck")})
         cell = target.run(NEG, X)
         assert cell.rejection
@@ -109,7 +109,7 @@ class Route:
             assert config["tactic_sources"][0] == "CUBLAS_LT"
             assert "CUDNN" not in config["tactic_sources"]
 
-    def test_a_setting_that_the_release_lacks_is_absent(self, target):
+    def test_a_setting_that_the_release_lacks_is_unsupported(self, target):
         cell = target.run(NEG, X, settings={"optimization_level": 0, "version_compatible": True})
         if target.release < (8, 6):
             assert cell.skip_reason

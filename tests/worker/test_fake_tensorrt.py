@@ -1,4 +1,4 @@
-"""The stand-in misbehaves as asked, and the worker reports each fault with its stage. Other tests rely on both."""
+"""The fake misbehaves as asked, and the worker reports each fault with its stage. Other tests rely on both."""
 
 import json
 import os
@@ -42,7 +42,7 @@ def test_the_gpus_come_from_the_variables(tmp_path):
     assert (second["name"], second["compute_capability"], second["memory"]) == ("Big one", "9.0", 80 << 30)
     assert first["uuid"] != second["uuid"]
     assert listed(two, CUDA_VISIBLE_DEVICES=second["uuid"])[0] == [second]
-    assert "CUDA_ERROR_NO_DEVICE" in listed(0)["problem"]
+    assert "CUDA_ERROR_NO_DEVICE" in listed(0)[1]
 
 
 def test_wrong_numbers_follow_the_operator(warm):
@@ -59,7 +59,7 @@ def test_an_output_that_is_never_written_holds_poison(warm):
 
 @pytest.mark.parametrize("kind", ["reject", "raise"])
 @pytest.mark.parametrize("stage", ["parse", "build", "load", "run"])
-def test_a_refusal_has_its_stage_and_cause(warm, kind, stage):
+def test_a_rejection_has_its_stage_and_cause(warm, kind, stage):
     cell = warm(Fault(kind, stage, message="no such luck"))
     assert cell.rejection
     assert cell.reply.healthy
@@ -87,7 +87,7 @@ def test_a_fault_can_wait_for_a_warm_worker(tmp_path):
         assert [target.run(NEG, X).output("y")[0] for _ in range(2)] == [-1000, -1500]
 
 
-def test_a_poisoned_context_is_not_sound(tmp_path):
+def test_a_poisoned_context_is_not_healthy(tmp_path):
     with Target(fake_tensorrt.make(tmp_path, faults={"Neg": "poison"})) as target:
         cell = target.run(NEG, X)
     assert "CUDA_ERROR_ILLEGAL_ADDRESS" in cell.rejection

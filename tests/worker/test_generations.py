@@ -8,13 +8,13 @@ import pytest
 import fake_tensorrt
 from support.project import lacking
 from trtmatrix.environments.venv import find_python
-from worker.frontend_checks import NEG, Route, X
+from worker.frontend_checks import NEG, FrontendChecks, X
 from worker.worker_client import Target, graph, installed
 
 PLUGIN = graph("g (float[4] x) => (float[4] y) { y = custom.Mine(x) }")
 
 
-class ThroughThePythonApi(Route):
+class ThroughThePythonApi(FrontendChecks):
     def test_a_shape_as_output(self, target):
         model = graph("g (float[N, 2] x) => (int64[2] y) { y = Shape(x) }")
         assert target.run(model, {"x": np.ones((3, 2), np.float32)}).output("y").tolist() == [3, 2]
@@ -85,7 +85,7 @@ def python36():
     return installed("onnxruntime==1.10.0", "onnx==1.11.0", "numpy==1.19.5", "protobuf==3.19.6", python="3.6").python
 
 
-def test_index_bindings_are_absent_from_10(tmp_path):
+def test_index_bindings_are_unsupported_from_10(tmp_path):
     with Target(fake_tensorrt.make(tmp_path), "python-bindings") as target:
         assert target.identity.frontend_problem == "this release has no index bindings"
 

@@ -23,21 +23,21 @@ def target(started):
     return started
 
 
-def test_right_and_wrong_numbers_come_through(target):
+def test_correct_and_wrong_numbers_come_through(target):
     np.testing.assert_array_equal(target.run(NEG, X).output("y"), -X["x"])
     fake_tensorrt.set_faults(target.python, {"Neg": "wrong"})
     assert target.run(NEG, X).output("y")[1] == 3
 
 
 @pytest.mark.parametrize("stage", ["parse", "build"])
-def test_a_refusal_has_its_stage_and_cause(target, stage):
+def test_a_rejection_has_its_stage_and_cause(target, stage):
     fake_tensorrt.set_faults(target.python, {"Neg": Fault("reject", stage, message="no such luck")})
     cell = target.run(NEG, X)
     assert cell.rejection
     assert (cell.response.stage, cell.cause) == (stage, "no such luck")
 
 
-def test_dynamic_shapes_are_run_or_absent_and_never_a_failure(target):
+def test_dynamic_shapes_are_run_or_unsupported_and_never_a_failure(target):
     cell = target.run(DYNAMIC, *BATCHES)
     if target.frontend == "onnx2trt":
         assert "no way to give the range" in cell.skip_reason
@@ -48,7 +48,7 @@ def test_dynamic_shapes_are_run_or_absent_and_never_a_failure(target):
 @pytest.mark.parametrize(
     "change", [{"precision": "int8"}, {"precision": "tf32"}, {"settings": {"optimization_level": 1}}]
 )
-def test_what_it_has_no_switch_for_is_absent(target, change):
+def test_what_it_has_no_switch_for_is_unsupported(target, change):
     assert " has no s" in target.run(NEG, X, **change).skip_reason
 
 

@@ -1,4 +1,4 @@
-"""The real Polygraphy: on the real TensorRT-RTX as far as a host without a GPU gets, and on the stand-in beyond."""
+"""The real Polygraphy: on the real TensorRT-RTX as far as a host without a GPU gets, and on the fake beyond."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 
 import fake_tensorrt
 from trtmatrix.worker.job import CellReply
-from worker.frontend_checks import BATCHES, DYNAMIC, NEG, Route, X
+from worker.frontend_checks import BATCHES, DYNAMIC, NEG, FrontendChecks, X
 from worker.worker_client import Target, graph, installed, site_packages
 
 POLYGRAPHY = "polygraphy==0.53.6"
@@ -17,7 +17,7 @@ def packages():
     return [site_packages(installed(POLYGRAPHY))]
 
 
-class TestOnTheStandIn(Route):
+class TestOnTheFake(FrontendChecks):
     @pytest.fixture(scope="class", params=["8.5.3.1", "11.0.0.114"])
     @classmethod
     def target(cls, request, tmp_path_factory, packages):
@@ -26,7 +26,7 @@ class TestOnTheStandIn(Route):
             yield target
 
 
-def test_it_is_absent_on_a_release_that_it_has_dropped(tmp_path, packages):
+def test_it_is_unsupported_on_a_release_that_it_has_dropped(tmp_path, packages):
     with Target(fake_tensorrt.make(tmp_path, "8.4.1.5", packages=packages), "polygraphy") as target:
         assert target.identity.frontend_problem == "Polygraphy 0.53.6 needs TensorRT 8.5 or newer"
 
@@ -47,7 +47,7 @@ class TestOnRtx:
             assert (cell.response.stage, json.dumps(cell.reply)) == ("build", json.dumps(built))
             assert engine.stat().st_size > 1000
 
-    def test_a_refusal_has_its_cause(self, target):
+    def test_a_rejection_has_its_cause(self, target):
         model = graph("g (float[4] x) => (float[4] y) { y = custom.Mine(x) }")
         cell = target.run(model, X, run=False)
         assert cell.response.stage == "parse"

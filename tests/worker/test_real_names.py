@@ -1,6 +1,6 @@
 """Each TensorRT name that the worker uses, against NVIDIA's real bindings for 10 and 11.
 
-The stand-in has every name that the worker uses, and for each release it has a name exactly where the real bindings
+The fake has every name that the worker uses, and for each release it has a name exactly where the real bindings
 do. So the worker takes the same branches on both. The bindings load over empty libraries, as nothing is called.
 """
 
@@ -52,7 +52,7 @@ def of_any_release(tmp_path_factory):
     return set().union(*(names_in(fake_tensorrt.make(folder, version), "tensorrt") for version in releases))
 
 
-def test_the_stand_in_has_each_name_that_the_worker_uses(of_any_release):
+def test_the_fake_has_each_name_that_the_worker_uses(of_any_release):
     sources = {path.stem: ast.parse(path.read_text()) for path in Path(worker.__file__).parent.glob("*.py")}
     ours = set()
     for node in (node for tree in sources.values() for node in ast.walk(tree)):
@@ -73,13 +73,13 @@ def test_the_stand_in_has_each_name_that_the_worker_uses(of_any_release):
     assert used - {name.rpartition(".")[2] for name in of_any_release} == RTX_ONLY
 
 
-def test_real_tensorrt_rtx_has_the_names_that_the_stand_in_lacks():
+def test_real_tensorrt_rtx_has_the_names_that_the_fake_lacks():
     real = names_in(installed("tensorrt-rtx-cu13==1.7.1.116", "numpy").python, "tensorrt_rtx")
     assert {name.rpartition(".")[2] for name in real} >= RTX_ONLY
 
 
 @pytest.mark.parametrize("requirement", BINDINGS)
-def test_the_stand_in_has_a_name_exactly_where_the_real_bindings_do(tmp_path, of_any_release, requirement):
+def test_the_fake_has_a_name_exactly_where_the_real_bindings_do(tmp_path, of_any_release, requirement):
     environment, version = installed(requirement), requirement.partition("==")[2]
     write_empty_libraries(site_packages(environment) / "tensorrt_bindings" / "tensorrt.so", tmp_path)
     real = names_in(environment.python, "tensorrt_bindings", env={"LD_LIBRARY_PATH": str(tmp_path)})

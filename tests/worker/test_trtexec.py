@@ -9,7 +9,7 @@ import fake_tensorrt
 from fake_tensorrt import Fault
 from trtmatrix.worker import tensors
 from trtmatrix.worker.frontends import program, trtexec_outputs
-from worker.frontend_checks import NEG, Route, X
+from worker.frontend_checks import NEG, FrontendChecks, X
 from worker.worker_client import Target, graph
 
 
@@ -21,8 +21,8 @@ def runs(target):
     return [event["arguments"] for event in fake_tensorrt.events(target.python) if event["stage"] == "trtexec"]
 
 
-class TestEachGeneration(Route):
-    """Each call of the stand-in takes half a second, so most releases wait for the slow tests."""
+class TestEachGeneration(FrontendChecks):
+    """Each call of the fake takes half a second, so most releases wait for the slow tests."""
 
     @pytest.fixture(
         scope="class",
@@ -68,7 +68,7 @@ def test_before_8_the_builders_first_message_ends_the_parse(tmp_path):
     assert (response.message, response.stage) == ("the process exited with status 3", "build")
 
 
-def test_an_absent_or_foreign_trtexec_is_absent(tmp_path):
+def test_a_missing_or_foreign_trtexec_is_unsupported(tmp_path):
     python = fake_tensorrt.make(tmp_path / "10")
     other = fake_tensorrt.make(tmp_path / "8", "8.5.3.1", tools=["trtexec"]).with_name("trtexec")
     for variables, reason in [

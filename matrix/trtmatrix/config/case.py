@@ -37,9 +37,9 @@ class CompareOptions(StrictModel):
     """How outputs are compared. With neither `rtol` nor `atol`, the model's own rounding noise sets the limit."""
 
     rtol: float | None = Field(default=None, ge=0)
-    """The difference allowed, as a share of the largest value in the element's channel."""
+    """The difference allowed, as a fraction of the largest value in the element's channel."""
     atol: float | None = Field(default=None, ge=0)
-    """A difference allowed on top of that."""
+    """An absolute difference that is allowed in addition to `rtol`."""
     sets: tuple[tuple[str, ...], ...] = ()
     """Groups of outputs whose rows belong together and may come in any order, such as detections."""
     counts: dict[str, str] = {}
@@ -47,16 +47,16 @@ class CompareOptions(StrictModel):
 
 
 class Expectation(StrictModel):
-    """Where a failure is known and what it looks like. All of it must match, so a new bug cannot hide behind it."""
+    """Where a failure is known and what it looks like. Every key must match, so that it cannot hide a new bug."""
 
     product: Product
     """Whose failure it is: torch for `export` and `verify`, else one of the two TensorRTs."""
     versions: VersionRange = ""
     """Releases of the product, such as ">=8.5,<8.6". A range with no end covers releases added later."""
     variants: tuple[str, ...] = (DEFAULT_VARIANT,)
-    """Names or globs. "default" is the case's own form."""
+    """Names or globs of variants. "default" is the variant that the case's top-level keys define."""
     opsets: VersionRange = ""
-    """Limits it to files of these opsets."""
+    """Limits the expectation to files of these opsets."""
     torch: VersionRange = ""
     """Limits a TensorRT failure to exports by these torch releases."""
     mode: ExportMode | None = None
@@ -75,9 +75,9 @@ class Expectation(StrictModel):
     """For wrong numbers: the lowest and highest error."""
 
     evidence: Literal["measured", "reported"]
-    """Whether this project saw the failure, or only read of it."""
+    """Whether trtmatrix measured the failure, or it is only known from a report."""
     reproduces: bool = True
-    """False for a report that this case fails to show. It is then displayed, and not enforced."""
+    """False for a report that this case does not reproduce. It is then displayed, but not enforced."""
     link: Link | None = None
     note: str = ""
 
@@ -107,22 +107,23 @@ class CaseSpec(StrictModel):
     """The torch releases that can run the module at all. Other exporters are skipped."""
     precision: Precision = "fp32"
     triggers: tuple[str, ...] = ()
-    """The operators that carry the bug. An export without them is marked "trigger absent"."""
+    """The operators that trigger the bug. An export without them is marked "trigger absent"."""
     outputs: tuple[str, ...] = ("output",)
     """Names for a torch module's outputs."""
     dynamic: dict[str, dict[int, str]] = {}
     """For a torch module: the names of dynamic axes, by tensor and axis."""
     profile: dict[str, ShapeRange] = {}
-    """By input. Left out, it spans the sample inputs."""
+    """The optimization profile, by input. By default it spans the shapes of the sample inputs."""
     feedback: dict[str, str] = {}
-    """Inputs that, after the first sample, take the named output of the sample before."""
+    """Inputs that, after the first sample, take the named output of the previous sample."""
     weights: Literal["seeded", "stable", "own"] = "seeded"
-    """A torch module's parameters: drawn from the seeded generator, the same but scaled so that Swish and gates do not
-    amplify rounding, or left as `build` set them."""
+    """A torch module's parameters: random from a fixed seed (`seeded`), the same but scaled so that Swish and gates do
+    not amplify rounding (`stable`), or as `build` set them (`own`).
+    """
     compare: CompareOptions = CompareOptions()
     settings: Settings = Settings()
     timeout: float = Field(default=900, gt=0)
-    """Seconds that one stage may take, and the model file's own code too."""
+    """The time limit in seconds for each stage, and for the model file's own code."""
 
     @model_validator(mode="after")
     def _has_no_target_settings(self) -> Self:
@@ -151,7 +152,7 @@ class CaseFile(CaseSpec):
     @model_validator(mode="after")
     def _names_its_own_variants(self) -> Self:
         if DEFAULT_VARIANT in self.variants:
-            raise ValueError(f"variants.{DEFAULT_VARIANT}: that name stands for the case's own form")
+            raise ValueError(f"variants.{DEFAULT_VARIANT}: that name is reserved for the case's top-level keys")
         names = [DEFAULT_VARIANT, *self.variants]
         for number, expectation in enumerate(self.expect, 1):
             for glob in expectation.variants:
@@ -160,7 +161,7 @@ class CaseFile(CaseSpec):
         return self
 
     def form(self, variant: str) -> VariantEntry:
-        """Return the case's keys with those that `variant` sets in their place."""
+        """Return the case's keys, overridden by those that `variant` sets."""
         values = {key: getattr(self, key) for key in CaseSpec.model_fields}
         if variant != DEFAULT_VARIANT:
             own = self.variants[variant]
@@ -184,7 +185,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Variant:
-    """One form of a case, with nothing left to inherit."""
+    """One variant of a case, with the case's keys merged in."""
 
     case: Case
     name: str

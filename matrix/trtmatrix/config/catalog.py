@@ -1,4 +1,4 @@
-"""Finds the targets, exporters and profiles, and resolves the names given on the command line."""
+"""Finds the targets, exporters and run profiles, and resolves the names given on the command line."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a file in ``containers/`` may hold: targets, exporters, profiles and signs of host trouble."""
+"""What a file in ``containers/`` may hold: targets, exporters, run profiles and host error patterns."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ class Settings(StrictModel):
     version_compatible: bool = False
     """Build an engine that later releases can load."""
     timing_cache: bool = False
-    """Take the timings of tactics from the cell's earlier builds, which makes them faster and tests less."""
+    """Take the timings of tactics from the cell's earlier builds, which makes builds faster but tests less."""
     true_fp32: bool = False
-    """Forbid TF32, which TensorRT-RTX otherwise uses whatever its builder is told. It applies to a whole target."""
+    """Forbid TF32, which TensorRT-RTX otherwise uses whatever its builder flags say. It applies to a whole target."""
 
     @model_serializer(mode="wrap")
     def _only_named(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -69,14 +69,14 @@ def setting_words(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str
 
 
 class HostErrorPattern(StrictModel):
-    """Text that shows the host, and not the model, to be the cause of a failure."""
+    """An error pattern: text in a log that shows that the host, and not the model, caused a failure."""
 
     pattern: Pattern
     outcome: Literal["error", "skipped"]
     advice: str
-    """The cure, as a sentence."""
+    """How to fix it, as a sentence."""
     anywhere: bool = False
-    """Look in all that the failing stage logged. Otherwise only the line that names the cause counts."""
+    """Search the whole log of the failing stage. Otherwise only the line that names the cause counts."""
     without_gpu: bool = False
     """Applies only on a host with no GPU."""
     retry_alone: bool = False
@@ -84,7 +84,7 @@ class HostErrorPattern(StrictModel):
 
 
 class EnvironmentEntry(StrictModel):
-    """Where a worker runs: in a container, a virtual environment or an interpreter that exists."""
+    """Where a worker runs: in a container, a virtual environment or an existing interpreter."""
 
     name: str = ""
     """Filled in from the table's name."""
@@ -97,11 +97,11 @@ class EnvironmentEntry(StrictModel):
     python: VersionRange = ""
     """The Python of a virtual environment, such as "3.10" or ">=3.8,<3.11"."""
     interpreter: str | None = None
-    """The path of a Python that already has everything. It wins over `image` and `pip`."""
+    """The path of a Python that already has everything. It overrides `image` and `pip`."""
     env: dict[str, str] = {}
     """Variables to set for the worker."""
     version: VersionText = ""
-    """The release that it should hold. Results record the one that was really loaded."""
+    """The release that the environment should have. Results record the one that was really loaded."""
     disk_gb: float | None = Field(default=None, gt=0)
     """Disk space that the image needs."""
     signs: tuple[HostErrorPattern, ...] = ()
@@ -122,7 +122,7 @@ class Target(EnvironmentEntry):
     """An environment that consumes ONNX."""
 
     product: Literal["tensorrt", "tensorrt-rtx"] | None = None
-    """Left out, it is whichever of the two the environment has."""
+    """By default, whichever of the two the environment has."""
     frontend: Frontend = "python"
     settings: Settings = Settings()
     compute_capability: VersionRange = ""
@@ -131,7 +131,7 @@ class Target(EnvironmentEntry):
     """The GPUs that the vendor lists, if the release also runs on others. Results from those others are marked."""
     cuda: VersionText = ""
     driver: VersionText = ""
-    """The driver that the image was built for. An older one often works, so this only feeds advice."""
+    """The driver that the image was built for. An older one often works, so this is used only for advice."""
     plugins: tuple[str, ...] = ()
     """Plugin libraries to load."""
 
@@ -152,7 +152,7 @@ class Exporter(EnvironmentEntry):
 
 
 class RunProfile(StrictModel):
-    """A named choice of cases, exporters and targets."""
+    """A run profile: a named selection of cases, exporters and targets."""
 
     description: str = ""
     cases: tuple[str, ...] = ("*",)

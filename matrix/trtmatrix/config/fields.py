@@ -17,7 +17,7 @@ _NUMBERS = (int, float, int | None, float | None)
 
 
 def nearest(word: str, choices: Collection[str]) -> str:
-    """Like `suggest`, but it sees through capitals and full-width letters, which share no character with the word."""
+    """Like `suggest`, but it also matches a word written in capitals or full-width letters."""
     plain = unicodedata.normalize("NFKC", word).casefold()
     return suggest(next((each for each in choices if each.casefold() == plain), word), choices)
 

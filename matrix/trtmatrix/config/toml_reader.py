@@ -1,4 +1,4 @@
-"""Reads TOML as editors save it, and words each mistake with its file and key."""
+"""Reads TOML as editors save it, and reports each mistake with its file and key."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
 
 
 def validate(model: type[Model], data: object, source: object, *, under: tuple[str, ...] = ()) -> Model:
-    """Check `data` against `model`. `under` is where in the file `source` it stands."""
+    """Check `data` against `model`. `under` is where in the file `source` the data is."""
     try:
         return model.model_validate(data)
     except ValidationError as error:

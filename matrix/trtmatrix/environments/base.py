@@ -19,13 +19,13 @@ DEFAULT_VARIABLES = {"CUDA_MODULE_LOADING": "LAZY"}
 
 @dataclass(frozen=True)
 class HostOptions:
-    """How this host is to be used. None of it changes a verdict."""
+    """How this host is to be used. No option here changes a verdict."""
 
     #: The most memory that a worker may take, in bytes.
     memory: int
     #: Remove each image that was pulled or built, once its column is done.
     remove_images: bool = False
-    #: Let a cell share its GPU only once it has proved slow. Set unless the user has chosen the number of jobs.
+    #: Give each cell its GPU to itself for its first moments. Set unless the user has chosen the number of jobs.
     paced: bool = False
 
 
@@ -33,11 +33,11 @@ class HostOptions:
 class Launch:
     """What a worker needs. Each path must be the same inside the environment as outside."""
 
-    #: What follows ``python3``. The first is a script in the worker's own folder.
+    #: The arguments of ``python3``. The first is a script in the worker's package.
     arguments: tuple[str, ...]
     #: The one folder that it writes to.
     scratch: Path
-    #: The folders that it reads, its own among them.
+    #: The folders that it reads, including the worker's package.
     inputs: tuple[Path, ...]
     gpu: Gpu | None
 
@@ -52,7 +52,7 @@ class Process(Protocol):
         """Return what it printed outside the worker's own log: banners, and why it could not start."""
 
     def close(self) -> None:
-        """Give it a moment to end, as its lifeline is cut by now. Then kill it, and leave nothing behind."""
+        """Wait briefly for it to end, since its lifeline pipe is closed by now. Then kill it and clean up."""
 
 
 class Environment(ABC):
@@ -62,14 +62,14 @@ class Environment(ABC):
 
     @abstractmethod
     def prepare(self, control: RunControl) -> None:
-        """Install or pull whatever is missing. Raises HostError, with the cure."""
+        """Install or pull whatever is missing. Raises HostError, with advice."""
 
     @abstractmethod
     def launch(self, launch: Launch) -> Process:
         """Start a worker. Raises HostError."""
 
     def fingerprint(self) -> str | None:
-        """Return text that changes whenever the prepared environment does, or None if only a worker can tell."""
+        """Return a text that changes whenever the prepared environment does, or None if only a worker can tell."""
         return None
 
     def image_digest(self) -> str | None:

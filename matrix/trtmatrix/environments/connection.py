@@ -1,4 +1,4 @@
-"""The controller's end of the conversation with one worker. `trtmatrix.worker.channel` describes the pipes."""
+"""The main process's connection to one worker. `trtmatrix.worker.channel` describes the pipes."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from trtmatrix.worker.channel import function_name
 
 START_SECONDS = 300
 
-#: Seconds, which start again with each stage. A function gives them by stage, and gets None before the first.
+#: A time limit in seconds for each stage, or a function from the stage (None before the first) to that limit.
 Timeout = float | Callable[[Stage | None], float]
 
 _PIPES = ("requests", "replies", "log", "lifeline")
@@ -33,12 +33,12 @@ _POLL_SECONDS = 0.2
 
 @dataclass
 class WorkerReply:
-    """How one request went."""
+    """How one request ended."""
 
-    #: `exception`: the worker's own code raised. `exit`: its process ended. `lost`: so did its supervisor.
+    #: `exception`: the worker's own code raised. `exit`: its process ended. `lost`: its supervisor ended too.
     ending: Literal["reply", "exception", "exit", "timeout", "lost"] = "lost"
     value: Any = None
-    #: For any ending but `reply`: what happened.
+    #: What happened, if the ending is not `reply`.
     message: str = ""
     signal: str | None = None
     #: Whether it was killed for taking too much memory.

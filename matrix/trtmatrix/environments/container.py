@@ -1,4 +1,4 @@
-"""A container image, run by a Docker engine on this host."""
+"""A container image, run by a Docker daemon on this host."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class _Images:
-    """Which images this process uses, and which of them it brought. Several columns may share one."""
+    """Which images this process uses, and which of them it pulled or built. Several columns may share one."""
 
     def __init__(self) -> None:
         self._users: Counter[str] = Counter()
@@ -124,7 +124,7 @@ class ContainerEnvironment(Environment):
             _images.leave(self._held.pop(), self._daemon, self.options.remove_images)
 
     def _hold(self, daemon: Daemon, name: str) -> bool:
-        """Keep other columns from removing an image, and say whether it is there."""
+        """Keep other columns from removing an image, and say whether the daemon has it."""
         if name not in self._held:
             _images.use(name)
             self._held.append(name)
@@ -133,7 +133,7 @@ class ContainerEnvironment(Environment):
     def _run_in(self, daemon: Daemon, name: str) -> dict[str, object]:
         image = daemon.image(name)
         if image is None:
-            raise HostError(f"the image {name} vanished", advice="Do not prune images during a run.")
+            raise HostError(f"the image {name} was removed", advice="Do not prune images during a run.")
         self._image = image["Id"]
         return image
 

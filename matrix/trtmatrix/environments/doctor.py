@@ -130,13 +130,13 @@ def _cache_diagnostic() -> Diagnostic:
 
 def _docker_diagnostics(daemon: Daemon) -> Iterable[Diagnostic]:
     info = daemon.info
-    yield Diagnostic("Docker", "ok", f"{'Podman' if daemon.is_podman else 'engine'} {info.get('ServerVersion')}")
+    yield Diagnostic("Docker", "ok", f"{'Podman' if daemon.is_podman else 'daemon'} {info.get('ServerVersion')}")
     if info.get("KernelVersion") != os.uname().release:
-        advice = "Workers talk through named pipes, which do not cross into another machine. Use an engine on this one."
-        yield Diagnostic("Docker", "warning", "the engine runs on another kernel", advice)
+        advice = "Workers use named pipes, which do not reach another machine. Use a Docker daemon on this one."
+        yield Diagnostic("Docker", "warning", "the daemon runs on another kernel", advice)
     if not info.get("MemoryLimit", True):
         advice = "Switch the kernel's memory cgroup on. Until then only the worker's own supervisor enforces the cap."
-        yield Diagnostic("Docker", "warning", "the engine cannot cap memory", advice)
+        yield Diagnostic("Docker", "warning", "the daemon cannot cap memory", advice)
     if runtime := _gpu_runtime(daemon):
         yield Diagnostic("GPU runtime", "ok", runtime)
     else:
@@ -153,7 +153,7 @@ def _docker_diagnostics(daemon: Daemon) -> Iterable[Diagnostic]:
 
 
 def _gpu_runtime(daemon: Daemon) -> str:
-    """Name what would hand a GPU to a container, if anything. Only starting one would prove that it works."""
+    """Name what would give a container a GPU, if anything. Only starting one would prove that it works."""
     folders = _CDI_FOLDERS if daemon.is_podman else daemon.info.get("CDISpecDirs") or ()
     if any(spec for folder in folders for spec in Path(folder).glob("*nvidia*")):
         return "CDI"

@@ -25,7 +25,7 @@ class Gpu:
 
 
 def find_gpus() -> tuple[list[Gpu], str]:
-    """Return the visible GPUs and, if there are none, why. A child process asks, since a sick driver can hang."""
+    """Return the visible GPUs and, if there are none, why. A child process asks, since a faulty driver can hang."""
     try:
         answer = subprocess.run([sys.executable, "-S", BOOT, "gpus"], capture_output=True, timeout=120, check=True)
     except subprocess.SubprocessError:

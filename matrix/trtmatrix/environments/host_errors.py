@@ -1,4 +1,4 @@
-"""Tells trouble with the host from a fault in the software under test."""
+"""Tells host errors from failures of the software under test."""
 
 from __future__ import annotations
 
@@ -35,8 +35,8 @@ def verdict_without_reply(reply: WorkerReply) -> Attempt:
 def find_sign(
     attempt: Attempt, patterns: Sequence[HostErrorPattern], *, has_gpu: bool
 ) -> tuple[HostErrorPattern, str] | None:
-    """Return the first sign that a failed attempt shows, and the line that shows it."""
-    if attempt.outcome.is_success or attempt.silent:  # No trouble with the host excuses wrong numbers.
+    """Return the first error pattern that a failed attempt matches, and the matching line."""
+    if attempt.outcome.is_success or attempt.silent:  # A host error never explains wrong numbers.
         return None
     section = log_parser.stage_log(attempt.log, attempt.stage)
     found = log_parser.find_sign(attempt.message, section, [vars(pattern) for pattern in patterns], has_gpu)
@@ -44,7 +44,7 @@ def find_sign(
 
 
 def reclassify(attempt: Attempt, patterns: Sequence[HostErrorPattern], *, has_gpu: bool) -> Attempt:
-    """Return the attempt as `error` or `skipped` if it shows a sign of host trouble, and otherwise as it is."""
+    """Return the attempt as `error` or `skipped` if it matches an error pattern, and otherwise unchanged."""
     found = find_sign(attempt, patterns, has_gpu=has_gpu)
     if found is None:
         return attempt
@@ -62,6 +62,6 @@ def as_attempt(error: HostError | OSError) -> Attempt:
 
 
 def as_error(attempt: Attempt, context: str, advice: str) -> HostError:
-    """Return the exception for an environment that failed to prove itself."""
+    """Return the exception for an environment that failed to load or failed the smoke test."""
     kind = UnavailableError if attempt.outcome is Outcome.SKIPPED else HostError
     return kind(f"{context}: {attempt.message}", advice=attempt.advice or advice, log=attempt.log)

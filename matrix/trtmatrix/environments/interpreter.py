@@ -20,7 +20,7 @@ from trtmatrix.errors import HostError
 
 
 class LocalProcess:
-    """A process in a session of its own, so that Ctrl-C reaches only the controller, which then ends it in order."""
+    """A process in its own session, so that Ctrl-C reaches only the main process, which then shuts it down."""
 
     def __init__(self, command: Sequence[str | Path], variables: Mapping[str, str]) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
@@ -92,5 +92,5 @@ def run_child_process(command: Sequence[str], variables: Mapping[str, str], cont
     with closing(LocalProcess([sys.executable, "-S", BOOT, "tether", *command], variables)) as process:
         while (status := process.status) is None:
             control.sleep(0.05)
-        # The tether exits with the negative number, of which the system keeps one byte.
+        # `boot.py tether` exits with the negative number, of which the system keeps one byte.
         return status - 256 if status > 128 else status, process.output()

@@ -1,4 +1,4 @@
-"""Keeps workers up between cells, since starting one costs as much as twenty small cells."""
+"""Keeps workers running between cells, since starting one costs as much as twenty small cells."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from trtmatrix.environments.connection import Worker
 
 
 class WorkerPool:
-    """Workers of any environments. Beyond `limit`, busy ones counted, the one that has idled longest is closed."""
+    """Workers of any environment. Above `limit`, which includes busy workers, the longest idle one is closed."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -21,7 +21,7 @@ class WorkerPool:
 
     @contextmanager
     def lease(self, is_suitable: Callable[[Worker], bool], start: Callable[[], Worker]) -> Iterator[Worker]:
-        """Lend an idle worker that `is_suitable`, or one from `start`. It comes back only if it is still sound."""
+        """Lend a suitable idle worker, or a new one from `start`. It returns to the pool only if it is still alive."""
         with self._lock:
             worker = next((each for each in reversed(self._idle) if is_suitable(each)), None)
             if worker is not None:

@@ -1,4 +1,4 @@
-"""Remembers what an environment said about itself, so that a run with nothing to do starts no worker."""
+"""Caches what an environment reported about itself, so that a run with nothing to do starts no worker."""
 
 from __future__ import annotations
 
@@ -21,6 +21,6 @@ def cached_probe(environment: Environment, context: object, ask: Callable[[], di
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(path.read_bytes()))
     answer = ask()
-    with suppress(OSError):  # With the cache full, it is merely asked again next time.
+    with suppress(OSError):  # If the disk is full, the probe just runs again next time.
         write_atomically(path, json.dumps(answer))
     return answer

@@ -1,4 +1,4 @@
-"""How long-running work learns that it should stop, and says what it is doing."""
+"""Cancellation and progress reports for long-running work."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class RunControl:
 
     #: A value of `time.monotonic()`.
     deadline: float | None = None
-    #: Takes a subject, such as a target's name, and what is happening to it. An empty text means that it is over.
+    #: Takes a subject, such as a target's name, and what is happening to it. An empty text means that it is done.
     report: Callable[[str, str], None] = lambda subject, activity: None
     _stop: threading.Event = field(default_factory=threading.Event)
 

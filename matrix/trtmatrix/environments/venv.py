@@ -20,8 +20,8 @@ from trtmatrix.files import cache_dir, digest, write_atomically
 from trtmatrix.tempfiles import scratch
 from trtmatrix.versions import in_range
 
-#: Written last, so that an install that was cut short is done again. It lists the files that are shorter
-#: than recorded even when newly downloaded, as where two packages write one file.
+#: Written last, so that an interrupted install is repeated. It lists the files that are shorter than recorded even when
+#: newly downloaded, as where two packages write one file.
 _READY = "trtmatrix-ready"
 
 
@@ -75,7 +75,10 @@ class VirtualEnvironment(Interpreter):
             return {_READY}
 
     def _install(self, control: RunControl, *, afresh: bool) -> None:
-        """uv links files to its own cache, so one that is cut short here is cut short there. `afresh` avoids that."""
+        """uv links files to its own cache, so a file that is truncated here is truncated there.
+
+        `afresh` bypasses it.
+        """
         (self.folder / _READY).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
         advice = "Check the requirement, the free disk space, and that this host reaches the package index."
@@ -157,9 +160,9 @@ _CODE = re.compile(r"^([^,\n]+\.(?:py|so[.\d]*)),[^,\n]*,(\d+)$", re.MULTILINE)
 
 
 def truncated_files(environment: Path) -> set[str]:
-    """Return the modules and libraries that are missing or cut short.
+    """Return the modules and libraries that are missing or truncated.
 
-    One that is loaded only for some models would let the trivial engine pass, and put the blame on those models.
+    A library that only some models load would pass the smoke test, and those models would be blamed.
     """
     short = set()
     for record in environment.glob("lib/*/site-packages/*.dist-info/RECORD"):

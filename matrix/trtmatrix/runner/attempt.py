@@ -1,4 +1,4 @@
-"""One attempt at a cell: gives a worker the job, and turns what comes back into a verdict."""
+"""One attempt at a cell: gives a worker the job, and turns its reply into a verdict."""
 
 from __future__ import annotations
 

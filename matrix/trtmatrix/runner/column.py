@@ -1,4 +1,4 @@
-"""One target on one kind of GPU, and the cells that wait for it."""
+"""One target on one kind of GPU, and the cells that are queued for it."""
 
 from __future__ import annotations
 
@@ -31,29 +31,31 @@ VERDICT_CODE = (
 )
 
 
-#: A cell that is thought to take longer than this starts in its turn, whatever its operators.
+#: A cell with a longer estimate than this is ordered by its duration, and not grouped by its operators.
 SHORT_SECONDS = 5.0
 
 _SECONDS_PER_NODE = 0.3
 
 
 def estimate_seconds(export: Export, last: Attempt | None) -> float:
-    """Return the seconds that a cell is thought to take, which decide its turn."""
+    """Return the cell's estimated duration, which decides its position in the queue."""
     if export.label.suite:
-        # None is long enough to hold up thousands. A time budget is best spent on those that count for an operator.
+        # Every suite test is short. Under a time budget, those that count for the operator table go first.
         return _SECONDS_PER_NODE if export.manifest.facts.triggers else _SECONDS_PER_NODE / 2
     return sum(last.seconds.values()) if last else export.workload.nodes * _SECONDS_PER_NODE
 
 
 class CellQueue:
-    """Long cells go first, so that none holds up the end of the run. Short ones with the same operators follow one
-    another in one worker, since TensorRT compiles a pointwise kernel, for seconds, once in each process.
+    """Orders the cells of one column.
+
+    Long cells go first, so that none delays the end of the run. Short cells with the same operators run one after
+    another in one worker, since TensorRT takes seconds to compile a pointwise kernel, once in each process.
     """
 
     def __init__(self) -> None:
-        #: The seconds that the queued cells are thought to take.
+        #: The estimated duration of all queued cells.
         self.seconds = 0.0
-        #: For each kind, a heap. A long cell is a kind of its own.
+        #: A heap for each set of operators. A long cell has a heap of its own.
         self._kinds: dict[Hashable, list[tuple[float, int, str]]] = {}
         self._running: dict[str, Hashable] = {}
         self._just_ended: Hashable = None
@@ -84,7 +86,7 @@ class CellQueue:
         return key
 
     def end(self, key: str) -> None:
-        """Note that a cell has ended. Its worker is the next to be lent."""
+        """Record that a cell has ended. Its worker is the next one that the pool hands out."""
         self._just_ended = self._running.pop(key)
 
 
@@ -92,20 +94,20 @@ class CellQueue:
 class Column:
     executor: Executor
     target: Target
-    #: The recipes, by number, that have not been queued or settled here.
+    #: The positions of the model sources that have neither a queued cell nor a result in this column.
     awaited: set[int]
-    #: Set once the target has proved itself.
+    #: Set once the target has passed the smoke test.
     observed: Observed | None = None
-    #: Set if it cannot be used: the verdict of every cell that is left.
+    #: Set if the target cannot be used. It is the verdict of every remaining cell.
     host_error: Attempt | None = None
-    #: The exports that wait for each workload, by key. Equal workloads are run once.
+    #: The exports that are waiting for a result, by key. Exports with equal workloads share one run.
     waiting: dict[str, list[Export]] = field(default_factory=dict)
-    #: What this run has found, by key.
+    #: The attempts that this run has finished, by key.
     finished: dict[str, Attempts] = field(default_factory=dict)
     running: int = 0
-    #: The most cells that it has run at once, and so the number of workers that it may have idle.
+    #: The most cells that have run at once, which is the number of workers that may be idle.
     peak_running: int = 0
-    #: Workers that could not be started, in a row.
+    #: The number of consecutive workers that failed to start.
     failed_starts: int = 0
     queue: CellQueue = field(default_factory=CellQueue)
     _context: str = ""
@@ -129,7 +131,7 @@ class Column:
             [pattern.model_dump() for pattern in patterns],
             latency,
             code_digest(*VERDICT_CODE),
-            # Two environments can report one version and still differ, and so can hosts with no GPU to tell them by.
+            # Two environments can report one version and still differ, and so can two hosts without a GPU.
             (target.name, observed.gpu or platform.node()),
         )
 

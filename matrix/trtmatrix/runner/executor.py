@@ -1,4 +1,4 @@
-"""Where cells run. The scheduler needs no more than this, so local GPUs and a cluster look alike to it."""
+"""The interface between the scheduler and where cells run: this host's GPUs, or a cluster."""
 
 from __future__ import annotations
 
@@ -17,26 +17,26 @@ from trtmatrix.verdict.comparison import FailureSignature
 class CellOptions:
     """How to run one cell."""
 
-    #: Of its last verdict. A different one is confirmed in a fresh worker.
+    #: The signature of the cell's last conclusive verdict. A different verdict is confirmed in a fresh worker.
     previous_signature: FailureSignature | None = None
     #: Measure latency, with the GPU otherwise idle.
     latency: bool = False
     #: Use a worker that has served no other cell.
     isolated: bool = False
-    #: False for a search, which confirms only its final answer.
+    #: Repeat a suspect failure in a fresh worker. A search turns this off, and confirms only its final answer.
     confirm: bool = True
     #: Keep a copy of the engine here.
     save_engine: Path | None = None
     #: Load this engine instead of building one.
     load_engine: Path | None = None
-    #: Leave a failure for a later run to confirm, unless it is a change.
+    #: Leave that repeat to a later run, unless the verdict has changed.
     confirm_later: bool = False
-    #: The attempt that an earlier run left unconfirmed. It counts as the first.
+    #: The attempt that an earlier run left unconfirmed. It counts as the first attempt.
     deferred_attempt: Attempt | None = None
 
 
 class Attempts(NamedTuple):
-    """The attempts at one cell."""
+    """The attempts at one cell, and which of them is the verdict."""
 
     attempts: tuple[Attempt, ...]
     chosen: int = 0
@@ -55,13 +55,13 @@ class Executor(Protocol):
 
     @property
     def slots(self) -> int:
-        """How many cells it takes at once."""
+        """The number of cells that it can run at once."""
 
     def observe(self, target: Target) -> Observed:
-        """Prepare the target and have it prove itself. Raises HostError."""
+        """Install or pull the target, run the smoke test, and return what was loaded. Raises HostError."""
 
     def try_cell(self, target: Target, export: Export, options: CellOptions) -> Attempts:
-        """Run a cell of a target that was observed. Raises HostError if no worker can be started."""
+        """Run a cell of a target that was prepared. Raises HostError if no worker can be started."""
 
     def release(self, target: Target) -> None:
         """Called when the target's column is done."""

@@ -1,4 +1,4 @@
-"""Shares GPUs between cells, and gives one to a single cell when it must be otherwise idle."""
+"""Shares GPUs between cells, and gives a cell exclusive use of a GPU when it needs that."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from trtmatrix.environments.base import HostOptions
 from trtmatrix.environments.gpus import Gpu
 from trtmatrix.environments.run_control import RunControl
 
-#: Builders take turns on a GPU, and small cells end sooner one by one than side by side. A cell that is still running
-#: after this long is mostly compiling or starting its worker, and leaves the GPU free for another.
+#: How long a cell has its GPU to itself. Builders take turns on a GPU, so small cells finish sooner one by one than in
+#: parallel. A cell that runs longer than this is mostly compiling or starting its worker, and leaves the GPU free.
 EXCLUSIVE_SECONDS = 1.0
 
 _POLL_SECONDS = 0.1
@@ -27,15 +27,15 @@ def exclusive_seconds_for(gpus: Sequence[Gpu], options: HostOptions) -> float:
 @dataclass
 class _Device:
     gpu: Gpu | None
-    #: When each of its users came.
+    #: When each of the cells that use it started.
     arrivals: list[float] = field(default_factory=list)
-    #: Set from the moment that a cell wants it alone, so that newcomers cannot keep that cell waiting.
+    #: Set as soon as a cell asks for exclusive use, so that later cells cannot keep that cell waiting.
     reserved: bool = False
 
 
 class GpuSlots:
     def __init__(self, gpus: Sequence[Gpu], control: RunControl, exclusive_seconds: float = 0.0) -> None:
-        """A cell joins others on a GPU only once each of them has had `exclusive_seconds` seconds there."""
+        """A cell shares a GPU with others only after each of them has run there for `exclusive_seconds`."""
         self._devices = [_Device(gpu) for gpu in gpus] or [_Device(None)]
         self._control = control
         self._exclusive_seconds = exclusive_seconds
@@ -44,7 +44,7 @@ class GpuSlots:
 
     @contextmanager
     def take(self, *, alone: bool = False) -> Iterator[Gpu | None]:
-        """Hold a place on the least busy GPU. Cells get theirs in the order in which they ask."""
+        """Hold a slot on the least busy GPU. Cells get their slots in the order in which they ask."""
         with self._changed:
             device, arrival = self._wait_for_turn(), time.monotonic()
             device.arrivals.append(arrival)

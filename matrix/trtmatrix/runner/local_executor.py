@@ -36,7 +36,7 @@ from trtmatrix.worker.job import TF32_VARIABLE
 
 #: Builders take turns on a GPU, so more workers than this only make each of them slower.
 JOBS_PER_GPU = 4
-#: What is set aside for each worker when the number of jobs is chosen.
+#: The memory that is budgeted for each worker when the default number of jobs is chosen.
 GPU_MEMORY_PER_JOB = 6 << 30
 HOST_MEMORY_PER_JOB = 4 << 30
 #: Workers that are kept beyond one for each job, so that each open column can have its own.
@@ -44,7 +44,7 @@ SPARE_WORKERS = 3
 
 
 class LocalExecutor:
-    """This host's GPUs of one kind. With none, targets go as far as they can without."""
+    """This host's GPUs of one kind. Without a GPU, each target runs only the stages that need none."""
 
     def __init__(self, gpus: Sequence[Gpu], slots: int, export_service: ExportService) -> None:
         self.gpu_name = gpus[0].name if gpus else None
@@ -62,7 +62,7 @@ class LocalExecutor:
         environment = environment_for(target, self._export_service.options)
 
         def run_smoke_test() -> dict[str, object]:
-            exports = self._export_service.cache.root  # With these in sight, a container can go on to serve cells.
+            exports = self._export_service.cache.root  # Mounted now, so that the container can also run cells.
             exports.mkdir(parents=True, exist_ok=True)
             self._control.report(target.column, "building a trivial engine")
             with self._gpu_slots.take() as gpu:
@@ -155,7 +155,7 @@ class LocalExecutor:
         return [*target.signs, *self._export_service.signs]
 
     def _check_gpu(self, target: Target) -> None:
-        """Refuse before gigabytes are installed or pulled in vain."""
+        """Raise if the target cannot run on this GPU, before gigabytes are installed or pulled."""
         if not self._gpus:
             if target.product == "tensorrt" and target.kind != "interpreter":
                 raise NEEDS_GPU
@@ -168,13 +168,13 @@ class LocalExecutor:
 def _timings_choose_precision(export: Export, observed: Observed) -> bool:
     """Given an FP32 graph and the FP16 or BF16 flag, the builder takes whichever kernels it times as faster.
 
-    Beside another builder those timings are noise, and an engine that came out in FP32 would pass where a user's fails.
+    With another builder on the GPU those timings are noise, and an engine built in FP32 could hide an FP16 failure.
     """
     return not observed.is_strongly_typed and export.workload.precision in ("fp16", "bf16") and not export.has_own_types
 
 
 def local_executors(export_service: ExportService, jobs: int | None = None) -> list[LocalExecutor]:
-    """Return a bench for each kind of GPU here, sharing `jobs` between them."""
+    """Return an executor for each kind of GPU here, sharing `jobs` between them."""
     gpus = find_gpus()[0]
     if not gpus:
         return [LocalExecutor([], jobs or default_jobs(), export_service)]

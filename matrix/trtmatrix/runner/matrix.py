@@ -1,4 +1,4 @@
-"""Runs a whole matrix, and says what came of it."""
+"""Runs a whole matrix, and summarizes its results."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Plan:
 
     model_sources: Sequence[ModelSource]
     targets: Sequence[Target]
-    #: For their expectations.
+    #: The case files, whose expectations the results are checked against.
     cases: Mapping[str, CaseFile] = field(default_factory=dict)
     order: CellOptions = field(default_factory=CellOptions)
     #: The stage that this host must be able to reach with at least one target.
@@ -37,11 +37,11 @@ class Plan:
     shard: tuple[int, int] | None = None
 
     def share(self, target: Target) -> set[int]:
-        """Return the numbers of the recipes to run on a target. Every host works out the same shards."""
+        """Return the positions of the model sources to run on a target. Every host computes the same shards."""
         if self.shard is None:
             return set(range(len(self.model_sources)))
         part, parts = self.shard
-        # By recipe, so that no export is made on two hosts. With too few recipes for that, by cell.
+        # Shard by model source, so that no export is made on two hosts. With too few sources, shard by cell.
         offset = self.targets.index(target) * len(self.model_sources) if len(self.model_sources) < parts else 0
         return {number for number in range(len(self.model_sources)) if (offset + number) % parts == part - 1}
 
@@ -56,7 +56,7 @@ class Summary:
     changes: Sequence[Change]
     #: The number of cells that the run did not get to.
     undone: int
-    #: About the store.
+    #: Warnings about the store.
     warnings: Sequence[str] = ()
 
     @property
@@ -85,7 +85,7 @@ def run_matrix(
     store: Store,
     on_progress: Callable[[Result | None, int], None] = lambda result, total: None,
 ) -> Summary:
-    """Run the plan and store each result. `on_progress` gets each of them, and the number of cells in all."""
+    """Run the plan and store each result. `on_progress` gets each result and the total number of cells."""
     check_store_kind(store, [plan.profile])
     columns = [Column(executor, target, plan.share(target)) for target in plan.targets for executor in executors]
     total = sum(len(column.awaited) for column in columns)

@@ -1,4 +1,7 @@
-"""Judges the outputs of an engine by the precision that it really computes in. The GPU is free again by then."""
+"""Compares an engine's outputs with the reference, at the precision that the engine really computes in.
+
+This happens after the cell has released its GPU slot.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +52,10 @@ def judge_run(run: EngineRun, export: Export, references: ReferenceCache, *, use
 
 
 def judge_export(outputs: list[Arrays], export: Export, references: ReferenceCache, precision: Precision) -> Attempt:
-    """Nobody is blamed on ONNX Runtime's word alone. Raises HostError."""
+    """Compare outputs with the reference, and check a mismatch with ONNX Runtime against onnx.reference.
+
+    Raises HostError.
+    """
     verdict = _judge(outputs, list(export.expected()), export, references, precision)
     authority = export.workload.authority
     if verdict.outcome is not Outcome.FAIL or verdict.is_models_fault or authority in ("torch", "author"):
@@ -94,9 +100,10 @@ def simulated_precision(export: Export, *, strongly_typed: bool, uses_tf32: bool
 def _unused_precision(
     run: EngineRun, export: Export, references: ReferenceCache, base: Precision, precision: Precision
 ) -> Attempt | None:
-    """Return the verdict if FP16 or BF16 was asked for and the engine does without.
+    """Return the verdict if FP16 or BF16 was asked for and the engine does not use it.
 
-    The inspector cannot see into fused layers. So where it shows no such type, the size of the errors decides.
+    The engine inspector does not show the inside of fused layers. So if it shows no such type, the size of the errors
+    decides.
     """
     asked = export.workload.precision
     if asked not in ("fp16", "bf16") or export.has_own_types or run.attempt.precision_built == "fp16":

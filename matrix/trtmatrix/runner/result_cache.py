@@ -1,4 +1,4 @@
-"""A run's dealings with the store: what can be reused, and what must be written."""
+"""Finds the stored results that a run can reuse, and writes the run's new results to the store."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class ResultCache:
         profile: str | None = None,
         shard: str | None = None,
     ) -> None:
-        """Without `reuse`, only an interrupted run of the same `selection` is carried on."""
+        """Without `reuse`, only an interrupted run of the same `selection` is reused."""
         runs = store.runs()
         resumed = self._resumed = _interrupted(runs, selection)
         self._unwritten_cases = dict(cases)
@@ -52,11 +52,11 @@ class ResultCache:
         return self._reusable.get(key)
 
     def last_conclusive(self, cell: CellId) -> Attempt | None:
-        """Return what the target last made of this cell, host trouble aside."""
+        """Return the target's last conclusive verdict for this cell."""
         return self._conclusive.get(cell)
 
     def changes(self, results: Sequence[Result]) -> list[Change]:
-        """Return the night's changes in the cells of this run's `results`, as `diff` and the site tell them."""
+        """Return the night's changes in the cells of this run's `results`, as `diff` and the site report them."""
         tonight = {self.run_id, *(run.id for run in self._this_night)}
         cells = {result.cell for result in results if result.run in tonight}
         if not cells:
@@ -64,7 +64,7 @@ class ResultCache:
         stored = [result for result in results_of(self._this_night) if result.cell in cells]
         own = [result for result in results if result.run == self.run_id]
         found = changes(results_of(self._earlier), [*stored, *own], future_ids(self._earlier))
-        # An earlier run of this night has already said that its cells are new, unless this one resumes it.
+        # An earlier run of this night has already reported its cells as new, unless this one resumes it.
         told = {result.cell for result in stored if result.is_conclusive and result.run not in self._resumed}
         return [change for change in found if change.kind is not Kind.NEW or change.cell not in told]
 
@@ -90,7 +90,7 @@ class ResultCache:
         if verdict.outcome.is_finding:
             self._conclusive[result.cell] = verdict
         if verdict.outcome is Outcome.TIMEOUT:
-            self._reusable.pop(result.key, None)  # It casts doubt on what came before.
+            self._reusable.pop(result.key, None)  # The earlier verdict may no longer hold.
         elif reusable and result.key and verdict.outcome.is_reusable:
             self._reusable[result.key] = Attempts(result.attempts, result.chosen, result.flaky)
 
@@ -111,7 +111,7 @@ def _is_same_result(result: Result, stored: Result) -> bool:
 
 
 def _interrupted(runs: list[StoredRun], selection: str) -> list[str]:
-    """Return the ids of the unfinished run of this selection and of those that it carried on, newest first."""
+    """Return the ids of the unfinished run of this selection and of the runs that it resumed, newest first."""
     own = {run.id: run for run in runs if run.header.selection == selection}
     run = own[max(own)] if own else None
     if run is None or run.is_complete():

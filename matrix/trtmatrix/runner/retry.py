@@ -1,4 +1,4 @@
-"""Decides which verdicts need another attempt, and which attempt stands."""
+"""The retry policy: which verdicts need another attempt, and which attempt is the final verdict."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from trtmatrix.verdict.comparison import ended_alike, failure_signature
 
 class AttemptFunction(Protocol):
     def __call__(self, *, fresh: bool, alone: bool) -> Attempt:
-        """Make one attempt: in a worker that has served no cell, and with the GPU otherwise idle, as asked."""
+        """Make one attempt. `fresh` asks for a worker that has run no cell, and `alone` for an otherwise idle GPU."""
 
 
 def run_with_retries(
@@ -25,7 +25,7 @@ def run_with_retries(
     alone = alone or options.latency
 
     def make(*, fresh: bool) -> Attempt:
-        """Make an attempt that counts. One that a neighbour or the host may have spoilt is kept, and made again."""
+        """Make an attempt. If another cell or a host error may have spoilt it, keep it on record and repeat it."""
         nonlocal alone
         made = attempt(fresh=fresh, alone=alone)
         is_error = made.outcome is Outcome.ERROR
@@ -45,7 +45,8 @@ def run_with_retries(
 
 
 def _needs_confirming(attempt: Attempt, options: CellOptions) -> bool:
-    if not attempt.outcome.is_finding or attempt.outcome is Outcome.TIMEOUT:  # That has had the GPU to itself.
+    # A timeout was already repeated on an idle GPU.
+    if not attempt.outcome.is_finding or attempt.outcome is Outcome.TIMEOUT:
         return False
     if options.previous_signature is not None and not options.previous_signature.matches(failure_signature(attempt)):
         return True
@@ -53,7 +54,7 @@ def _needs_confirming(attempt: Attempt, options: CellOptions) -> bool:
 
 
 def _decide(attempts: list[Attempt], counted: list[int]) -> Attempts:
-    """A failure in a fresh worker is real, even if it comes only now and then. One in a used worker may be ours."""
+    """A failure in a fresh worker counts even if it is flaky. One in a used worker may come from an earlier cell."""
     conclusive = [index for index in counted if attempts[index].outcome.is_finding]
     trusted = [index for index in conclusive if attempts[index].fresh_worker or len(counted) == 1]
     if not trusted:

@@ -1,4 +1,4 @@
-"""Overlaps installs, exports and builds. Threads do the waiting, and all decisions are made in the calling one."""
+"""Overlaps installs, exports and builds. Other threads only wait, and the calling thread makes all decisions."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from trtmatrix.store.records import Observed, Result
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import failure_signature
 
-#: Columns that are in progress at once. It bounds the images and workers that are held together.
+#: Columns that are in progress at once. This limits the images and workers in use at a time.
 OPEN_COLUMNS = 4
 #: Torch exports at once. Each is a large process that uses several cores.
 TORCH_EXPORTS = 4
-#: After this many workers in a row fail to start, the rest of the column is given up.
+#: After this many workers in a row fail to start, the rest of the column is abandoned.
 FAILED_STARTS = 3
 
 
@@ -57,7 +57,7 @@ class Scheduler:
         self._unfinished = 0
 
     def run(self) -> None:
-        """Return when every cell is settled, or the run was stopped and its threads have ended."""
+        """Return when every cell has a result, or the run was stopped and its threads have ended."""
         try:
             self._advance()
             while self._unfinished:
@@ -74,14 +74,14 @@ class Scheduler:
                 threads.shutdown(cancel_futures=True)
 
     def _submit(self, threads: ThreadPoolExecutor, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
-        """Call `then` with what `work` returns, or with the verdict for the host trouble that it raises."""
+        """Call `then` with what `work` returns, or with the verdict for the host error that it raises."""
 
         def guarded() -> Any:
             self._control.check()
             try:
                 return work()
             except (HostError, OSError) as error:
-                self._control.check()  # Stopping a run breaks things, and that is no result.
+                self._control.check()  # An error that comes from stopping the run is not a result.
                 return as_attempt(error)
 
         self._unfinished += 1
@@ -124,7 +124,7 @@ class Scheduler:
         column.open(observed, self._export_service.signs, latency=self._options.latency)
         for number in sorted(column.awaited & self._exports.keys()):
             self._reuse_or_enqueue(column, number)
-        if not self._is_exporting:  # Not before: with no target to feed, torch need not be installed.
+        if not self._is_exporting:  # Only now: if no target works, torch need not be installed.
             self._is_exporting = True
             for number in self._wanted:
                 model_source = self._model_sources[number]
@@ -151,7 +151,7 @@ class Scheduler:
         key = column.key(export)
         stored = self._result_cache.reusable(key)
         if stored and stored.verdict.outcome is Outcome.SKIPPED and column.target.kind == "interpreter":
-            stored = None  # What it lacked may have been installed since, and nothing would show that.
+            stored = None  # The missing package may have been installed since, which would not change the key.
         if stored and stored.verdict.is_unconfirmed and not self._options.confirm_later:
             stored = None  # This run makes the second attempt.
         if attempts := column.finished.get(key) or stored:
@@ -190,7 +190,7 @@ class Scheduler:
         column.failed_starts = column.failed_starts + 1 if isinstance(attempts, Attempt) else 0
         attempts = column.finished[key] = Attempts((attempts,)) if isinstance(attempts, Attempt) else attempts
         for export in column.waiting.pop(key):
-            # What kept a worker from starting says nothing about this workload, so it has no key to be reused by.
+            # A worker that failed to start says nothing about this workload, so the result gets no key for reuse.
             self._record(column.result(export.label, export, attempts, "" if column.failed_starts else key))
         if column.failed_starts >= FAILED_STARTS:
             self._abandon(column, attempts.verdict)

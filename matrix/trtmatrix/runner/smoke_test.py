@@ -1,4 +1,4 @@
-"""Starts a target's worker and has it build and run a trivial engine, so that a broken host blames no model."""
+"""The smoke test: each new worker builds and runs a trivial engine, so that no model is blamed for a broken host."""
 
 from __future__ import annotations
 
@@ -37,7 +37,8 @@ TRIVIAL_MODEL = Path(__file__).with_suffix(".onnx")
 #: The size of the matrix products that measure TF32. They are large enough for a builder to choose tensor cores.
 _CHANNELS, _SIDE = 128, 32
 _ADVICE = "Run `trtmatrix doctor`, and read the log."
-#: As a fraction of the channel's scale. TF32 gives about 4e-4 and FP32 under 2e-6. Beyond these, the result is wrong.
+#: As a fraction of the channel's scale. TF32 gives about 4e-4 and FP32 under 2e-6. Above the first bound it is TF32,
+#: and above the second the result is wrong.
 _TF32_ERRORS = (3e-5, 1e-2)
 _PARSER_OF_TENSORRT_6 = UnavailableError(
     "the ONNX parser that comes with TensorRT 6 drops the batch axis, so it cannot take these models",
@@ -53,7 +54,7 @@ def start_checked_worker(
     control: RunControl,
     patterns: Sequence[HostErrorPattern],
 ) -> tuple[Worker, Observed]:
-    """Return a worker that is known to be sound, and what it loaded. Raises HostError."""
+    """Return a worker that has passed the smoke test, and what it loaded. Raises HostError."""
     worker = Worker(environment, control, gpu=gpu, inputs=[*inputs, *(Path(each).parent for each in target.plugins)])
     try:
         return worker, _run_trivial_engine(worker, target, _identify(worker, target, patterns), patterns)
@@ -103,7 +104,7 @@ def _run_trivial_engine(
 ) -> Observed:
     has_gpu = observed.gpu is not None
     limit = "" if has_gpu else NO_GPU
-    attempt = _attempt(worker, target, trivial_export(worker.scratch / "proof"), limit)
+    attempt = _attempt(worker, target, trivial_export(worker.scratch / "smoke-test"), limit)
     attempt = host_errors.reclassify(attempt, patterns, has_gpu=has_gpu)
     if attempt.outcome is Outcome.SKIPPED and attempt.cleared(Stage.BUILD) and worker.is_alive:
         limit = attempt.message  # TensorRT-RTX builds on any host, and runs only on RTX cards.
@@ -119,7 +120,10 @@ def _run_trivial_engine(
 
 
 def measure_tf32(worker: Worker, target: Target, observed: Observed) -> Observed:
-    """Return `observed` with whether FP32 products come out in TF32. A flag cannot be trusted. Raises HostError."""
+    """Return `observed` with whether FP32 products use TF32, which the builder's flag does not tell.
+
+    Raises HostError.
+    """
     errors = []
     for operator in ("Conv", "MatMul") if observed.reach is Stage.COMPARE else ():
         if worker.is_alive:  # A release that fails here gets its verdict from the cases.
@@ -165,7 +169,7 @@ def product_export(folder: Path, operator: Literal["Conv", "MatMul"]) -> Export:
         weights = weights.T.reshape(_CHANNELS, _CHANNELS, 1, 1)
     inputs, outputs = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, x.shape)] for name in "xy")
     node = helper.make_node(operator, ["x", "w"], ["y"], kernel_shape=[1, 1] if operator == "Conv" else None)
-    graph = helper.make_graph([node], "proof", inputs, outputs, [numpy_helper.from_array(weights, "w")])
+    graph = helper.make_graph([node], "smoke-test", inputs, outputs, [numpy_helper.from_array(weights, "w")])
     model = helper.make_model(graph, ir_version=4, opset_imports=[helper.make_opsetid("", 9)])
     return _export(folder, model.SerializeToString(), operator, x.shape, y.shape, x.tobytes() + y.tobytes())
 
@@ -192,4 +196,4 @@ def _export(
         timeout=START_SECONDS,
     )
     facts = ExportInfo(verdict=Attempt(outcome=Outcome.PASS))
-    return Export(folder, Manifest(label=ModelId(case="proof"), facts=facts, workload=workload))
+    return Export(folder, Manifest(label=ModelId(case="smoke-test"), facts=facts, workload=workload))

@@ -1,4 +1,7 @@
-"""Keeps each cell's timing cache from one build to the next. Cells share none, so their order changes no engine."""
+"""Keeps each cell's timing cache from one build to the next.
+
+No cache is shared, so the order of cells does not matter.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def timing_cache_file(exports: Path, target: Target, observed: Observed, export: Export) -> Path | None:
-    """Return where the cell's cache is kept, if it has one. Among the exports, `trtmatrix clean` finds it."""
+    """Return the path of the cell's timing cache, if it has one. It is among the exports, for `trtmatrix clean`."""
     settings = target.settings.overlaid(export.workload.settings)
     if not settings.timing_cache:
         return None
@@ -40,7 +43,7 @@ def borrowed_timing_cache(kept: Path | None, worker: Worker) -> Iterator[None]:
         if stored == _with_checksum(timings):  # A damaged cache could crash the builder, and the model would be blamed.
             lent.write_bytes(timings)
     yield
-    if worker.is_alive and lent.exists():  # One that died may have been writing it.
+    if worker.is_alive and lent.exists():  # A worker that died may have been writing it.
         with replacing(kept) as draft:
             draft.write_bytes(_with_checksum(lent.read_bytes()))
 

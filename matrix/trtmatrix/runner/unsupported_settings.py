@@ -1,4 +1,4 @@
-"""Leaves out, and names, the settings of a pasted trtexec line that a release does not have."""
+"""Drops the settings of a pasted trtexec command that a release does not have, and names them in a note."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from trtmatrix.store.records import Observed
 
 
 class LenientExecutor:
-    """A line from 2022 should still get a verdict from today's releases. Only a worker knows what a release lacks.
+    """Repeats a cell without each setting that its worker reports as missing.
 
-    A file's own settings come from that line alone. Those of ``--setting`` belong to the target, and stay.
+    An old trtexec command should still get a verdict from a new release. Only the model's own settings are dropped,
+    since they come from that command. Those of ``--setting`` belong to the target, and stay.
     """
 
     def __init__(self, executor: Executor) -> None:
@@ -21,7 +22,7 @@ class LenientExecutor:
         self._applied: dict[str, Settings] = {}
 
     def without_unsupported(self, export: Export, target: Target) -> Export:
-        """Return the export with only the settings that the target's last cell took."""
+        """Return the export with only the settings that the target's last cell applied."""
         return with_settings(export, self._applied.get(target.column, export.workload.settings))
 
     def try_cell(self, target: Target, export: Export, options: CellOptions) -> Attempts:

@@ -51,11 +51,11 @@ def merge(sources: Sequence[Path], store: Store) -> Merged:
     return Merged(sorted(set(added)), sorted({run.id for run in incoming} - set(added)))
 
 
-def _check(run: StoredRun, namesake: StoredRun) -> None:
+def _check(run: StoredRun, same_id: StoredRun) -> None:
     if not _FILE_NAME.fullmatch(run.id):
         raise InputError(f"{run.path}: '{run.id}' is not the id of a run.")
-    if run.header != namesake.header:
-        raise InputError(f"{run.path} and {namesake.path} are different runs with one id. Leave one of them out.")
+    if run.header != same_id.header:
+        raise InputError(f"{run.path} and {same_id.path} are different runs with one id. Leave one of them out.")
     try:
         run.cases()
         run.is_complete()
@@ -66,7 +66,7 @@ def _check(run: StoredRun, namesake: StoredRun) -> None:
 
 
 def _take(run: StoredRun, own: StoredRun | None, folder: Path) -> StoredRun | None:
-    """Write what the store lacks of a run. A copy made midway, or thinned by `clean`, has only some of its lines."""
+    """Write the lines of a run that the store lacks. A copy made during the run, or trimmed by `clean`, is partial."""
     if own and own.path.parent.samefile(run.path.parent):  # The store itself, where the run may still be going on.
         return None
     have = {_fingerprint(line) for line in read_lines(own.path)} if own else set()
@@ -81,7 +81,7 @@ def _take(run: StoredRun, own: StoredRun | None, folder: Path) -> StoredRun | No
 
 
 def rewrite(run: StoredRun, lines: Iterable[bytes]) -> StoredRun:
-    """Give a run these lines in place of those that it has, whole or not at all."""
+    """Replace a run's lines atomically."""
     path = run.path.with_name(f"{run.id}.jsonl.xz")
     try:
         write_lines(path, lines)

@@ -1,4 +1,4 @@
-"""Which runs belong together. A night is one pass over the matrix, however many invocations it took."""
+"""Groups runs into nights. A night is one pass over the matrix, however many invocations it took."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def joins(run: RunHeader, night: Night) -> bool:
 
 
 def missing_shards(night: Night) -> list[str]:
-    """Return the shards of the night's newest split that it lacks, such as ``["2/4"]``."""
+    """Return the shards of the night's newest sharded run that it lacks, such as ``["2/4"]``."""
     present = [run.header.shard for run in night if run.header.shard]
     count = present[-1].partition("/")[2] if present else ""
     every = [f"{number}/{count}" for number in range(1, int(count) + 1)] if count.isdecimal() else []

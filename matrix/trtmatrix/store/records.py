@@ -45,7 +45,7 @@ class ModelId(Record):
 class ExportInfo(Record):
     """What was observed of an export."""
 
-    #: `pass` at `verify` if the file is good, `ran` if there was nothing to hold it against.
+    #: `pass` at `verify` if the file is good, `ran` if there was no reference to compare it with.
     verdict: Attempt
     mode: str | None = None
     #: Of torch, onnx, Python and so on, as loaded.
@@ -53,7 +53,7 @@ class ExportInfo(Record):
     #: Read back from the file.
     opset: int | None = None
     ir_version: int | None = None
-    #: The operators that carry the case's bug, or that a suite's test is about.
+    #: The operators that trigger the case's bug, or that a suite's test is about.
     triggers: tuple[str, ...] = ()
     #: Those of them that the file lacks. Such a cell does not count as a fix.
     missing_triggers: tuple[str, ...] = ()
@@ -66,7 +66,7 @@ class ExportInfo(Record):
 
 
 class Observed(Record):
-    """What a target really loaded. If it never came up, what the catalogue says."""
+    """What a target really loaded. If it never started, what the catalogue says."""
 
     product: str | None = None
     version: str = ""
@@ -77,9 +77,9 @@ class Observed(Record):
     compute_capability: str | None = None
     image: str | None = None
     image_digest: str | None = None
-    #: The last stage that this host can reach with it. None if it never came up.
+    #: The last stage that this host can reach with it. None if it never started.
     reach: Stage | None = None
-    #: Why it reaches no further.
+    #: Why the later stages cannot run on this host.
     limit: str = ""
     #: Whether it multiplies FP32 matrices in TF32 without being asked to, as measured. None if that is not known.
     uses_tf32: bool | None = None
@@ -116,7 +116,7 @@ class Result(ModelId):
     frontend: str = "python"
     #: The target's builder settings, where they differ from the defaults. They make a column of their own.
     settings: dict[str, Any] = {}
-    #: Those that the case adds.
+    #: The settings that the case adds.
     case_settings: dict[str, Any] = {}
     #: The GPU's name. None on a host without one.
     gpu: str | None = None
@@ -125,9 +125,9 @@ class Result(ModelId):
     export: ExportInfo | None = None
     #: The target's attempts, in order. Empty if there was no file to give it.
     attempts: tuple[Attempt, ...] = ()
-    #: Which of them stands.
+    #: The position of the attempt that is the verdict.
     chosen: int = 0
-    #: Whether they disagree.
+    #: Whether the attempts disagree.
     flaky: bool = False
     #: A fingerprint of everything that could change the target's verdict. Empty if it must not be reused.
     key: str = ""
@@ -136,7 +136,7 @@ class Result(ModelId):
 
     @property
     def target_verdict(self) -> Attempt | None:
-        """What the target made of the file, judged by the file's own meaning."""
+        """The target's verdict. Its outputs are compared with what the file computes, even if the export is wrong."""
         return self.attempts[self.chosen] if self.attempts else None
 
     @property
@@ -173,7 +173,7 @@ class Result(ModelId):
         return bool((target and target.outcome.is_finding) or (export and export.verdict.outcome.is_failure))
 
     def supersedes(self, older: Result) -> bool:
-        """Say whether it takes the place of an older result of its cell. A good export does replace a failed one."""
+        """Say whether it replaces an older result of its cell. A good export does replace a failed one."""
         if self.is_conclusive or not older.is_conclusive:
             return True
         export_failed = older.export is not None and older.export.verdict.outcome.is_failure
@@ -218,7 +218,7 @@ class RunHeader(Record):
     started: str
     trtmatrix: str
     profile: str | None = None
-    #: The run whose interrupted work this one carries on.
+    #: The run whose interrupted work this one resumes.
     resumes: str | None = None
     #: Such as "2/4".
     shard: str | None = None

@@ -1,4 +1,4 @@
-"""Keeps a store from growing for ever, without changing what it says today."""
+"""Removes old results and cache folders, without changing any current verdict or baseline."""
 
 from __future__ import annotations
 
@@ -20,18 +20,18 @@ from trtmatrix.store.records import CellId, Result, newest_conclusive
 from trtmatrix.store.store import StoredRun, read_lines
 from trtmatrix.tempfiles import ABANDONED_AFTER, discard, is_temporary
 
-#: Picks, from results given oldest first, those that a later one may be held against.
+#: Picks, from results given oldest first, those that a later result may be compared with.
 Baselines = Callable[[Iterable[Result]], Iterable[Result]]
 
 
 class Trim(NamedTuple):
-    """What becomes of one old run."""
+    """What is kept of one old run."""
 
     run: StoredRun
-    #: The cells and case files that stay. If there are none, the run goes.
+    #: The cells and case files that stay. If there are none, the run is removed.
     cells: frozenset[CellId]
     cases: frozenset[str]
-    #: The number of results that go.
+    #: The number of results that are removed.
     dropped: int
 
     @property
@@ -44,7 +44,7 @@ def plan_trims(
 ) -> list[Trim]:
     """Plan to empty the nights beyond the newest `keep`, and those older than `age`. The newest night always stays.
 
-    So do each cell's newest result, and whatever the newest night or the next one is held against.
+    So do each cell's newest result, and the baselines of the newest night and of the next one.
     """
     every = nights(runs)
     old = [
@@ -111,7 +111,7 @@ def _may_be_running(run: StoredRun) -> bool:
 
 
 def unused_folders(parent: Path, age: timedelta) -> list[Path]:
-    """Return the folders in `parent` that were neither made nor reused within `age`, drafts aside."""
+    """Return the folders in `parent` that were neither made nor reused within `age`, except temporary ones."""
     found = []
     for path in sorted(each for each in parent.glob("*") if not is_temporary(each)):
         with suppress(FileNotFoundError):  # A run or another `clean` took it away.

@@ -32,7 +32,7 @@ from trtmatrix.store.records import FORMAT, CellId, Result, RunHeader, newest_co
 from trtmatrix.verdict.attempt import now
 
 _CELL = b'{"cell":'
-_FULL_ADVICE = "Free some space. Finished results are kept, and the same command carries on."
+_FULL_ADVICE = "Free some space. Finished results are kept, and the same command resumes the run."
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Store:
     def _compress_abandoned(self) -> None:
         for path in self.folder.glob("[!.]*.jsonl"):
             packed = path.with_suffix(".jsonl.xz")
-            with suppress(InputError, OSError, ValueError, AttributeError):  # Reading it is what reports damage.
+            with suppress(InputError, OSError, ValueError, AttributeError):  # Damage is reported when the run is read.
                 if not tempfiles.is_abandoned(path, str(json.loads(next(read_lines(path), b"")).get("owner"))):
                     continue
                 # Where both forms exist, either may be the fuller one: stores get copied in the middle of a run.
@@ -153,7 +153,8 @@ class RunWriter:
                 while data:
                     data = data[self._file.write(data) :]
             except OSError as error:
-                self._file.truncate(self._file.seek(start))  # Leave no torn line for a later one to join.
+                # Otherwise the next line would be appended to an incomplete one.
+                self._file.truncate(self._file.seek(start))
                 raise HostError(f"Cannot write to {self._path}: {error.strerror}", advice=_FULL_ADVICE) from None
 
 
@@ -164,7 +165,7 @@ def write_lines(path: Path, lines: Iterable[bytes]) -> None:
 
 
 def read_lines(path: Path) -> Iterator[bytes]:
-    """Yield the whole lines of a run's file. A last line torn by a kill is left out."""
+    """Yield the whole lines of a run's file. A last line that a kill left incomplete is left out."""
     try:
         with _open(path) as stream:
             yield from (line for line in stream if line.endswith(b"\n"))
@@ -206,7 +207,7 @@ def _open_run(path: Path) -> StoredRun | None:
         raise InputError(f"{path} is not a trtmatrix run. Move it out of the store.") from None
 
 
-#: The profile of the runs that `trtmatrix check` makes.
+#: The run profile of the runs that `trtmatrix check` makes.
 PRIVATE_PROFILE = "check"
 
 
@@ -215,7 +216,7 @@ def is_private(run: StoredRun) -> bool:
 
 
 def check_store_kind(store: Store, profiles: Iterable[str | None]) -> None:
-    """Call this before adding runs of these profiles. A store holds private runs or public ones, never both."""
+    """Call this before adding runs with these run profiles. A store holds private runs or public ones, never both."""
     incoming = {profile == PRIVATE_PROFILE for profile in profiles}
     if len(incoming | {is_private(run) for run in store.runs()}) > 1:
         raise InputError(

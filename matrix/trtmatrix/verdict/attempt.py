@@ -48,14 +48,14 @@ class OutputFigures(Record):
 
 
 class Attempt(Record):
-    """One try at one side of a cell: the exporter's (`export`, `verify`) or the target's (`parse` on)."""
+    """One attempt at one side of a cell: the exporter's (`export`, `verify`) or the target's (`parse` on)."""
 
     outcome: Outcome
     #: The last stage entered. None if the environment never came up.
     stage: Stage | None = None
     #: The line that names the cause.
     message: str = ""
-    #: For `error` and `skipped`: the cure.
+    #: For `error` and `skipped`: how to fix it.
     advice: str = ""
     #: A `Reason`, where the outcome and the stage do not say enough.
     reason: str | None = None
@@ -70,7 +70,7 @@ class Attempt(Record):
     #: The largest absolute difference.
     max_abs: float | None = None
     outputs: tuple[OutputFigures, ...] = ()
-    #: True if nothing complained, and yet the numbers, shapes or types were wrong.
+    #: True if no error was reported, but the numbers, shapes or types were wrong.
     silent: bool = False
     #: What the engine computes in.
     precision_built: str | None = None
@@ -121,7 +121,7 @@ class Attempt(Record):
 
     @property
     def is_suspect(self) -> bool:
-        """Whether it is a failure that an earlier cell of its worker could have caused: any but a plain rejection."""
+        """Whether it is a failure that an earlier cell of its worker could have caused: any except a plain rejection."""
         is_plain_rejection = (
             self.outcome is Outcome.FAIL
             and self.stage in (Stage.PARSE, Stage.BUILD)
@@ -131,7 +131,10 @@ class Attempt(Record):
 
     @property
     def is_unconfirmed(self) -> bool:
-        """For a target's attempt. Only ``run --no-confirm`` lets such a one stand."""
+        """Whether a target's suspect failure was seen in a used worker.
+
+        Only ``run --no-confirm`` stores such a verdict.
+        """
         return self.is_suspect and not self.fresh_worker
 
     def cleared(self, stage: Stage) -> bool:

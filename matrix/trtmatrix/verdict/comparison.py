@@ -1,4 +1,4 @@
-"""When two failures are the same one."""
+"""Compares verdicts: whether two failures are the same, and what changed between two attempts."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def failure_signature(attempt: Attempt, subject: str = "") -> FailureSignature:
 
 
 def ended_alike(one: Attempt, other: Attempt) -> bool:
-    """Say whether two attempts at one model, or at pieces of it, have the same success or the same failure."""
+    """Say whether two attempts at one model, or at subgraphs of it, have the same success or the same failure."""
     return failure_signature(one).matches(failure_signature(other))
 
 
@@ -80,12 +80,12 @@ class Shift(StrEnum):
     HOLDS = "holds"
     #: Neither failed, but the numbers of at least one were never checked.
     UNCHECKED = "unchecked"
-    #: One failed at a stage that the other never passed, or one says nothing at all.
+    #: One failed at a stage that the other never passed, or one is not conclusive.
     UNKNOWN = "unknown"
 
 
 def shift(old: Attempt, new: Attempt, *, trigger_absent: bool = False) -> Shift:
-    """`trigger_absent` says that the new file lacks the operator that carries the bug, so its success is no fix."""
+    """`trigger_absent` says that the new file lacks the operator that triggers the bug, so its success is no fix."""
     if not (old.outcome.is_finding and new.outcome.is_finding):
         return Shift.UNKNOWN
     if old.outcome.is_failure and new.outcome.is_failure:

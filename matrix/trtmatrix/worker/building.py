@@ -20,9 +20,9 @@ _INT32 = np.iinfo(np.int32)
 
 
 class InputRange(NamedTuple):
-    #: The least, the usual and the greatest.
+    #: The min, opt and max values.
     bounds: List[List[int]]
-    #: A shape tensor's range is of its values. Any other input's is of its sizes.
+    #: True for a shape tensor, whose range is of its values. For any other input it is of its shape.
     of_values: bool
 
 
@@ -84,7 +84,7 @@ def configure(library: TrtLibrary, network: Any, parser: Any, job: Job) -> Any:
     config = library.builder.create_builder_config()
     _set_precision(library, config, job)
     apply_settings(library, config, parser, job.settings)
-    # Always, even if empty: 8.5 wants a profile whenever a shape depends on data.
+    # Always, even if empty: 8.5 needs a profile whenever a shape depends on data.
     config.add_optimization_profile(_profile(library, network, job))
     return config
 
@@ -118,7 +118,7 @@ def may_use_tf32(library: TrtLibrary, job: Job) -> bool:
 
 
 def precision_built(library: TrtLibrary, job: Job, engine: Optional[Any] = None) -> str:
-    """Say what the builder tells of the precision. A flag only allows a precision, so the engine itself is asked."""
+    """Return the engine's precision. A builder flag only allows a precision, so the engine is inspected."""
     if job.precision in ("fp32", "tf32"):
         return "tf32" if may_use_tf32(library, job) else "fp32"
     if job.precision != "fp16" or library.strongly_typed:
@@ -148,7 +148,7 @@ def size_range(job: Job, name: str) -> InputRange:
 
 
 def _value_range(job: Job, name: str) -> Dict[str, InputRange]:
-    """Span the values that the samples give a shape tensor. Only integers can be put in a profile."""
+    """Return the range of a shape tensor's values in the samples. Only integers can be put in a profile."""
     if not job.samples:
         message = "input '{}' is a shape tensor, and no values that suit the model are known".format(name)
         raise Unsupported(message, advice="Give its values with --shapes, or real inputs with --inputs.")
@@ -234,7 +234,7 @@ def preview_feature(trt: Any, name: str) -> Any:
 
 
 def timing_cache_path(library: TrtLibrary, job: Job) -> str:
-    """Return the file's path, or nothing if the job asks for no cache."""
+    """Return the path of the timing cache, or an empty string if the job uses none."""
     if not job.settings.get("timing_cache"):
         return ""
     if library.product == "tensorrt-rtx" or not hasattr(library.trt, "ITimingCache"):  # RTX times no tactics.
@@ -253,7 +253,7 @@ def attach_timing_cache(library: TrtLibrary, config: Any, job: Job) -> Any:
             known = saved.read()
     cache = config.create_timing_cache(known)
     if cache is None or not config.set_timing_cache(cache, False):
-        raise ValueError("the builder refused its timing cache")  # Not Rejected: the model has no part in it.
+        raise ValueError("the builder refused its timing cache")  # Not Rejected, since the model is not the cause.
     channel.log("[I] The timing cache starts with {} bytes".format(len(known)))
     return cache
 

@@ -1,8 +1,8 @@
-"""The worker's end of the conversation with the controller.
+"""The worker's end of the connection to the main process.
 
-Named pipes in a shared folder carry it, the same way in and out of containers: ``requests`` and ``replies`` hold one
-JSON object a line, and ``log`` takes standard output and error. So banners and library output never mix with replies.
-A request names a function and its arguments. Before the reply, ``stage`` events say how far the work has come.
+It uses named pipes in a shared folder, which work the same in and out of containers: ``requests`` and ``replies`` hold
+one JSON object a line, and ``log`` takes standard output and error. So banners and library output never mix with
+replies. A request names a function and its arguments. Before the reply, ``stage`` events say how far the work has come.
 """
 
 import contextlib
@@ -16,10 +16,10 @@ from typing import Any, Callable, Dict, Iterator
 
 #: Opens each stage's part of the log.
 STAGE_MARK = "--- {} ---"
-#: A cell's timing cache, beside its engine. The controller puts it there before a build, and keeps it afterwards.
+#: A cell's timing cache, beside its engine. The main process puts it there before a build, and keeps it afterwards.
 TIMING_CACHE_FILE = "timing.cache"
 
-# Holds the descriptor of ``replies``. Not a global, since trtmatrix's own services import this module a second time.
+# Holds the descriptor of ``replies``. Not a global, since trtmatrix's own tasks import this module under a second name.
 _REPLIES = "TRTMATRIX_REPLIES"
 
 
@@ -29,13 +29,13 @@ def connect(folder: str) -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
-    nothing = os.open(os.devnull, os.O_RDONLY)  # Nobody would answer a case that calls `input`.
+    nothing = os.open(os.devnull, os.O_RDONLY)  # A case that calls `input` must not hang.
     os.dup2(nothing, 0)
     os.close(nothing)
 
 
 def send(message: Dict[str, Any]) -> None:
-    """Send a message, after everything printed so far, so that the controller has the whole log when it arrives."""
+    """Send a message, after everything printed so far, so that the main process has the whole log when it arrives."""
     sys.stdout.flush()
     sys.stderr.flush()
     ctypes.CDLL(None).fflush(None)
@@ -50,7 +50,7 @@ def log(text: str) -> None:
 
 
 def enter(stage: str) -> None:
-    """Announce a stage before starting it, so that a crash or a hang has one."""
+    """Announce a stage before starting it, so that a crash or a hang is attributed to it."""
     log(STAGE_MARK.format(stage))
     if _REPLIES in os.environ:
         send({"event": "stage", "stage": stage})
@@ -63,7 +63,7 @@ def describe(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def exit_stray_forks() -> Iterator[None]:
-    """End any process that is forked inside the block and leaves it. It would answer a second time."""
+    """End any process that is forked inside the block and leaves it. It would send a second reply."""
     pid = os.getpid()
     try:
         yield
@@ -73,7 +73,7 @@ def exit_stray_forks() -> Iterator[None]:
 
 
 def function_name(function: Callable[..., Any]) -> str:
-    """Return ``module:function`` for a request. This package has another name in the worker, so its part is relative."""
+    """Return ``module:function``. A module of this package is named relatively, since the package's name varies."""
     module, own = function.__module__, __name__.rpartition(".")[0]
     return "{}:{}".format(module[len(own) :] if module.startswith(own + ".") else module, function.__name__)
 

@@ -1,6 +1,6 @@
 """Compares outputs with a reference, element by element.
 
-It lives in the worker's package so that a reproducer ships the very code that gave the verdict.
+It lives in the worker's package so that a reproducer ships the same code that gave the verdict.
 """
 
 import itertools
@@ -20,7 +20,7 @@ class OutputDifference(NamedTuple):
     sample: int
     #: The mismatch, in words that follow the output's name. Empty if there is none.
     problem: str = ""
-    #: Likewise, why the absence of a mismatch proves nothing.
+    #: Why a match would prove nothing, worded in the same way. Empty if the output could be checked.
     doubt: str = ""
     #: The largest difference as a fraction of its scale, and the fraction that was allowed for that element.
     error: Optional[float] = None
@@ -76,7 +76,7 @@ def _severity(each: OutputDifference) -> Tuple[bool, float]:
 
 
 def _over_samples(samples: List[OutputDifference]) -> OutputDifference:
-    """One sample that is sensitive enough checks an output."""
+    """Return the worst sample. The output counts as checked if any one sample could check it."""
     worst = max(samples, key=_severity)
     is_checked = worst.problem or not all(each.doubt for each in samples)
     return worst._replace(doubt="") if is_checked else worst
@@ -114,7 +114,7 @@ class _Element(NamedTuple):
 
 
 class _Scan:
-    """One pass over an output, a piece at a time."""
+    """One pass over an output, a chunk at a time."""
 
     def __init__(self, actual: Any, reference: Any, tolerance: Tolerance, allowance: Optional[Allowance]) -> None:
         self._shape, self._is_exact, self._is_bool = reference.shape, is_exact(reference), actual.dtype == np.bool_

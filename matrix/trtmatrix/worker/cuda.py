@@ -1,4 +1,4 @@
-"""The little of CUDA that running an engine needs, through the driver library, which every GPU host has."""
+"""The few CUDA calls that running an engine needs. They use the driver library, which every GPU host has."""
 
 import contextlib
 import ctypes
@@ -13,7 +13,7 @@ _VERSION_SOURCES = (
 
 
 class CudaError(Exception):
-    """One of our own calls to the driver failed. It is no RuntimeError, which stands for a refusal by TensorRT."""
+    """One of our own calls to the driver failed. Not a RuntimeError, which means that TensorRT rejected the model."""
 
 
 class Driver:
@@ -96,7 +96,7 @@ class Device:
 
     def allocate(self, size: int, fill: int, on_host: bool = False) -> int:
         """Return the address of `size` bytes set to `fill`. Host memory is pinned, so the GPU can read it too."""
-        size = max(size, 1)  # TensorRT wants an address even for an empty tensor.
+        size = max(size, 1)  # TensorRT needs an address even for an empty tensor.
         function = "cuMemAllocHost_v2" if on_host else "cuMemAlloc_v2"
         address = self._driver.get(ctypes.c_uint64, function, ctypes.c_size_t(size))
         if on_host:
@@ -125,7 +125,7 @@ class Device:
         return buffer.raw
 
     def synchronize(self) -> None:
-        """Wait for the GPU. After a fault such as an illegal address this raises for ever."""
+        """Wait for the GPU. After a fault such as an illegal address every later call raises."""
         self._driver.call("cuCtxSynchronize")
 
     def free_all(self) -> None:

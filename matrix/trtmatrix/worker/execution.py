@@ -64,16 +64,16 @@ class Execution:
         _require(self._enqueue(), "the engine refused to run")
         try:
             self.device.synchronize()
-        except CudaError as error:  # All was well before, so one of the engine's kernels failed.
+        except CudaError as error:  # The GPU was healthy before the run, so one of the engine's kernels failed.
             channel.log("[E] " + channel.describe(error))
             raise Rejected(channel.describe(error)) from None
 
     def close(self) -> None:
-        """Before 8.0 nothing keeps an engine alive for its context, which must therefore go first."""
+        """Before 8.0 nothing keeps an engine alive for its context, which must therefore be destroyed first."""
         self._context = None
 
     def timings(self) -> List[float]:
-        """Run the last inputs again and again, and return each run's milliseconds. Copies are not counted."""
+        """Run the last inputs repeatedly, and return each run's milliseconds. Copies are not counted."""
         start = time.perf_counter()
         while time.perf_counter() - start < _WARM_UP_SECONDS:
             self.execute()
@@ -128,7 +128,7 @@ class NamedExecution(Execution):
         name = io_tensor["name"]
         buffer = _OutputBuffer(self.device, self.is_on_host(name))
         source = self.engine.get_aliased_input_tensor(name) if hasattr(self.engine, "get_aliased_input_tensor") else ""
-        if source:  # The engine updates this input in place, as for a KV cache, and insists on one buffer for both.
+        if source:  # The engine updates this input in place, as for a KV cache, and requires one buffer for both.
             buffer.address = self.context.get_tensor_address(source)
             buffer.size = byte_size(io_tensor["dtype"], _dims(self.context.get_tensor_shape(source)))
             self.context.set_tensor_address(name, buffer.address)
@@ -215,7 +215,7 @@ class _OutputBuffer:
         self.address = self.size = 0
         self.shape: Optional[Tuple[int, ...]] = None
         self.allocator: Any = None
-        #: An exception must not travel through TensorRT, so it waits here.
+        #: An exception must not propagate through TensorRT, so it is kept here and raised after the run.
         self.problem: Optional[Exception] = None
 
     def reserve(self, size: int) -> int:

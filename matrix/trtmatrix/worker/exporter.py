@@ -68,7 +68,7 @@ def identify(mode: str) -> ExporterInfo:
 
 
 def export(**request: Any) -> ExportReply:
-    """Export in a process of its own. Cases and failed exports leave global state in torch, such as symbolics."""
+    """Export in a forked process. Cases and failed exports leave global state in torch, such as symbolics."""
     from .torch_export import export_case
 
     child = os.fork()

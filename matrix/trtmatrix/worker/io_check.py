@@ -1,4 +1,4 @@
-"""Holds an engine's inputs and outputs against the model's."""
+"""Checks an engine's inputs and outputs against the model's, and casts inputs to the engine's types."""
 
 from typing import Dict, List, Optional
 
@@ -12,7 +12,7 @@ _ALLOWED_NARROWING = {("int64", "int32"), ("double", "float")}
 
 
 def check_io_tensors(model: List[IOTensor], engine: List[IOTensor]) -> None:
-    """Raise unless names, shapes and types came through building, saving and loading."""
+    """Raise unless names, shapes and types survived building, saving and loading."""
     found = {(io_tensor["name"], io_tensor["is_input"]): io_tensor for io_tensor in engine}
     for io_tensor in model:
         problem = _difference(io_tensor, found.pop((io_tensor["name"], io_tensor["is_input"]), None))

@@ -1,4 +1,4 @@
-"""Loads TensorRT or TensorRT-RTX, and says what it is."""
+"""Loads TensorRT or TensorRT-RTX with its plugins, and reports its version and capabilities."""
 
 import ctypes
 import importlib
@@ -29,7 +29,7 @@ class TrtLibrary:
 
     @property
     def release(self) -> Tuple[int, ...]:
-        """Major, minor and patch. Only for the programs around TensorRT, which have no attributes to ask."""
+        """Major, minor and patch. Only for the programs around TensorRT, whose features cannot be detected."""
         return tuple(map(int, re.findall(r"\d+", self.version)[:3]))
 
     @property
@@ -55,7 +55,7 @@ class TrtLibrary:
         return self._device
 
     def clean_up(self) -> bool:
-        """Free what a cell left on the GPU, and say whether CUDA is still sound."""
+        """Free what a cell left on the GPU, and say whether CUDA is still usable."""
         try:
             if self.gpus:  # Even if nothing ran: the builder tries kernels too.
                 self.device.synchronize()
@@ -71,7 +71,7 @@ class TrtLibrary:
         return {creator.name for creator in creators}
 
     def loaded_versions(self) -> Dict[str, str]:
-        """Return the native libraries in use. A stale one on the library path can stand behind new bindings."""
+        """Return the native libraries in use. New bindings may load an old library from the library path."""
         with open("/proc/self/maps", "rb") as maps:
             names = re.findall(rb"/lib(nvinfer|tensorrt_rtx|nvonnxparser|cudart|cudnn)\.so\.([\d.]+)", maps.read())
         return {"lib" + name.decode(): version.decode() for name, version in names}
@@ -84,13 +84,13 @@ class TrtLibrary:
 
 
 def exports_plugin_creators(plugin_library: str) -> bool:
-    """Older plugin libraries register their plugins as they load. Newer ones hand them over when asked."""
+    """Say whether a library exports its plugin creators. Older libraries register their plugins as they load."""
     handle = ctypes.CDLL(plugin_library)
     return hasattr(handle, "getCreators") or hasattr(handle, "getPluginCreators")
 
 
 def type_name(dtype: Any) -> str:
-    """Return ONNX's name for a TensorRT type. `trt.nptype` has no answer for some, and in 8.4 it fails."""
+    """Return ONNX's name for a TensorRT type. `trt.nptype` lacks some types, and in 8.4 it fails."""
     name = str(dtype).rpartition(".")[2]
     return _TYPE_NAMES.get(name, name.lower())
 

@@ -14,7 +14,7 @@ _ERROR_LINE = re.compile(
     r"^(?:\[[\d/ :-]+\] ?)?(?:\[TRT\] )?(?:\[[EF!]\]|\[TensorRT\] (?:INTERNAL )?ERROR:) +(?:\[TRT\] )?(.+)$",
     re.MULTILINE,
 )
-#: Error lines that only introduce or sum up the cause.
+#: Error lines that only introduce or summarize the cause.
 _CONTEXT_LINE = re.compile(
     r"(\S+:\d+: )?(While parsing node|--- (Begin|End) node|(input|output|name|op_type|attribute|domain)\b ?[:{])"
     r"|Failed to parse onnx file|Parsing model failed|Engine (creation|set up) failed|Failed to create engine"
@@ -43,12 +43,12 @@ class Diagnosis(NamedTuple):
 
 
 def stage_log(log: str, stage: Optional[str]) -> str:
-    """Return the log from the start of a stage on. What an earlier stage got over is no cause."""
+    """Return the log from the start of a stage on. An error that an earlier stage survived is not the cause."""
     return log.rpartition(STAGE_MARK.format(stage) + "\n")[2]
 
 
 def find_sign(cause: str, section: str, patterns: Sequence[Dict[str, Any]], has_gpu: bool) -> Optional[Tuple[int, str]]:
-    """Return the position of the first sign of host trouble that a failure shows, and the line that shows it."""
+    """Return the position of the first host error pattern that a failure matches, and the matching line."""
     for position, pattern in enumerate(patterns):
         for text in () if pattern["without_gpu"] and has_gpu else (cause, section if pattern["anywhere"] else ""):
             match = re.search(pattern["pattern"], text)

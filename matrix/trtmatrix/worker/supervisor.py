@@ -1,7 +1,7 @@
-"""A parent process that outlives the worker's crashes, and does not outlive the controller.
+"""The worker's parent process. It reports the worker's crashes, caps its memory, and ends it with the main process.
 
-A thread could do neither: native code that hangs may hold the interpreter's lock. The controller keeps a pipe, the
-lifeline, open and never writes to it. However the controller ends, even by SIGKILL, the pipe closes.
+A thread could not do that, since native code that hangs may hold the GIL. The main process keeps a pipe, the lifeline,
+open and never writes to it. However the main process ends, even by SIGKILL, the pipe closes.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def supervise(folder: str, memory_limit: int) -> None:
-    """Serve requests in a child process, and tell the controller how that ended."""
+    """Serve requests in a child process, and tell the main process how that ended."""
     lifeline = os.open(os.path.join(folder, "lifeline"), os.O_RDONLY | os.O_NONBLOCK)
     if _is_closed(lifeline):
         return
@@ -39,7 +39,7 @@ def supervise(folder: str, memory_limit: int) -> None:
     status = _watch(child, lifeline, memory_limit)
     _kill_descendants()
     if status is None:
-        shutil.rmtree(folder, ignore_errors=True)  # A killed controller cannot.
+        shutil.rmtree(folder, ignore_errors=True)  # The main process may have been killed before it could.
     else:
         channel.send({"event": "exit", "status": status})
 
@@ -72,7 +72,7 @@ def exit_status(raw: int) -> int:
 
 
 def _watch(child: int, lifeline: int, memory_limit: int) -> Optional[int]:
-    """Return the child's status, or None if the lifeline was cut first."""
+    """Return the child's status, or None if the lifeline was closed first."""
     while True:
         ended, raw = os.waitpid(child, os.WNOHANG)
         if ended:

@@ -40,7 +40,7 @@ def identify(product: Optional[str], frontend: str, plugins: List[str], true_fp3
 
 
 def run_cell(frontend: str, job: Dict[str, Any]) -> CellReply:
-    """Take a model through the stages that `job`, a `Job` as a dictionary, asks for. The caller compares the outputs."""
+    """Run the stages that `job`, a `Job` as a dictionary, asks for. The caller compares the outputs."""
     front = FRONTENDS[frontend](_library, Job(**job))
     try:
         reply = _run_stages(front, front.job)

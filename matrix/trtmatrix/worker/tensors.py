@@ -5,7 +5,7 @@ from typing import Any, BinaryIO, Dict, NamedTuple, Tuple
 import numpy as np
 
 #: Fills output buffers before a run, so that an output that was never written cannot pass. As a float it is huge and
-#: not NaN, which a reference may rightly hold.
+#: not NaN, which a reference may correctly contain.
 POISON = 0x7B
 
 #: ONNX's names for the types that numpy has.
@@ -21,7 +21,7 @@ NUMPY_TYPES.update({sign + "int" + bits: sign + "int" + bits for sign in ("", "u
 _ONNX_TYPES = {numpy_name: name for name, numpy_name in NUMPY_TYPES.items()}
 _OTHER_BITS = {"bfloat16": 16, "int4": 4, "uint4": 4, "float4e2m1": 4}
 
-#: Where a tensor lies in a file: its ``dtype``, ``shape``, ``offset`` and ``size``.
+#: Where a tensor is in a file: its ``dtype``, ``shape``, ``offset`` and ``size``.
 Slot = Dict[str, Any]
 
 
@@ -51,7 +51,7 @@ def to_array(tensor: Tensor) -> Any:
 
 
 def write(stream: BinaryIO, tensors: Dict[str, Tensor]) -> Dict[str, Slot]:
-    """Append tensors to a file, and return where each lies."""
+    """Append tensors to a file, and return where each is."""
     slots = {}
     for name, (dtype, shape, data) in tensors.items():
         slots[name] = {"dtype": dtype, "shape": list(shape), "offset": stream.tell(), "size": len(data)}

@@ -1,11 +1,11 @@
-"""How far an element may lie from its reference, and whether such a limit can expose a wrong engine at all."""
+"""How far an element may differ from its reference, and whether such a limit can detect a wrong engine at all."""
 
 from typing import Any, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
 FP16_MAX = 65504.0
-#: With fewer non-zero values than this, a slice may be small by chance, and its peak is no scale to go by.
+#: With fewer non-zero values than this, a slice may be small by chance, and its peak is not a reliable scale.
 CHANNEL_MINIMUM = 8
 #: A mask is at least this large, and 32 times as large as any ordinary value beside it.
 SMALLEST_MASK = 4096.0
@@ -19,7 +19,7 @@ class Tolerance(NamedTuple):
 
     #: A fraction of the element's scale.
     rtol: float
-    #: On top of that. It shrinks with a tensor whose largest value is below 1, so a faint output cannot pass as zeros.
+    #: Added to that. It is scaled down for a tensor whose largest value is below 1, so that zeros cannot pass for it.
     atol: float
     #: The minimum scale of a slice with too few values, as a fraction of the tensor's largest value.
     coarse: float
@@ -46,7 +46,7 @@ class Allowance(NamedTuple):
 
 
 def chunks(arrays: Sequence[Any], types: Sequence[Any]) -> Iterator[Tuple[Any, ...]]:
-    """Yield short flat pieces of arrays that broadcast together, in the given types. No whole array is copied."""
+    """Yield short flat chunks of arrays that broadcast together, in the given types. No whole array is copied."""
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     for pieces in np.nditer(arrays, flags, op_dtypes=types, order="C", casting="unsafe", buffersize=_CHUNK):
         yield (pieces,) if len(arrays) == 1 else pieces
@@ -115,7 +115,7 @@ def passing_wrong_output(reference: Any, limits: Any, ties: Any) -> str:
         if checked.any():
             at_least = max(at_least, (values[checked] - limit[checked]).max())
             at_most = min(at_most, (values[checked] + limit[checked]).min())
-    if lowest > highest or lowest == highest == 0:  # A fake that equals the reference shows nothing.
+    if lowest > highest or lowest == highest == 0:  # A wrong output that equals the reference is not wrong.
         return ""
     if at_least <= 0 <= at_most:
         return "zeros"

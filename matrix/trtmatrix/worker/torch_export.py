@@ -15,7 +15,7 @@ from .weights import seed_weights
 
 
 def export_case(path: str, form: Dict[str, Any], opset: int, mode: str, folder: str) -> ExportReply:
-    """Write ``model.onnx`` and ``eager.bin``, which holds the inputs and what eager PyTorch makes of them."""
+    """Write ``model.onnx`` and ``eager.bin``, which holds the inputs and eager PyTorch's outputs."""
     with ModelFile(path, dict(form["params"], opset=opset)) as source:
         torch.manual_seed(0)
         module = source.call("build").eval()

@@ -1,4 +1,4 @@
-"""A real Docker engine of the tests' own. It shares no socket, containerd, data or bridge with any other."""
+"""A real Docker daemon of the tests' own. It shares no socket, containerd, data or bridge with any other."""
 
 import os
 import shutil
@@ -40,12 +40,12 @@ class PrivateEngine:
     def __init__(self):
         self._dockerd_path, containerd = find_program("dockerd"), find_program("containerd")
         if AS_ROOT and (not shutil.which("sudo") or subprocess.run([*AS_ROOT, "true"], capture_output=True).returncode):
-            lacking("Root, or sudo without a password, which a Docker engine needs,")
+            lacking("Root, or sudo without a password, which a Docker daemon needs,")
         self.folder = Path(tempfile.mkdtemp(prefix="dockerd-"))  # A socket's path must be short.
         self.address = f"unix://{self.folder}/docker.sock"
         self._dockerd = None
         self._bridge = "none"
-        # An engine that is told to have no bridge deletes docker0, which would be another engine's.
+        # A daemon that is told to have no bridge deletes docker0, which would be another daemon's.
         if "docker0" in dict(socket.if_nameindex()).values():
             self._bridge = f"trtm{os.getpid()}"
             as_root(find_program("ip"), "link", "add", self._bridge, "type", "bridge")

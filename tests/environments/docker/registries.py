@@ -45,7 +45,7 @@ class Registry:
         self._process.wait()
 
     def publish(self, name, layers, config, architectures=()):
-        """Upload an image without an engine, so that every pull is a real one. Returns its reference and digest."""
+        """Upload an image without a daemon, so that every pull is a real one. Returns its reference and digest."""
         repository, _, tag = name.partition(":")
         stored = [self._blob(repository, LAYER, layer) for layer in layers]
 

@@ -1,4 +1,4 @@
-"""No container outlives its controller, however that ends."""
+"""No container outlives its main process, however that ends."""
 
 import os
 import subprocess
@@ -22,7 +22,7 @@ worker.call(subprocess.getoutput, 600, cmd="python3 -c 'while True: pass'")
 """
 
 
-def test_a_busy_container_goes_when_its_controller_is_killed(engine, python_image, tmp_path):
+def test_a_busy_container_goes_when_its_main_process_is_killed(engine, python_image, tmp_path):
     command = [sys.executable, "-c", MAIN_PROCESS, python_image]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as main_process:
         try:

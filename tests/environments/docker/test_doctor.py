@@ -10,13 +10,13 @@ def test_a_host_with_neither_gpu_nor_docker(project):
     project.variables["CUDA_VISIBLE_DEVICES"] = ""
     done = project.command("doctor")
     assert done.code == 0
-    assert "no Docker engine answers" in done.text and "systemctl start docker" in done.text
+    assert "no Docker daemon answers" in done.text and "systemctl start docker" in done.text
     assert "can build engines, but not run them: rtx-1.4" in done.text
     assert project.command("doctor", "--profile", "local").code == 0
     assert project.command("doctor", "--profile", "nightly").code == 3
 
 
-def test_a_host_with_a_gpu_and_an_engine_but_no_gpu_runtime(project, engine, tmp_path, no_gpu_runtime):
+def test_a_host_with_a_gpu_and_a_daemon_but_no_gpu_runtime(project, engine, tmp_path, no_gpu_runtime):
     project.variables = fake_tensorrt.gpu_variables(tmp_path, [fake_tensorrt.Gpu("Hopper", "9.0")]) | {
         "NGC_API_KEY": "nvapi-x"
     }

@@ -1,4 +1,4 @@
-"""Each kind of trouble, met on a real engine, has its own message and cure."""
+"""Each kind of host error, on a real Docker daemon, has its own message and advice."""
 
 import os
 import signal
@@ -51,23 +51,23 @@ def test_a_missing_gpu_runtime(start, no_gpu_runtime):
     assert "NVIDIA Container Toolkit" in error.advice
 
 
-def test_no_engine():
+def test_no_daemon():
     environment = ContainerEnvironment(Target(image="127.0.0.1:1/any"), default_options())
     error = host_error(environment.prepare, RunControl())
-    assert "no Docker engine answers at unix://" in error.message
+    assert "no Docker daemon answers at unix://" in error.message
     assert "systemctl start docker" in error.advice
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["shut down", "killed"])
-def test_an_engine_that_dies_under_a_worker(start, engine, how):
+def test_a_daemon_that_dies_under_a_worker(start, engine, how):
     worker = start()
     stopping = threading.Thread(target=engine.stop, args=(how,))
     stopping.start()
     error = host_error(run_python, worker, "import time; time.sleep(60)")
     stopping.join()
-    assert "engine stopped or was restarted" in error.message
+    assert "daemon stopped or was restarted" in error.message
     assert "same command again" in error.advice
-    assert "engine stopped" in host_error(type(worker), worker.environment, RunControl()).message
+    assert "daemon stopped" in host_error(type(worker), worker.environment, RunControl()).message
     worker.close()
 
     engine.start()
@@ -101,7 +101,7 @@ def test_an_image_whose_entrypoint_is_missing(start, tiny_image):
     assert "the image lacks a program" in host_error(start, tiny_image.reference).message
 
 
-def test_an_input_that_the_engine_cannot_see(start, tmp_path):
+def test_an_input_that_the_daemon_cannot_see(start, tmp_path):
     assert "does not see this host's folders" in host_error(start, inputs=[tmp_path / "absent"]).message
 
 
@@ -116,5 +116,5 @@ def test_an_input_that_the_engine_cannot_see(start, tmp_path):
         ('exec: "/entry": permission denied: unknown', 'start: exec: "/entry"'),
     ],
 )
-def test_what_other_engines_say(said, cause):
+def test_what_other_daemons_say(said, cause):
     assert cause in errors.diagnose("start", said, "").message

@@ -95,11 +95,11 @@ def test_a_worker_over_the_memory_cap_is_killed_and_known_for_it(start, engine):
     assert (response.ending, response.out_of_memory) == ("exit", True)
 
 
-def test_one_named_gpu_is_asked_for_in_each_way_that_the_engine_has(engine, tmp_path):
+def test_one_named_gpu_is_asked_for_in_each_way_that_the_daemon_has(engine, tmp_path):
     def requests(info, is_podman=False):
         found = []
-        for route in run_options.gpu_requests(info, is_podman, GPU.uuid):
-            settings = run_options.container_settings(Daemon(), Launch((), tmp_path, (), GPU), route, 2**30, {})
+        for request in run_options.gpu_requests(info, is_podman, GPU.uuid):
+            settings = run_options.container_settings(Daemon(), Launch((), tmp_path, (), GPU), request, 2**30, {})
             assert settings["environment"]["CUDA_VISIBLE_DEVICES"] == GPU.uuid
             host = settings["host_config"]
             devices = [(each["Driver"], each["DeviceIDs"], each["Count"]) for each in host.get("DeviceRequests", ())]

@@ -57,7 +57,7 @@ def test_a_stalled_pull_can_be_stopped(prepare, through_gateway, gateway):
 
 
 def test_nothing_is_fetched_if_the_image_would_not_fit(prepare, through_gateway, gateway):
-    with pytest.raises(HostError, match="it needs 900000 GB, and the engine's disk has") as caught:
+    with pytest.raises(HostError, match="it needs 900000 GB, and the daemon's disk has") as caught:
         prepare(through_gateway, disk_gb=900_000)
     assert "--remove-images" in caught.value.advice
     assert gateway.seen == []

@@ -66,7 +66,7 @@ def test_nox_keeps_the_exit_code_and_goes_on_after_a_failed_session(project, reg
     assert nox(project, "--no-venv", "--", "--case", "no-such-case").returncode == 2
 
 
-def test_an_image_given_on_the_spot_runs_and_is_then_reused(project, rtx):
+def test_an_image_given_on_the_command_line_runs_and_is_then_reused(project, rtx):
     arguments = ("--case", "own-relu", "--target", f"image:{rtx.reference}")
     first, second = project.run(*arguments), project.run(*arguments)
     assert (first.code, first.cell()["outcome"], first.cell()["reused"]) == (0, "built", False)
@@ -77,19 +77,19 @@ def test_each_host_error_is_an_error_with_its_own_advice_and_spares_the_other_co
     project, rtx, registry, locked_registry
 ):
     project.variables["NGC_API_KEY"] = "nvapi-secret"
-    add_target(project, "own-sound", rtx.reference)
+    add_target(project, "own-working", rtx.reference)
     add_target(project, "own-missing", f"{registry.host}/nvidia/tensorrt:20.05-py3")
     add_target(project, "own-locked", rtx.reference.replace(registry.host, locked_registry.host))
     add_target(project, "own-greedy", rtx.reference, 'env = { MISBEHAVE = "eat" }')
     done = project.run("--case", "own-relu", "--target", "own-*", "--memory", "700M")
-    assert (done.code, done.cell(target="own-sound")["outcome"]) == (3, "built"), done.text
-    for target, cause, cure in [
+    assert (done.code, done.cell(target="own-working")["outcome"]) == (3, "built"), done.text
+    for target, cause, fix in [
         ("own-missing", "no such image", "trtmatrix list"),
         ("own-locked", "refused the login", "docker login"),
         ("own-greedy", "memory", "--memory"),
     ]:
         cell = done.cell(target=target)
-        assert cell["outcome"] == "error" and cause in cell["message"] and cure in advice(cell), cell
+        assert cell["outcome"] == "error" and cause in cell["message"] and fix in advice(cell), cell
     written = [path.read_bytes() for path in project.folder.rglob("*") if path.is_file()]
     assert not any(b"nvapi-secret" in data for data in [done.text.encode(), *written])
 
@@ -106,8 +106,8 @@ def test_on_a_gpu_host_without_the_runtime(project, rtx, gateway, tmp_path, no_g
     assert gateway.seen == []
 
 
-def test_a_gpu_that_is_granted_but_does_not_arrive(project, rtx, engine, tmp_path):
-    """The toolkit's hook is a stand-in that keeps what it was asked for, and hands nothing over."""
+def test_a_gpu_that_is_granted_but_is_not_visible(project, rtx, engine, tmp_path):
+    """The toolkit's hook is a fake that keeps what it was asked for, and hands nothing over."""
     hook = tmp_path / "nvidia-container-runtime-hook"
     keep = f"shutil.copyfile(json.load(sys.stdin)['bundle'] + '/config.json', {str(tmp_path / 'asked')!r})"
     hook.write_text(f"#!{sys.executable}\nimport json, shutil, sys\n{keep}\n")
@@ -120,13 +120,15 @@ def test_a_gpu_that_is_granted_but_does_not_arrive(project, rtx, engine, tmp_pat
         done = project.run("--case", "own-relu", "--target", f"image:{rtx.reference}")
     finally:
         engine.stop()
-    assert (done.code, done.cell()["outcome"]) == (3, "error") and "GPU did not arrive" in done.cell()["message"]
+    assert (done.code, done.cell()["outcome"]) == (3, "error") and "no GPU is visible in the worker" in done.cell()[
+        "message"
+    ]
     variables = json.loads((tmp_path / "asked").read_text())["process"]["env"]
     (asked,) = {each.partition("=")[2] for each in variables if "_VISIBLE_DEVICES=" in each}
     assert asked.startswith("GPU-")
 
 
 @pytest.mark.slow
-def test_a_founding_case_runs_in_an_image(project, rtx):
+def test_a_shipped_case_runs_in_an_image(project, rtx):
     done = project.run("--case", "shufflenet-v2", "--target", f"image:{rtx.reference}")
     assert (done.code, {cell["outcome"] for cell in done.cells}) == (0, {"built"}), done.text

@@ -72,7 +72,7 @@ def is_gone(pid):
 
 
 def disturbed_run(main_process, python, arguments, disturb):
-    """Run, and once the build of Neg has begun, call `disturb` with the controller's process and the build's."""
+    """Run, and once the build of Neg has begun, call `disturb` with the main process's process and the build's."""
 
     def builds():
         return [

@@ -60,7 +60,7 @@ def test_a_cluster_gives_the_cells_of_a_local_run_also_when_a_worker_is_killed(m
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 3), (signal.SIGKILL, -9)])
-def test_a_controller_that_ends_leaves_nothing_on_the_gpus(main_process, cluster, tmp_path, number, code):
+def test_a_main_process_that_ends_leaves_nothing_on_the_gpus(main_process, cluster, tmp_path, number, code):
     python = fake_tensorrt.make(tmp_path / "trt", faults={"Neg": "hang"})
     arguments = ("--case", "op-neg", "--target", f"python:{python}", *cluster[0])
     finished = disturbed_run(main_process, python, arguments, lambda running, _: running.send_signal(number))

@@ -93,7 +93,7 @@ def test_a_dead_scheduler_is_an_error_and_takes_the_workers_along(main_process, 
     assert workers.wait(120) == 3
 
 
-def test_a_broken_host_is_passed_over_and_a_deserted_cluster_is_an_error(main_process, tmp_path):
+def test_a_broken_host_is_passed_over_and_a_cluster_without_workers_is_an_error(main_process, tmp_path):
     python = fake_tensorrt.make(tmp_path / "trt")
     # The same path is a working TensorRT on one host, and broken on the other.
     wrapper = tmp_path / "python"

@@ -1,1 +1,1 @@
-"""What `ContainerEnvironment` needs of a Docker engine and of registries."""
+"""What `ContainerEnvironment` needs of a Docker daemon and of registries."""

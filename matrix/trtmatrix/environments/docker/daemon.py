@@ -1,4 +1,4 @@
-"""The connection to the Docker engine, and what kind of engine it is."""
+"""The connection to the Docker daemon, and what kind of daemon it is."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ from trtmatrix.environments.docker import errors
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 
-#: What the SDK raises when the engine is gone or breaks off.
+#: What the SDK raises when the daemon is gone or drops the connection.
 DISCONNECTS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError)
 
-#: Sets how many seconds a run waits for an engine that has gone away.
+#: Sets how many seconds a run waits for an daemon that has gone away.
 WAIT_VARIABLE = "TRTMATRIX_ENGINE_WAIT"
 
 _WAIT_SECONDS = 30
@@ -38,7 +38,7 @@ _CONTAINERD_ROOT = Path("/var/lib/containerd")
 
 
 class Daemon:
-    """The engine that DOCKER_HOST or the current Docker context names. Raises HostError if it does not answer."""
+    """The daemon that DOCKER_HOST or the current Docker context names. Raises HostError if it does not answer."""
 
     def __init__(self, timeout: int = _REQUEST_SECONDS) -> None:
         try:
@@ -61,11 +61,14 @@ class Daemon:
         return any("io.containerd.snapshotter" in str(row[-1]) for row in self.info.get("DriverStatus") or ())
 
     def image_bytes(self, unpacked: float) -> float:
-        """Return the room that an image takes. containerd keeps its compressed layers too, at about half the size."""
+        """Return the disk space that an image takes.
+
+        containerd keeps its compressed layers too, at about half the size.
+        """
         return unpacked * (1.5 if self.uses_containerd_store else 1)
 
     def free_bytes(self) -> int | None:
-        """Return the room left for images, or None if their disk cannot be seen from here."""
+        """Return the disk space left for images, or None if their disk cannot be seen from here."""
         root = _CONTAINERD_ROOT if self.uses_containerd_store else Path(self.info.get("DockerRootDir") or "")
         for folder in (root, *root.parents) if root.is_absolute() else ():
             try:
@@ -77,7 +80,7 @@ class Daemon:
         return None
 
     def image(self, reference: str) -> dict[str, Any] | None:
-        """Return what the engine knows of an image, or None if it does not have it."""
+        """Return what the daemon knows of an image, or None if it does not have it."""
         with self.trying(f"look up {reference}"):
             try:
                 return dict(self._client.images.get(reference).attrs)
@@ -91,7 +94,7 @@ class Daemon:
             return False
 
     def wait_for_restart(self, control: RunControl) -> bool:
-        """Wait for an engine that has gone away. One outage is waited for once, however many cells meet it."""
+        """Wait for an daemon that has gone away. One outage is waited for once, however many cells it affects."""
         given = os.environ.get(WAIT_VARIABLE, "")
         timeout = int(given) if given.isdecimal() else _WAIT_SECONDS
         while not self.answers():
@@ -116,7 +119,7 @@ class Daemon:
 
 
 def follow(start: Callable[[], Iterable[Any]], control: RunControl, timeout: float) -> Iterator[Any]:
-    """Yield the items of a stream from the engine, until it ends or has been silent for `timeout` seconds.
+    """Yield the items of a stream from the daemon, until it ends or has been silent for `timeout` seconds.
 
     A thread reads it, since the SDK's reads can be neither timed out nor interrupted.
     """
@@ -127,7 +130,7 @@ def follow(start: Callable[[], Iterable[Any]], control: RunControl, timeout: flo
         try:
             for item in start():
                 if abandoned.is_set():
-                    return  # That drops the connection, upon which the engine gives the work up.
+                    return  # That drops the connection, and the daemon then cancels the work.
                 items.put(item)
             items.put(_END)
         except Exception as error:
@@ -162,5 +165,5 @@ def _unreachable(output: str) -> HostError:
     where = f" at {os.environ['DOCKER_HOST']}" if os.environ.get("DOCKER_HOST") else ""
     if "Permission denied" in output:
         advice = "Add yourself to its group (`sudo usermod -aG docker $USER`) and log in again."
-        return HostError(f"this user may not use the Docker engine{where}", advice=advice, log=output)
-    return HostError(f"no Docker engine answers{where}", advice=errors.DAEMON_ADVICE, log=output)
+        return HostError(f"this user may not use the Docker daemon{where}", advice=advice, log=output)
+    return HostError(f"no Docker daemon answers{where}", advice=errors.DAEMON_ADVICE, log=output)

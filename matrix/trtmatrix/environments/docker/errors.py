@@ -1,4 +1,4 @@
-"""Turns what an engine or a registry says into a cause and a cure."""
+"""Turns the errors of a Docker daemon or a registry into a cause and advice."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ DAEMON_ADVICE = (
     "Start it (`sudo systemctl start docker`), or point DOCKER_HOST at its socket. "
     "The pip targets, such as trt-10.8, need no Docker."
 )
-RESTART_ADVICE = "See why with `journalctl -u docker`, start it, and run the same command again to carry on."
+RESTART_ADVICE = "See why with `journalctl -u docker`, start it, and run the same command again to resume."
 LOGIN_ADVICE = (
     f"Check the image's name and log in with `docker login`. For nvcr.io, set {NGC_KEY_VARIABLE} to a valid key, "
     "or unset it and `docker logout nvcr.io`: public images need no login."
@@ -27,15 +27,15 @@ DISK_ADVICE = "Free some space (`docker image prune --all`), and run with --remo
 
 
 class PermanentError(HostError):
-    """Trouble that another try would meet again."""
+    """An error that a retry would not fix."""
 
 
 class DaemonLostError(PermanentError):
-    """The engine went away, perhaps only to restart."""
+    """The Docker daemon went away, perhaps only to restart."""
 
 
 class NoGpuRuntimeError(HostError):
-    """The engine cannot hand a GPU to a container in the way that was tried."""
+    """The Docker daemon cannot give a container a GPU in the way that was tried."""
 
 
 class _KnownError(NamedTuple):
@@ -45,9 +45,9 @@ class _KnownError(NamedTuple):
     error: type[HostError] = PermanentError
 
 
-#: The first that matches counts.
+#: The first match is used.
 _KNOWN_ERRORS = (
-    _KnownError(r"no space left on device", "the engine's disk is full", DISK_ADVICE),
+    _KnownError(r"no space left on device", "the Docker daemon's disk is full", DISK_ADVICE),
     _KnownError(
         r"no matching manifest for|no match for platform|exec format error",
         "the image is not made for this host's processor",
@@ -57,7 +57,7 @@ _KNOWN_ERRORS = (
     _KnownError(
         r"could not select device driver|failed to discover GPU vendor|unresolvable CDI devices"
         r"|unknown (or invalid )?runtime|Runtime Hook directly",
-        "the engine has no GPU runtime",
+        "the Docker daemon has no GPU runtime",
         TOOLKIT_ADVICE,
         NoGpuRuntimeError,
     ),
@@ -73,8 +73,8 @@ _KNOWN_ERRORS = (
     ),
     _KnownError(
         r"bind source path does not exist|mounts denied",
-        "the engine does not see this host's folders",
-        "The engine must run on this host. If it came as a snap, set TMPDIR to a folder in your home.",
+        "the Docker daemon does not see this host's folders",
+        "The daemon must run on this host. If it came as a snap, set TMPDIR to a folder in your home.",
     ),
     _KnownError(
         r"executable file not found|exec: .*no such file",
@@ -103,7 +103,7 @@ _KNOWN_ERRORS = (
 
 
 def diagnose(action: str, output: str, advice: str) -> HostError:
-    """Return the error for an `action`, such as "pull X", that failed. `advice` serves if the cause is unknown."""
+    """Return the error for an `action`, such as "pull X", that failed. `advice` is used if the cause is unknown."""
     output = without_key(output).strip()
     detail = " ".join(output.split())[:400]
     for known in _KNOWN_ERRORS:
@@ -113,7 +113,7 @@ def diagnose(action: str, output: str, advice: str) -> HostError:
 
 
 def daemon_lost() -> HostError:
-    return DaemonLostError("the Docker engine stopped or was restarted during the run", advice=RESTART_ADVICE)
+    return DaemonLostError("the Docker daemon stopped or was restarted during the run", advice=RESTART_ADVICE)
 
 
 def ngc_key() -> str:

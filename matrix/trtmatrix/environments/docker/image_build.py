@@ -1,4 +1,4 @@
-"""Builds on an image that lacks packages. The result is named by its content, so it is built once."""
+"""Derives an image that adds missing packages. It is tagged by its content, so it is built only once."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ names = sys.path + [name for path in sys.path if os.path.isdir(path) for name in
 print("\\n{_MARK}", json.dumps([os.path.basename(name) for name in names if name.endswith(("-info", ".egg"))]))
 """
 
-#: What pip may not replace on its way: the software under test, and what that was compiled against.
+#: Packages that pip must not replace as dependencies: the software under test, and what it was compiled against.
 _PROTECTED = re.compile(r"numpy|torch|torchvision|tensorrt.*")
 _PIP_SETTINGS = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST")
 _SILENT_SECONDS = 1800
@@ -49,7 +49,7 @@ def read_packages(output: str) -> dict[str, str] | None:
 
 
 def lacking(requirements: Iterable[str], installed: Mapping[str, str]) -> list[str]:
-    """Return the requirements that the image does not meet. Those that only pip can judge are left to it."""
+    """Return the requirements that the image does not meet. That includes those that only pip can check."""
     return [text for text in requirements if not _is_met(text, installed)]
 
 
@@ -105,7 +105,7 @@ def build(
 
 
 def _failure(action: str, problem: str, log: str) -> HostError:
-    # The engine only says which step failed. Why is in pip's output.
+    # The daemon only says which step failed. Why is in pip's output.
     reasons = re.findall(r"^ERROR: (.*)|(No module named pip)", log, re.MULTILINE)
     error = errors.diagnose(action, "".join(reasons[0]) if reasons else problem, _ADVICE)
     error.log = errors.without_key(log + problem)

@@ -1,4 +1,4 @@
-"""Finds the monthly tags that the catalogue does not have yet, and words their entries."""
+"""Finds the monthly tags that the catalogue does not have yet, and generates their entries."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class NewEntry:
 def new_entries(catalog: Catalog, since: str | None = None, mirror: str | None = None) -> Iterator[NewEntry]:
     """Yield an entry for each tag after the newest known one, or for each unknown one from the month `since` on.
 
-    A series is the entries named PREFIXYY.MM whose image is REPOSITORY:YY.MM-py3. `mirror` stands in for nvcr.io.
+    A series is the entries named PREFIXYY.MM whose image is REPOSITORY:YY.MM-py3. `mirror` replaces nvcr.io.
     """
     sections: dict[str, Mapping[str, EnvironmentEntry]] = {"targets": catalog.targets, "exporters": catalog.exporters}
     for section, entries in sections.items():
@@ -62,11 +62,11 @@ def _repository_of(entry: EnvironmentEntry, mirror: str | None) -> str:
 
 
 def _keys(model: EnvironmentEntry, variables: Mapping[str, str], catalog: Catalog) -> dict[str, Any]:
-    """Return what the image says of itself, and for the rest what `model`, the newest of its series, has."""
+    """Return the keys that the image's variables give, and copy the rest from `model`, the newest of its series."""
     keys: dict[str, Any] = {}
     if isinstance(model, Target):
         version = variables.get("TRT_VERSION", "").partition("+")[0]
-        # Of a new minor nothing is known, and a guess might skip a GPU that it supports.
+        # Nothing is known about a new minor version, and a guess might skip a GPU that it supports.
         peers = [each for each in catalog.targets.values() if release(each.version)[:2] == release(version)[:2]]
         keys = {
             "product": model.product,

@@ -1,4 +1,4 @@
-"""Marks each container with the process that started it, so that what a dead one left can be told and removed."""
+"""Labels each container with the process that started it, so that the containers of a dead process can be removed."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ ENTRY_LABEL = "trtmatrix.environment"
 
 
 def owner_id(pid: int) -> str:
-    """Name a process for good. Its id alone is used again, and means something else in each namespace."""
+    """Identify a process uniquely. Unlike `tempfiles.owner`, this shows a reboot, since a container is always local."""
     return f"{boot_id()} {pid_namespace()} {pid} {start_time(pid)}"
 
 
 def is_dead(owner: str) -> bool:
-    """Say whether the owner is certainly gone. One that cannot be seen from here is given the benefit of the doubt."""
+    """Say whether the owner is certainly gone. A process in another pid namespace is assumed to be alive."""
     try:
         boot, namespace, pid, started = owner.split()
         if boot != boot_id():
@@ -40,5 +40,5 @@ def find_orphans(daemon: Daemon) -> list[str]:
 
 def sweep(daemon: Daemon) -> None:
     for container in find_orphans(daemon):
-        with daemon.trying("remove a container"), suppress(APIError):  # Another run may be at it too.
+        with daemon.trying("remove a container"), suppress(APIError):  # Another run may be removing it too.
             daemon.api.remove_container(container, v=True, force=True)

@@ -20,14 +20,14 @@ from trtmatrix.errors import HostError
 _KILLED = 128 + signal.SIGKILL
 _GRACE_SECONDS = 5
 _REMOVAL_SECONDS = 30
-#: How long an engine that is shutting down may go on answering after it has stopped its containers.
+#: How long a daemon that is shutting down may go on answering after it has stopped its containers.
 _SHUTDOWN_SECONDS = 2
 
 
 class ContainerProcess:
-    """The engine removes the container as it ends, even if the controller is dead by then.
+    """The daemon removes the container when it ends, even if the main process is dead by then.
 
-    That takes its output and exit status along, so both are subscribed to before it starts.
+    That also removes its output and exit status, so both are subscribed to before it starts.
     """
 
     def __init__(self, daemon: Daemon, settings: Mapping[str, Any], control: RunControl | None = None) -> None:
@@ -60,7 +60,7 @@ class ContainerProcess:
             return False
         if self._status in (None, _KILLED):
             error = self._why_killed() if self._status else errors.daemon_lost()
-            # After a restart it is a worker that vanished like any other, and its cell is tried again.
+            # After a restart of the daemon, this counts as a lost worker, and its cell is retried.
             if not isinstance(error, errors.DaemonLostError) or not self._daemon.wait_for_restart(self._control):
                 raise error
         return True
@@ -78,7 +78,7 @@ class ContainerProcess:
     def _read(self, stream: Any, take: Callable[[Any], None], over: threading.Event) -> None:
         def read() -> None:
             try:
-                with suppress(DockerException, ValueError, AttributeError, *DISCONNECTS):  # closed under its feet
+                with suppress(DockerException, ValueError, AttributeError, *DISCONNECTS):  # Another thread closed it.
                     for item in stream:
                         take(item)
             finally:
@@ -97,7 +97,7 @@ class ContainerProcess:
             self._out_of_memory = True
         elif action == "kill":
             self._was_stopped = True
-        elif action in ("die", "died"):  # Podman has words of its own.
+        elif action in ("die", "died"):  # Podman uses other names.
             details = event["Actor"]["Attributes"]
             self._status = int(details.get("exitCode", details.get("containerExitCode", 0)))
         elif action in ("destroy", "remove"):
@@ -110,16 +110,16 @@ class ContainerProcess:
             return HostError(message, advice="Raise the cap with --memory, or run fewer --jobs.", log=self.output())
         if self._daemon_lost.wait(_SHUTDOWN_SECONDS) or not self._daemon.answers():
             return errors.daemon_lost()
-        advice = "Find what stopped it (`docker events --since 1h`), and run the same command again to carry on."
+        advice = "Find what stopped it (`docker events --since 1h`), and run the same command again to resume."
         return HostError("the container was killed from outside", advice=advice, log=self.output())
 
     def _remove(self) -> None:
         if not self._removed.is_set():
-            # If the engine is dead, it removes the container when it comes back.
+            # If the daemon is dead, it removes the container when it comes back.
             with suppress(*DISCONNECTS):
                 self._daemon.api.remove_container(self._id, v=True, force=True)
             if self._streams and not self._daemon_lost.is_set():
-                self._removed.wait(_REMOVAL_SECONDS)  # The engine may have been at it already.
+                self._removed.wait(_REMOVAL_SECONDS)  # The daemon may already be removing it.
         while self._streams:
-            with suppress(DockerException, AttributeError, OSError):  # The SDK trips over a stream that has ended.
+            with suppress(DockerException, AttributeError, OSError):  # The SDK raises for a stream that has ended.
                 self._streams.pop().close()

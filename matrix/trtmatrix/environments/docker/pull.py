@@ -1,4 +1,4 @@
-"""Pulls an image: one at a time, if it fits, with progress, and again if the network fails."""
+"""Pulls images one at a time, after a check of the disk space, with progress reports and retries."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from trtmatrix.errors import HostError
 
 NGC = "nvcr.io"
 
-#: Seconds to wait before each further try. The engine keeps the layers that were complete.
+#: Seconds to wait before each retry. The daemon keeps the layers that were complete.
 RETRY_SECONDS = (2.0, 10.0, 30.0)
 _SILENT_SECONDS = 900
-#: The engine sends several messages a second, and outside a terminal each report is a line of the log.
+#: The daemon sends several messages a second, and outside a terminal each report is a line of the log.
 _REPORT_SECONDS = 5
-#: Asked for when the catalogue does not say how large an image is.
+#: Assumed when the catalogue does not give an image's size.
 _DEFAULT_IMAGE_GB = 2.0
-_NETWORK_ADVICE = "Check that the Docker engine reaches the registry. It has proxy settings of its own."
+_NETWORK_ADVICE = "Check that the Docker daemon reaches the registry. It has proxy settings of its own."
 
 # Two pulls at once would each count on the same free space.
 _one_at_a_time = threading.Lock()
@@ -63,7 +63,7 @@ def pull(
                 _pull_once(daemon, reference, control, report)
                 return True
             except HostError as error:
-                if type(error) is not HostError:  # Each subclass names a cause that will not pass.
+                if type(error) is not HostError:  # Each subclass names a cause that a retry would not fix.
                     raise
                 report(f"trying again in {pause:g} s: {error.message}")
                 control.sleep(pause)
@@ -74,7 +74,7 @@ def pull(
 
 
 class PullProgress:
-    """Adds up the engine's messages, each of which is about one layer."""
+    """Adds up the daemon's messages, each of which is about one layer."""
 
     def __init__(self) -> None:
         self._bytes: dict[str, int] = {}
@@ -92,14 +92,14 @@ class PullProgress:
             self._bytes[layer] = max(fetched, self._bytes.get(layer, 0))
 
     def __str__(self) -> str:
-        # A layer's size is told only when its turn comes, so there is no total to show.
+        # A layer's size is reported only when its download starts, so there is no total to show.
         return f"{decimal(sum(self._bytes.values()))}, {len(self._done)} of {len(self._bytes)} layers"
 
 
 def _check_disk_space(daemon: Daemon, reference: str, needed_gb: float) -> None:
     free, needed_gb = daemon.free_bytes(), daemon.image_bytes(needed_gb)
     if free is not None and free < needed_gb * 1e9:
-        message = f"cannot pull {reference}: it needs {needed_gb:g} GB, and the engine's disk has {decimal(free)} free"
+        message = f"cannot pull {reference}: it needs {needed_gb:g} GB, and the daemon's disk has {decimal(free)} free"
         raise HostError(message, advice=errors.DISK_ADVICE)
 
 
@@ -118,5 +118,5 @@ def _pull_once(daemon: Daemon, reference: str, control: RunControl, report: Call
                 report(f"pulling {reference}: {progress}")
                 reported = time.monotonic()
         if daemon.image(reference) is None:
-            raise DockerException("the pull broke off")
+            raise DockerException("the pull was interrupted")
     report(f"pulled {reference}: {progress}")

@@ -1,4 +1,4 @@
-"""Asks a registry for tags, and for the variables that an image sets. No layer is fetched and no engine is needed."""
+"""Asks a registry for tags, and for the variables that an image sets. No layer is fetched and no daemon is needed."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Repository:
 
     def _get(self, path: str) -> requests.Response:
         answer = self._session.get(self._root + path, timeout=_SECONDS)
-        if answer.status_code == requests.codes.unauthorized:  # Also when the token has run out.
+        if answer.status_code == requests.codes.unauthorized:  # Also when the token has expired.
             self._log_in(answer.headers.get("WWW-Authenticate", ""))
             answer = self._session.get(self._root + path, timeout=_SECONDS)
         answer.raise_for_status()

@@ -23,15 +23,15 @@ _LOCALE = {"LC_ALL": "C.UTF-8"}
 
 
 class GpuRequest(NamedTuple):
-    """One way to ask an engine for a GPU, or for none."""
+    """One way to ask a Docker daemon for a GPU, or for none."""
 
     host: dict[str, Any]
-    #: NGC images set this to "all", which an engine whose default runtime is NVIDIA's would obey.
+    #: NGC images set this to "all", which a Docker daemon whose default runtime is NVIDIA's would obey.
     visible: str = "void"
 
 
 def gpu_requests(info: Mapping[str, Any], is_podman: bool, uuid: str | None) -> list[GpuRequest]:
-    """Return the ways that this engine may have of handing over the GPU `uuid`, in the order to try them."""
+    """Return the ways that this daemon may have of giving a container the GPU `uuid`, in the order to try them."""
     if uuid is None:
         return [GpuRequest({})]
     cdi = GpuRequest({"device_requests": [DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={uuid}"])]})
@@ -49,7 +49,7 @@ def mounts(launch: Launch) -> list[Mount]:
     for folder in launch.inputs:
         if any(own.is_relative_to(folder) for own in _IMAGE_SYSTEM_FOLDERS):
             advice = "Move the model into a folder of its own."
-            raise HostError(f"cannot show {folder} to a container: it would hide the image's own", advice=advice)
+            raise HostError(f"cannot mount {folder} in a container: it would hide the image's own", advice=advice)
     inputs = [folder for folder in dict.fromkeys(launch.inputs) if not folder.is_relative_to(launch.scratch)]
     return [
         Mount(str(folder), str(folder), type="bind", read_only=folder != launch.scratch)
@@ -60,7 +60,7 @@ def mounts(launch: Launch) -> list[Mount]:
 def container_settings(
     daemon: Daemon, launch: Launch, gpu_request: GpuRequest, memory: int, variables: Mapping[str, str]
 ) -> dict[str, Any]:
-    """Return the arguments for `create_container`, but for the image and labels. The entrypoint stays the image's."""
+    """Return the arguments for `create_container`, except the image and labels. The entrypoint stays the image's."""
     rootless = daemon.uses("rootless")  # Its root is the user.
     host = daemon.api.create_host_config(
         mounts=mounts(launch),
@@ -70,7 +70,7 @@ def container_settings(
         shm_size=_SHARED_MEMORY,
         auto_remove=True,
         cap_drop=["ALL"],
-        # Only root gains by it, and then reads other users' files as it does on the host.
+        # This affects only root, which then reads other users' files as it does on the host.
         cap_add=["DAC_OVERRIDE"],
         # Otherwise SELinux would want the user's folders relabelled.
         security_opt=["no-new-privileges", *(["label=disable"] if daemon.uses("selinux") else [])],
@@ -88,7 +88,7 @@ def container_settings(
         "user": "0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
         "environment": {**DEFAULT_VARIABLES, **_LOCALE, **account, **variables, **own},
         "host_config": host,
-        # As process 1 the supervisor ignores SIGTERM, and an engine that shuts down would wait for it.
+        # As process 1 the supervisor ignores SIGTERM, and a Docker daemon that shuts down would wait for it.
         "stop_signal": "SIGKILL",
         "healthcheck": {"test": ["NONE"]},
         "use_config_proxy": False,

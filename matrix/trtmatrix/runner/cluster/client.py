@@ -1,4 +1,4 @@
-"""The controller's connection to the scheduler. Every wait on it ends when the run is stopped."""
+"""The main process's connection to the scheduler. Every wait on it ends when the run is stopped."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _CONNECT_SECONDS = 10
 
 
 class DaskWorker(NamedTuple):
-    """One worker."""
+    """One worker, as the scheduler lists it."""
 
     address: str
     name: str
@@ -43,7 +43,7 @@ class Cluster:
     def workers(self) -> list[DaskWorker]:
         try:
             listed = self._ask(lambda: self._client.run_on_scheduler(_list_workers))
-        except (ImportError, AttributeError):  # It cannot unpickle the question.
+        except (ImportError, AttributeError):  # It cannot unpickle the function.
             listed = None
         if listed is None:
             raise InputError(
@@ -59,11 +59,11 @@ class Cluster:
     def run(
         self, task: Callable[..., T], arguments: tuple[object, ...], info: WorkerInfo, workers: list[str] | None
     ) -> T:
-        """Run a task on a worker with that outfit, and if `workers` is given, on one of those."""
+        """Run a task on a worker that matches `info` and, if `workers` is given, has one of those addresses."""
 
         def submit() -> T:
-            # The files go with the task, so that the scheduler can place it again whichever worker dies.
-            # Were it pure, Dask would answer a second try at a cell with the result of the first.
+            # The files go with the task, so that the scheduler can place it again whichever worker dies. If the task
+            # were pure, Dask would answer a second attempt at a cell with the result of the first.
             placing = {"resources": {info.resource: 1}, "workers": workers, "pure": False}
             answer: T = self._client.submit(task, *arguments, **placing).result()
             return answer
@@ -88,7 +88,7 @@ class Cluster:
 
 @contextmanager
 def connect(endpoint: Endpoint, control: RunControl, warn: Callable[[str], None]) -> Iterator[Cluster]:
-    """On leaving, however that comes about, the workers stop what they were doing for this controller."""
+    """When the block ends, for whatever reason, the workers stop the cells of this client."""
     for name in ("distributed", "distributed.client"):  # Whatever matters becomes a verdict or an error.
         logging.getLogger(name).setLevel(logging.CRITICAL)
     options = {"security": endpoint.security(), "timeout": _CONNECT_SECONDS, "set_as_default": False}
@@ -105,14 +105,14 @@ def connect(endpoint: Endpoint, control: RunControl, warn: Callable[[str], None]
 
 
 def _list_workers(dask_scheduler: Scheduler) -> list[tuple[str, str, dict[str, Any]]] | None:
-    """Runs on the scheduler. Only our own gives up on a lost worker in time, and tells workers of a lost controller."""
+    """Runs on the scheduler. Return None unless it is ours: another would not notice lost workers and clients."""
     if NAME not in dask_scheduler.handlers:
         return None
     return [(address, str(worker.name), dict(worker.resources)) for address, worker in dask_scheduler.workers.items()]
 
 
 def _interruptible(call: Callable[[], T], control: RunControl) -> T:
-    """Dask's calls cannot be interrupted, so this makes one in a thread that can be left behind."""
+    """Dask's calls cannot be interrupted, so this makes the call in a thread that can be abandoned."""
     outcome: Future[T] = Future()
 
     def work() -> None:

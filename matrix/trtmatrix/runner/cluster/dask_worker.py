@@ -1,4 +1,4 @@
-"""The part that runs inside a Dask worker: one GPU, and a local bench on it for each controller."""
+"""The part that runs inside a Dask worker: one GPU, and a local executor on it for each client."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _CLIENT_POLL_MILLISECONDS = 1000
 
 
 class ClientSession:
-    """One controller's use of this worker. Its environments stay up between cells."""
+    """One client's use of this worker. Its environments stay up between cells."""
 
     def __init__(self, request: TargetRequest, gpu: Gpu | None, slots: int, options: HostOptions, parent: str) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=parent)).resolve()
@@ -64,7 +64,7 @@ class ClientSession:
             self._executor.release(prepared[0])
 
     def end(self) -> None:
-        """Stop the cells in hand, and leave nothing that holds the GPU."""
+        """Stop the running cells, and close every worker that uses the GPU."""
         self._export_service.control.stop()
         with self._idle:
             self._idle.wait_for(lambda: not self._tasks)
@@ -83,7 +83,7 @@ class ClientSession:
             with self._idle:
                 self._tasks -= 1
                 self._idle.notify_all()
-            self._export_service.control.check()  # Stopping breaks things, and that is no result.
+            self._export_service.control.check()  # An error that comes from stopping is not a result.
 
     def _prepared(self, request: TargetRequest) -> tuple[Target, Observed]:
         column = request.target.column
@@ -144,7 +144,7 @@ class GpuHost(WorkerPlugin):
             await asyncio.to_thread(session.release, column)
 
     async def _end_departed_clients(self) -> None:
-        """Dask cannot stop a task that has begun, so the worker itself notices that a controller has gone."""
+        """Dask cannot stop a task that has begun, so the worker itself notices that a client has disconnected."""
         if served := set(self._sessions):
             with suppress(OSError):  # Without a scheduler the worker closes, which ends them all.
                 await self._end(served - set(await getattr(self._worker.scheduler, NAME)()))
@@ -174,7 +174,7 @@ def _host(worker: Worker) -> GpuHost:
 
 
 def _check_same(own: Observed, wanted: Observed) -> None:
-    """A result names one release for its whole column, so a host that has another must not add to it."""
+    """A result names one release for its whole column, so a host that has another release must not add cells to it."""
     for field in ("product", "version", "reach", "gpu", "driver"):
         if getattr(own, field) != getattr(wanted, field):
             raise HostError(

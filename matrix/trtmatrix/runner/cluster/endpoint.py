@@ -1,4 +1,4 @@
-"""The scheduler's address, and who may reach it. Whoever does can run any code on the GPU hosts."""
+"""The scheduler's address, and its TLS settings. Anyone who can connect to it can run any code on the GPU hosts."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from distributed import Security
 
 DEFAULT_PORT = 8786
-#: In the folder given as --tls: the authority that signs every party, and this party's certificate and key.
+#: In the folder given as --tls: the certificate authority of the cluster, and this host's certificate and key.
 TLS_FILES = ("ca.pem", "cert.pem", "key.pem")
 
 
@@ -43,7 +43,7 @@ class Endpoint:
     def unreachable(self, error: BaseException) -> HostError:
         while error.__cause__:
             error = error.__cause__
-        advice = "Check that `trtmatrix cluster scheduler` runs there, and that both sides' --tls have one authority."
+        advice = "Check that `trtmatrix cluster scheduler` runs there, and that both sides' --tls use the same CA."
         return HostError(f"Cannot reach the scheduler at {self.address}: {str(error) or 'no answer'}", advice=advice)
 
     def security(self) -> Security:
@@ -63,7 +63,7 @@ def checked_endpoint(address: str, tls: Path | None) -> Endpoint:
         raise InputError('A cluster needs Dask. Install trtmatrix with its extra: pip install ".[dask]"')
     scheme, host, port = _split(address)
     if _is_wildcard(host):
-        raise InputError(f"'{address}' stands for every interface. Give the one address that the other hosts reach.")
+        raise InputError(f"'{address}' means every interface. Give the one address that the other hosts reach.")
     if tls is None and (scheme == "tls" or not _is_loopback(host)):
         raise InputError(
             f"'{address}' needs --tls DIR, a folder with {', '.join(TLS_FILES)}. Whoever reaches a scheduler can run "

@@ -1,4 +1,4 @@
-"""The controller's side: a bench for each kind of GPU that the scheduler has."""
+"""The main process's side of a cluster: an executor for each kind of GPU that the scheduler has."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _START_WORKERS = "Start `trtmatrix cluster workers` on each GPU host, from the s
 
 
 class DaskExecutor:
-    """The workers of one outfit. Dask places each cell, and places it again if its worker dies."""
+    """The Dask workers with one `WorkerInfo`. Dask assigns each cell, and reassigns it if its worker dies."""
 
     def __init__(self, cluster: Cluster, info: WorkerInfo, slots: int, export_service: ExportService) -> None:
         self.gpu_name = info.gpu
@@ -58,7 +58,7 @@ class DaskExecutor:
         self._cluster.release(target.column)
 
     def close(self) -> None:
-        """The workers clean up by themselves once the controller has left."""
+        """The workers clean up by themselves once the client has disconnected."""
 
     def _place(self, task: Callable[..., T | RemoteError], request: TargetRequest, *more: object) -> T:
         column, failed = request.target.column, dict(self._failed_workers[request.target.column])
@@ -81,14 +81,14 @@ class DaskExecutor:
                 failed[answer.worker] = answer.host_error
 
     def _exclude(self, column: str, failed: dict[str, Attempt]) -> None:
-        """Another worker did what these could not, so the trouble is theirs and not the target's."""
+        """Another worker succeeded where these failed, so their hosts are at fault and the target is not."""
         for address, host_error in failed.items():
             if address not in self._failed_workers[column]:
                 self._failed_workers[column] = self._failed_workers[column] | {address: host_error}
                 self._cluster.warn(f"{column} goes on without the worker at {address}: {host_error.message}")
 
     def _choose(self, failed: dict[str, Attempt]) -> list[str] | None:
-        """Return the workers that are left to ask, or None for any. Raises HostError if there are none."""
+        """Return the workers that are left to try, or None for any. Raises HostError if there are none."""
         present = [worker.address for worker in self._cluster.workers() if worker.info == self._info]
         if fit := [address for address in present if address not in failed]:
             return fit if failed else None
@@ -100,7 +100,7 @@ class DaskExecutor:
 
 
 def dask_executors(cluster: Cluster, export_service: ExportService) -> list[DaskExecutor]:
-    """Return a bench for each kind of GPU. A result names one driver, so of each kind only the commonest is used."""
+    """Return an executor for each kind of GPU. A result names one driver, so only the most common one is used."""
     workers, code = cluster.workers(), WorkerInfo.here(None).code
     slots: Counter[WorkerInfo] = Counter()
     for worker in workers:
@@ -110,7 +110,7 @@ def dask_executors(cluster: Cluster, export_service: ExportService) -> list[Dask
         chosen.setdefault(info.gpu, info)
     for worker in workers:
         if worker.info.code != code:
-            cluster.warn(f"The worker {worker.name} is left out: it runs another trtmatrix than this one.")
+            cluster.warn(f"The worker {worker.name} is left out: it runs another version of trtmatrix.")
         elif worker.info != (usual := chosen[worker.info.gpu]):
             cluster.warn(f"The worker {worker.name} is left out: its driver is not {usual.driver}, as on the others.")
     if not chosen:

@@ -1,4 +1,4 @@
-"""What the controller, the scheduler and the GPU hosts tell each other. Files travel too, since no disk is shared."""
+"""The messages between the main process, the scheduler and the GPU hosts. They carry files, since no disk is shared."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from trtmatrix.runner.executor import CellOptions
 from trtmatrix.store.records import Observed
 from trtmatrix.verdict.attempt import Attempt
 
-#: The name of our plugin on each worker, and of the scheduler's handler that lists the controllers.
+#: The name of our plugin on each worker, and of the scheduler's handler that lists the clients.
 NAME = "trtmatrix"
 
 
 class WorkerInfo(NamedTuple):
-    """What a worker has. Workers with equal outfits give equal verdicts, so any of them may take a cell."""
+    """A Dask worker's GPU, driver and code. Workers that are equal in these give equal verdicts."""
 
     gpu: str | None
     driver: str | None
@@ -46,16 +46,16 @@ class WorkerInfo(NamedTuple):
 
 @dataclass(frozen=True)
 class TargetRequest:
-    """A target as one controller wants it. Every task carries it, so a worker that joins late needs no catching up."""
+    """A target that one client wants to run. Every task carries it, so a worker that joins late needs no setup."""
 
-    #: The id of the controller's Dask client. Its work is stopped when that leaves the scheduler.
+    #: The id of the main process's Dask client. Its cells are stopped when it disconnects.
     client_id: str
     signs: tuple[HostErrorPattern, ...]
     remove_images: bool
     target: Target
-    #: The plugin libraries that the controller has. Any other path is taken to be the environment's own.
+    #: The plugin libraries that the main process can read. Any other path must exist in the environment.
     plugins: dict[str, bytes]
-    #: What the first worker found. The others must find the same.
+    #: What the first worker loaded. The others must load the same.
     observed: Observed | None = None
 
 

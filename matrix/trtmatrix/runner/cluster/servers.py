@@ -67,7 +67,7 @@ def serve_workers(
     endpoint: Endpoint, gpus: Sequence[Gpu], jobs: int | None, options: HostOptions, announce: Callable[[str], None]
 ) -> None:
     """Serve until a signal. A worker that dies is started again. With no GPU there is one, which only builds."""
-    # Left to itself, a nanny's worker listens on every interface, even where the scheduler is on loopback.
+    # By default, a nanny's worker listens on every interface, even where the scheduler is on loopback.
     own_address = unparse_host_port(endpoint.host if endpoint.is_loopback else get_ip(endpoint.host))
     devices: Sequence[Gpu | None] = gpus or [None]
 

@@ -1,4 +1,4 @@
-"""The routes from an ONNX file to an engine's outputs. The same file can fail differently on each."""
+"""The front ends that take an ONNX file to an engine's outputs. The same file can fail differently on each."""
 
 from typing import Dict, Type
 

@@ -1,4 +1,4 @@
-"""What every front end does."""
+"""The interface of a front end."""
 
 from typing import Dict, List
 
@@ -37,4 +37,4 @@ class BaseFrontend:
         raise NotImplementedError
 
     def close(self) -> None:
-        """Let go of the engine."""
+        """Release the engine."""

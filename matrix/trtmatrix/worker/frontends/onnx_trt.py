@@ -16,7 +16,10 @@ from .python_api import PythonApi
 
 
 class _OnnxTensorrtFrontend(PythonApi):
-    """Neither has a switch for TF32, which would pass for wrong numbers. This variable must hold to the last run."""
+    """Neither front end can turn TF32 off, and its errors would look like wrong numbers.
+
+    So an environment variable turns it off, until the job's last run.
+    """
 
     def __init__(self, library: TrtLibrary, job: Job) -> None:
         super().__init__(library, job)
@@ -81,7 +84,7 @@ class Onnx2trt(_OnnxTensorrtFrontend):
     def load(self) -> List[IOTensor]:
         if self.library.release < (7,):
             raise Unsupported(
-                "onnx2trt 6 built an engine without the batch axis, which cannot be held against the model"
+                "onnx2trt 6 built an engine without the batch axis, which cannot be compared with the model"
             )
         return super().load()
 
@@ -107,7 +110,7 @@ class OnnxTensorrtBackend(_OnnxTensorrtFrontend):
                 raise Unsupported("onnx_tensorrt.backend takes numpy arrays, and numpy has no " + io_tensor["dtype"])
         onnx = importlib.import_module("onnx")
         channel.enter("parse")
-        # The backend's first two steps, taken alone so that a failure in them has its stage.
+        # The backend's first two steps, taken alone so that a failure in them is attributed to `parse`.
         with _as_rejections():
             self._model = onnx.load(path)
             onnx.checker.check_model(self._model)
@@ -153,7 +156,7 @@ class OnnxTensorrtBackend(_OnnxTensorrtFrontend):
 
 @contextlib.contextmanager
 def _as_rejections() -> Iterator[None]:
-    """The backend refuses with exceptions of any type. A missing name means a numpy or TensorRT that it predates."""
+    """The backend rejects with any exception type. A missing name means that numpy or TensorRT is too new for it."""
     try:
         yield
     except (AttributeError, ImportError, MemoryError, OSError):

@@ -1,4 +1,4 @@
-"""Finds and runs a front end that is a program of its own, and copies what it prints into the log."""
+"""Finds and runs a front end that is a separate program, and copies what it prints into the log."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from ..job import Unsupported
 #: Where NGC images, JetPack and Debian's packages put TensorRT's programs.
 _STANDARD_FOLDERS = ("/opt/tensorrt/bin", "/usr/src/tensorrt/bin", "/workspace/tensorrt/bin")
 
-#: How a message opens: trtexec's way, onnx2trt's, and the few that are printed past any logger.
+#: The start of a message: in trtexec's format, in onnx2trt's, or one of the few that bypass the logger.
 _MESSAGE_PREFIX = re.compile(
     r"(?:\[[\d/]+-[\d:]+\] ?)*\[(?P<severity>[FEWIV])\] ?(?:\[TRT\] ?)?"
     r"|\[[\d-]+ [\d:]+ +(?P<word>BUG|ERROR|WARNING|INFO|UNKNOWN)\] ?"
@@ -46,7 +46,7 @@ class OutputLog:
     """Copies a program's output to the log in the Python API's form: a mark such as ``[E]``, and one line an error."""
 
     def __init__(self) -> None:
-        #: The first errors, for whoever has to tell what happened.
+        #: The first errors, from which the caller works out what failed.
         self.errors: List[str] = []
         self._letter: Optional[str] = None
         self._is_open = False

@@ -18,7 +18,7 @@ from .trtexec_options import Options, input_name_problem
 _PARSED = re.compile(r"Finish(ed)? parsing network model|Applying generic optimizations to the graph")
 _NOT_PARSED = "Failed to parse onnx file|Parsing model failed"
 _BUILT = re.compile(r"\[I\] Engine built in")
-#: trtexec takes no shape for these outputs from the engine, and writes out nothing or too little.
+#: trtexec does not get the shapes of these operators' outputs, and writes too little or nothing.
 _DATA_DEPENDENT = {"NonZero", "NonMaxSuppression", "Compress", "Unique"}
 
 _options = functools.lru_cache(maxsize=None)(Options)
@@ -65,7 +65,7 @@ class Trtexec(PythonApi):
                 parser = building.parse(self.library, network, self.job)  # noqa: F841 (it owns the weights)
                 return building.input_ranges(network, self.job)
             except (Rejected, RuntimeError):
-                channel.enter("parse")  # trtexec gives its own answer.
+                channel.enter("parse")  # trtexec will report the failure itself.
         dynamic = [io_tensor["name"] for io_tensor in inputs if -1 in (io_tensor["shape"] or [])]
         return {name: building.size_range(self.job, name) for name in dynamic}
 

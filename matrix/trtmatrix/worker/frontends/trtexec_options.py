@@ -1,4 +1,4 @@
-"""Writes trtexec's command lines. An unknown option is an error there, so its own help says which it takes."""
+"""Builds trtexec's command lines. An unknown option is an error, so the known ones are read from its help."""
 
 import re
 from typing import Any, Dict, List, Optional, Sequence
@@ -45,7 +45,7 @@ class Options:
         return self._shared(job) + words + self._if_known("--includeDataTransfers")
 
     def _check_release(self) -> None:
-        """Another release's trtexec would have its results filed under this one."""
+        """The trtexec of another release would have its results recorded under this release."""
         found = re.search(r"\[TensorRT v(\d+)\]", self._help)  # from 8.0 on
         major, minor, patch = self._library.release
         wanted = str(major * (10000 if major >= 10 else 1000) + minor * 100 + patch) if major >= 8 else None
@@ -126,7 +126,7 @@ class Options:
 
 
 def input_name_problem(names: List[str]) -> Optional[str]:
-    """Say why, if one of these inputs cannot be named on the command line."""
+    """Return the reason if one of these inputs cannot be named on the command line."""
     for name in names:
         if "," in name or "'" in name:
             return "trtexec cannot be given an input named {!r}".format(name)

@@ -1,4 +1,4 @@
-"""Reads the outputs that trtexec leaves in its folder. One that it did not write out faithfully is left out."""
+"""Reads the outputs that trtexec leaves in its folder. An output that it did not write correctly is left out."""
 
 import os
 import re

@@ -19,7 +19,7 @@ ENDINGS = {
 def attempts_for(*endings, previous=None):
     return attempts_from(
         iter(endings),
-        CellOptions(previous_signature=failure_signature(ENDINGS[previous_signature]) if previous_signature else None),
+        CellOptions(previous_signature=failure_signature(ENDINGS[previous]) if previous else None),
     )
 
 
@@ -63,8 +63,8 @@ def test_a_changed_verdict_is_confirmed_and_an_unchanged_one_is_not():
 
 
 @given(st.lists(st.sampled_from(list(ENDINGS)), min_size=6, max_size=6), st.none() | st.sampled_from(list(ENDINGS)))
-def test_nothing_passes_that_failed_in_a_fresh_worker(endings, previous_signature):
-    made = attempts_for(*endings, previous=previous_signature)
+def test_nothing_passes_that_failed_in_a_fresh_worker(endings, previous):
+    made = attempts_for(*endings, previous=previous)
     fair = [each for each in made.attempts if each.fresh_worker and (each.outcome != "timeout" or each.notes)]
     if any(each.outcome.is_failure for each in fair):
         assert made.verdict.outcome.is_failure

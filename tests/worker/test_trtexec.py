@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 import fake_tensorrt
 from fake_tensorrt import Fault
 from trtmatrix.worker import tensors
-from trtmatrix.worker.frontends import program, trtexec_outputs
+from trtmatrix.worker.frontends import program, trtexec
+from trtmatrix.worker.job import IOTensor
 from worker.frontend_checks import NEG, FrontendChecks, X
 from worker.worker_client import Target, graph
 
@@ -107,7 +108,7 @@ def exported(name, dimensions, values):
 @given(st.text(st.characters(exclude_characters="\n"), min_size=1), st.lists(st.integers(-(2**63), 2**63 - 1)))
 def test_printed_integers_come_back_exactly_under_any_name(name, values):
     text = exported(name, f"1x{len(values)}", ", ".join(map(str, values)))
-    found = trtexec_outputs.read_text(text, [{"name": name, "dtype": "int64"}])
+    found = trtexec.read_text_outputs(text, [IOTensor(name, "int64", None, False)])
     assert tensors.to_array(found[name]).tolist() == [values]
 
 
@@ -115,11 +116,11 @@ def test_printed_integers_come_back_exactly_under_any_name(name, values):
     ("dtype", "dimensions", "values"), [("float", "-1x3", ""), ("float", "3", "1, 2"), ("uint8", "1", "7")]
 )
 def test_an_output_that_was_not_printed_faithfully_is_left_out(dtype, dimensions, values):
-    assert trtexec_outputs.read_text(exported("y", dimensions, values), [{"name": "y", "dtype": dtype}]) == {}
+    assert trtexec.read_text_outputs(exported("y", dimensions, values), [IOTensor("y", dtype, None, False)]) == {}
 
 
 def test_raw_files_that_are_short_or_shared_are_left_out(tmp_path):
     for name, size in {"a_b.output.2.fp32.raw": 8, "short.output.2.fp32.raw": 4, "k.output..fp32.raw": 4}.items():
         (tmp_path / name).write_bytes(bytes(size))
-    ports = [{"name": name, "dtype": "float"} for name in ("a/b", "a:b", "short", "k")]
-    assert trtexec_outputs.read_raw(str(tmp_path), ports) == {"k": ("float", (), bytes(4))}
+    ports = [IOTensor(name, "float", None, False) for name in ("a/b", "a:b", "short", "k")]
+    assert trtexec.read_raw_outputs(str(tmp_path), ports) == {"k": ("float", (), bytes(4))}

@@ -61,7 +61,8 @@ def as_attempt(error: HostError | OSError) -> Attempt:
     return Attempt(outcome=outcome, message=message, advice=error.advice, log=log)
 
 
-def as_error(attempt: Attempt, context: str, advice: str) -> HostError:
+def as_error(attempt: Attempt, context: str = "", advice: str = "") -> HostError:
     """Return the exception for an environment that failed to load or failed the smoke test."""
     kind = UnavailableError if attempt.outcome is Outcome.SKIPPED else HostError
-    return kind(f"{context}: {attempt.message}", advice=attempt.advice or advice, log=attempt.log)
+    message = f"{context}: {attempt.message}" if context else attempt.message
+    return kind(message, advice=attempt.advice or advice, log=attempt.log)

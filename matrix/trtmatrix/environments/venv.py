@@ -75,9 +75,9 @@ class VirtualEnvironment(Interpreter):
             return {_READY}
 
     def _install(self, control: RunControl, *, afresh: bool) -> None:
-        """uv links files to its own cache, so a file that is truncated here is truncated there.
+        """uv hard-links files to its cache, so a truncated file is truncated there too.
 
-        `afresh` bypasses it.
+        `afresh` bypasses that cache.
         """
         (self.folder / _READY).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,7 +1,4 @@
-"""Compares an engine's outputs with the reference, at the precision that the engine really computes in.
-
-This happens after the cell has released its GPU slot.
-"""
+"""Compares an engine's outputs with the reference, at the precision that the engine really computes in."""
 
 from __future__ import annotations
 
@@ -52,10 +49,7 @@ def judge_run(run: EngineRun, export: Export, references: ReferenceCache, *, use
 
 
 def judge_export(outputs: list[Arrays], export: Export, references: ReferenceCache, precision: Precision) -> Attempt:
-    """Compare outputs with the reference, and check a mismatch with ONNX Runtime against onnx.reference.
-
-    Raises HostError.
-    """
+    """Compare outputs with the reference. onnx.reference rechecks a mismatch with ONNX Runtime. Raises HostError."""
     verdict = _judge(outputs, list(export.expected()), export, references, precision)
     authority = export.workload.authority
     if verdict.outcome is not Outcome.FAIL or verdict.is_models_fault or authority in ("torch", "author"):

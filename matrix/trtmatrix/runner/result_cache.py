@@ -103,11 +103,8 @@ def _is_same_result(result: Result, stored: Result) -> bool:
     same_export = result.export == stored.export or (
         result.export.model_dump(exclude=incidental) == stored.export.model_dump(exclude=incidental)
     )
-    return same_export and (result.key, result.attempts, result.observed) == (
-        stored.key,
-        stored.attempts,
-        stored.observed,
-    )
+    same_run = (result.key, result.attempts, result.observed) == (stored.key, stored.attempts, stored.observed)
+    return same_export and same_run
 
 
 def _interrupted(runs: list[StoredRun], selection: str) -> list[str]:

@@ -97,9 +97,8 @@ class Scheduler:
         while self._unopened and len(self._open) < limit:
             column = self._unopened.popleft()
             self._open.append(column)
-            self._submit(
-                self._threads, partial(column.executor.observe, column.target), partial(self._on_prepared, column)
-            )
+            prepare = partial(column.executor.observe, column.target)
+            self._submit(self._threads, prepare, partial(self._on_prepared, column))
         while column_ready := self._next_column():
             self._start(column_ready)
 

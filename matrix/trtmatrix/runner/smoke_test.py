@@ -73,9 +73,8 @@ def _identify(worker: Worker, target: Target, patterns: Sequence[HostErrorPatter
     request = {"product": target.product, "frontend": target.frontend, "plugins": target.plugins}
     reply = worker.call(identify, START_SECONDS, true_fp32=target.settings.true_fp32, **request)
     if reply.ending != "reply":
-        attempt = host_errors.reclassify(
-            host_errors.verdict_without_reply(reply), patterns, has_gpu=worker.gpu is not None
-        )
+        attempt = host_errors.verdict_without_reply(reply)
+        attempt = host_errors.reclassify(attempt, patterns, has_gpu=worker.gpu is not None)
         raise host_errors.as_error(attempt, "TensorRT did not load", _ADVICE)
     found = TargetInfo(*reply.value)
     if found.frontend_problem:
@@ -120,10 +119,7 @@ def _run_trivial_engine(
 
 
 def measure_tf32(worker: Worker, target: Target, observed: Observed) -> Observed:
-    """Return `observed` with whether FP32 products use TF32, which the builder's flag does not tell.
-
-    Raises HostError.
-    """
+    """Add to `observed` whether FP32 products use TF32, which the builder's flag does not tell. Raises HostError."""
     errors = []
     for operator in ("Conv", "MatMul") if observed.reach is Stage.COMPARE else ():
         if worker.is_alive:  # A release that fails here gets its verdict from the cases.

@@ -1,7 +1,4 @@
-"""Keeps each cell's timing cache from one build to the next.
-
-No cache is shared, so the order of cells does not matter.
-"""
+"""Keeps each cell's timing cache between builds. Cells share no cache, so their order changes no engine."""
 
 from __future__ import annotations
 

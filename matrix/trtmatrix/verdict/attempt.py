@@ -94,18 +94,11 @@ class Attempt(Record):
         if isinstance(seconds, dict) and not _STAGES.issuperset(seconds):
             data = data | {"seconds": {stage: taken for stage, taken in seconds.items() if stage in _STAGES}}
         outcome, stage = data.get("outcome"), data.get("stage")
-        if (
-            isinstance(outcome, str)
-            and isinstance(stage, str | None)
-            and not (outcome in _OUTCOMES and stage in _STAGES)
-        ):
+        is_text = isinstance(outcome, str) and isinstance(stage, str | None)
+        if is_text and not (outcome in _OUTCOMES and stage in _STAGES):
             message = f"a newer trtmatrix recorded '{outcome}' at '{stage}': {data.get('message', '')}"
-            data = data | {
-                "outcome": Outcome.SKIPPED,
-                "stage": None,
-                "message": message,
-                "advice": "Upgrade trtmatrix.",
-            }
+            advice = "Upgrade trtmatrix."
+            data = data | {"outcome": Outcome.SKIPPED, "stage": None, "message": message, "advice": advice}
         # Not a default, since the store leaves out whatever equals its default.
         return data if "date" in data else {"date": now(), **data}
 
@@ -131,10 +124,7 @@ class Attempt(Record):
 
     @property
     def is_unconfirmed(self) -> bool:
-        """Whether a target's suspect failure was seen in a used worker.
-
-        Only ``run --no-confirm`` stores such a verdict.
-        """
+        """Whether a target's suspect failure was seen in a used worker, as ``run --no-confirm`` allows."""
         return self.is_suspect and not self.fresh_worker
 
     def cleared(self, stage: Stage) -> bool:

@@ -61,7 +61,8 @@ def parse(library: TrtLibrary, network: Any, job: Job) -> Any:
     node = operator = None
     if errors and hasattr(errors[0], "node_name"):
         node, operator = errors[0].node_name() or None, errors[0].node_operator() or None
-    raise Rejected("the parser refused the model", node, operator, unsupported_operators(library, parser, job))
+    unsupported = unsupported_operators(library, parser, job)
+    raise Rejected("the parser refused the model", node=node, operator=operator, unsupported_operators=unsupported)
 
 
 def parser_flags(library: TrtLibrary, job: Job) -> List[Any]:
@@ -150,7 +151,7 @@ def size_range(job: Job, name: str) -> InputRange:
 def _value_range(job: Job, name: str) -> Dict[str, InputRange]:
     """Return the range of a shape tensor's values in the samples. Only integers can be put in a profile."""
     if not job.samples:
-        message = "input '{}' is a shape tensor, and no values that suit the model are known".format(name)
+        message = f"input '{name}' is a shape tensor, and no values that suit the model are known"
         raise Unsupported(message, advice="Give its values with --shapes, or real inputs with --inputs.")
     given = [tensors.read(job.tensors, {name: sample[name]})[name] for sample in job.samples]
     if not given[0].dtype.startswith("int") or len({tensor.shape for tensor in given}) > 1:
@@ -220,7 +221,7 @@ def member(trt: Any, enumeration: str, name: str, required_by: Sequence[str] = (
     """Return a member of a TensorRT enum. A missing one is None, or `Unsupported` if a setting requires it."""
     found = getattr(getattr(trt, enumeration, None), name, None)
     if found is None and required_by:
-        raise Unsupported("this release has no {}.{}".format(enumeration, name), setting=required_by)
+        raise Unsupported(f"this release has no {enumeration}.{name}", setting=required_by)
     return found
 
 
@@ -254,7 +255,7 @@ def attach_timing_cache(library: TrtLibrary, config: Any, job: Job) -> Any:
     cache = config.create_timing_cache(known)
     if cache is None or not config.set_timing_cache(cache, False):
         raise ValueError("the builder refused its timing cache")  # Not Rejected, since the model is not the cause.
-    channel.log("[I] The timing cache starts with {} bytes".format(len(known)))
+    channel.log(f"[I] The timing cache starts with {len(known)} bytes")
     return cache
 
 

@@ -44,13 +44,13 @@ class Difference(NamedTuple):
     def problem(self) -> str:
         """The worst mismatch, in words. Empty if there is none."""
         worst = self.worst
-        place = ", in sample {}".format(worst.sample) if worst.sample > 1 else ""
-        return "output '{}' {}{}".format(worst.name, worst.problem, place) if worst.problem else ""
+        place = f", in sample {worst.sample}" if worst.sample > 1 else ""
+        return f"output '{worst.name}' {worst.problem}{place}" if worst.problem else ""
 
     @property
     def doubt(self) -> str:
         """Why an output could not be checked. Empty if every output could."""
-        return next(("output '{}' {}".format(each.name, each.doubt) for each in self.outputs if each.doubt), "")
+        return next((f"output '{each.name}' {each.doubt}" for each in self.outputs if each.doubt), "")
 
 
 def compare_samples(
@@ -90,9 +90,9 @@ def _compare_output(
     if actual.shape != reference.shape:
         if allowance is not None and allowance.any_shape and actual.ndim == reference.ndim:
             return {"doubt": "has a shape that depends on a near tie"}
-        return {"problem": "has shape {}, expected {}".format(list(actual.shape), list(reference.shape))}
+        return {"problem": f"has shape {list(actual.shape)}, expected {list(reference.shape)}"}
     if is_exact(actual) != is_exact(reference):
-        return {"problem": "has type {}, expected {}".format(actual.dtype, reference.dtype)}
+        return {"problem": f"has type {actual.dtype}, expected {reference.dtype}"}
     if not reference.size:
         return {"error": 0.0, "max_abs": 0.0}
     scan = _Scan(actual, reference, tolerance, allowance)
@@ -168,19 +168,19 @@ class _Scan:
         self._worst = max(self._worst, element, key=lambda each: each[:2])
 
     def figures(self) -> Dict[str, Any]:
-        worst, count = self._worst, "{} of {} values".format(self.wrong, int(np.prod(self._shape)))
+        worst, count = self._worst, f"{self.wrong} of {int(np.prod(self._shape))} values"
         figures = {"error": worst.error, "tolerance": worst.tolerance, "max_abs": self._max_abs}
         figures.update(allowance_used=self._used, wrong=self.wrong)
         if not self.wrong:
             return figures
         if self._unwritten == self.wrong:
-            return {"problem": "was never written ({})".format(count), "wrong": self.wrong}
+            return {"problem": f"was never written ({count})", "wrong": self.wrong}
         place = [int(index) for index in np.unravel_index(worst.position, self._shape or (1,))][: len(self._shape)]
-        example = "at {} it is {:.6g}, expected {:.6g} ({} differ)".format(place, worst.found, worst.wanted, count)
+        example = f"at {place} it is {worst.found:.6g}, expected {worst.wanted:.6g} ({count} differ)"
         if not np.isfinite(worst.found) or not np.isfinite(worst.wanted):
             return {"problem": "differs in NaN or infinity: " + example, "wrong": self.wrong}
-        size = "" if self._is_exact else " by {:.3g}%".format(100 * worst.error)
-        return dict(figures, problem="is wrong{}: {}".format(size, example))
+        size = "" if self._is_exact else f" by {100 * worst.error:.3g}%"
+        return dict(figures, problem=f"is wrong{size}: {example}")
 
 
 def _largest(integers: Any) -> float:

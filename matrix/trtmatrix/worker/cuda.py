@@ -68,7 +68,7 @@ class Driver:
                 if found:
                     return found.group(1).decode()
         cuda = self.get(ctypes.c_int, "cuDriverGetVersion")
-        return "CUDA {}.{}".format(cuda // 1000, cuda % 1000 // 10)
+        return f"CUDA {cuda // 1000}.{cuda % 1000 // 10}"
 
 
 def list_gpus() -> Tuple[List[Dict[str, Any]], str]:

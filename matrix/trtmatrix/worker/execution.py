@@ -84,8 +84,8 @@ class Execution:
             taken.append((time.perf_counter() - start) * 1000)
         return taken
 
-    def _fetch(self, io_tensor: IOTensor, shape: Tuple[int, ...], address: int) -> Tensor:
-        return Tensor(io_tensor["dtype"], shape, self.device.download(address, byte_size(io_tensor["dtype"], shape)))
+    def _fetch(self, io: IOTensor, shape: Tuple[int, ...], address: int) -> Tensor:
+        return Tensor(io.dtype, shape, self.device.download(address, byte_size(io.dtype, shape)))
 
 
 class NamedExecution(Execution):
@@ -107,38 +107,33 @@ class NamedExecution(Execution):
             on_host = self.is_shape_input(name) or self.is_on_host(name)
             self.context.set_tensor_address(name, self.device.upload(tensor.data, on_host))
         # Kept on self, as the allocators must live for as long as `timings` runs these inputs again.
-        self._outputs = [
-            (io_tensor, self._prepare_output(io_tensor)) for io_tensor in self.io_tensors() if not io_tensor["is_input"]
-        ]
+        self._outputs = [(io, self._prepare_output(io)) for io in self.io_tensors() if not io.is_input]
         self.execute()
         outputs = {}
-        for io_tensor, buffer in self._outputs:
+        for io, buffer in self._outputs:
             if buffer.problem is not None:
                 raise buffer.problem
-            shape = _dims(self.context.get_tensor_shape(io_tensor["name"])) if buffer.shape is None else buffer.shape
-            _require(-1 not in shape, "the engine never told the shape of " + io_tensor["name"])
-            _require(
-                byte_size(io_tensor["dtype"], shape) <= buffer.size,
-                "the engine outgrew the buffer of " + io_tensor["name"],
-            )
-            outputs[io_tensor["name"]] = self._fetch(io_tensor, shape, buffer.address)
+            shape = _dims(self.context.get_tensor_shape(io.name)) if buffer.shape is None else buffer.shape
+            _require(-1 not in shape, "the engine never told the shape of " + io.name)
+            _require(byte_size(io.dtype, shape) <= buffer.size, "the engine outgrew the buffer of " + io.name)
+            outputs[io.name] = self._fetch(io, shape, buffer.address)
         return outputs
 
-    def _prepare_output(self, io_tensor: IOTensor) -> "_OutputBuffer":
-        name = io_tensor["name"]
+    def _prepare_output(self, io: IOTensor) -> "_OutputBuffer":
+        name = io.name
         buffer = _OutputBuffer(self.device, self.is_on_host(name))
         source = self.engine.get_aliased_input_tensor(name) if hasattr(self.engine, "get_aliased_input_tensor") else ""
         if source:  # The engine updates this input in place, as for a KV cache, and requires one buffer for both.
             buffer.address = self.context.get_tensor_address(source)
-            buffer.size = byte_size(io_tensor["dtype"], _dims(self.context.get_tensor_shape(source)))
+            buffer.size = byte_size(io.dtype, _dims(self.context.get_tensor_shape(source)))
             self.context.set_tensor_address(name, buffer.address)
-        elif -1 in io_tensor["shape"]:  # The shape may depend on the data, and then only the run can tell it.
+        elif -1 in io.shape:  # The shape may depend on the data, and then only the run can tell it.
             buffer.allocator = _allocator(self.trt, buffer)
             self.context.set_output_allocator(name, buffer.allocator)
             self.context.set_tensor_address(name, 0)
         else:
-            buffer.shape = tuple(io_tensor["shape"])
-            self.context.set_tensor_address(name, buffer.reserve(byte_size(io_tensor["dtype"], buffer.shape)))
+            buffer.shape = tuple(io.shape)
+            self.context.set_tensor_address(name, buffer.reserve(byte_size(io.dtype, buffer.shape)))
         return buffer
 
     def _enqueue(self) -> bool:
@@ -176,32 +171,30 @@ class IndexedExecution(Execution):
         self.device.free_all()
         io_tensors = self.io_tensors()
         self._addresses = [0] * len(io_tensors)
-        for index, io_tensor in enumerate(io_tensors):
-            if io_tensor["is_input"]:
-                self._addresses[index] = self._bind_input(index, io_tensor, feeds[io_tensor["name"]])
+        for index, io in enumerate(io_tensors):
+            if io.is_input:
+                self._addresses[index] = self._bind_input(index, io, feeds[io.name])
         shapes = {index: _dims(self.context.get_binding_shape(index)) for index in range(len(io_tensors))}
-        outputs = [(index, io_tensor) for index, io_tensor in enumerate(io_tensors) if not io_tensor["is_input"]]
-        for index, io_tensor in outputs:
+        outputs = [(index, io) for index, io in enumerate(io_tensors) if not io.is_input]
+        for index, io in outputs:
             if -1 in shapes[index]:
-                raise Unsupported(
-                    "index bindings cannot give '{}', whose shape depends on data".format(io_tensor["name"])
-                )
-            self._addresses[index] = self.device.allocate(byte_size(io_tensor["dtype"], shapes[index]), POISON)
+                raise Unsupported(f"index bindings cannot give '{io.name}', whose shape depends on data")
+            self._addresses[index] = self.device.allocate(byte_size(io.dtype, shapes[index]), POISON)
         self.execute()
-        return {io_tensor["name"]: self._output(index, io_tensor, shapes[index]) for index, io_tensor in outputs}
+        return {io.name: self._output(index, io, shapes[index]) for index, io in outputs}
 
-    def _bind_input(self, index: int, io_tensor: IOTensor, tensor: Tensor) -> int:
+    def _bind_input(self, index: int, io: IOTensor, tensor: Tensor) -> int:
         if self.engine.is_shape_binding(index):
             accepted = self.context.set_shape_input(index, to_array(tensor).ravel().tolist())
         else:
-            accepted = -1 not in io_tensor["shape"] or self.context.set_binding_shape(index, tensor.shape)
-        _require(accepted, "the engine refused the shape of " + io_tensor["name"])
+            accepted = -1 not in io.shape or self.context.set_binding_shape(index, tensor.shape)
+        _require(accepted, "the engine refused the shape of " + io.name)
         return self.device.upload(tensor.data)
 
-    def _output(self, index: int, io_tensor: IOTensor, shape: Tuple[int, ...]) -> Tensor:
-        if self.engine.is_shape_binding(index) and self.is_on_host(io_tensor["name"]):
+    def _output(self, index: int, io: IOTensor, shape: Tuple[int, ...]) -> Tensor:
+        if self.engine.is_shape_binding(index) and self.is_on_host(io.name):
             return from_array(np.array(self.context.get_shape(index), dtype=np.int32).reshape(shape))
-        return self._fetch(io_tensor, shape, self._addresses[index])
+        return self._fetch(io, shape, self._addresses[index])
 
     def _enqueue(self) -> bool:
         return bool(self.context.execute_async_v2(self._addresses, self.device.stream))
@@ -247,7 +240,7 @@ def _dims(shape: Any) -> Tuple[int, ...]:
 
 
 def _io_tensor(name: str, dtype: Any, shape: Any, is_input: bool) -> IOTensor:
-    return {"name": name, "dtype": type_name(dtype), "shape": list(_dims(shape)), "is_input": is_input}
+    return IOTensor(name, type_name(dtype), list(_dims(shape)), is_input)
 
 
 def _require(condition: bool, message: str) -> None:

@@ -55,7 +55,7 @@ def identify(mode: str) -> ExporterInfo:
     versions = {"python": platform.python_version(), "numpy": np.__version__, "torch": str(torch.__version__)}
     if mode == "dynamo":
         if "dynamo" not in inspect.signature(torch.onnx.export).parameters:
-            return ExporterInfo(versions, "torch {} has no dynamo exporter".format(torch.__version__))
+            return ExporterInfo(versions, f"torch {torch.__version__} has no dynamo exporter")
         importlib.import_module("torch._dynamo")
         versions["onnxscript"] = importlib.import_module("onnxscript").__version__
     for name in ("onnx", "torchvision"):

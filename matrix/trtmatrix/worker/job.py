@@ -12,9 +12,17 @@ if TYPE_CHECKING:
 #: Set to 0, it turns TF32 off in all of NVIDIA's libraries.
 TF32_VARIABLE = "NVIDIA_TF32_OVERRIDE"
 
-#: An input or output as ``export.json`` stores it: ``name``, ``dtype``, ``shape`` and ``is_input``. A dynamic size is
-#: -1, and a shape of unknown rank is None. A model's input also has ``used``, which is false if no node reads it.
-IOTensor = Dict[str, Any]
+
+class IOTensor(NamedTuple):
+    """An input or output of a model or an engine."""
+
+    name: str
+    dtype: str
+    #: A list, in which a dynamic size is -1. None if the rank is unknown.
+    shape: Any
+    is_input: bool
+    #: False for a model's input that no node reads.
+    used: bool = True
 
 
 class Job(NamedTuple):
@@ -26,8 +34,8 @@ class Job(NamedTuple):
     precision: str
     #: The builder settings that differ from the defaults.
     settings: Dict[str, Any]
-    #: The model's inputs and outputs.
-    ports: List[IOTensor]
+    #: The fields of an `IOTensor`, for each of the model's inputs and outputs.
+    ports: List[Dict[str, Any]]
     operators: List[str]
     #: The optimization profile: ``min``, ``opt`` and ``max`` shapes, by input.
     profile: Dict[str, Dict[str, List[int]]]
@@ -47,6 +55,9 @@ class Job(NamedTuple):
     #: False on a host that cannot run engines.
     run: bool = True
     latency: bool = False
+
+    def io_tensors(self) -> List[IOTensor]:
+        return [IOTensor(**each) for each in self.ports]
 
 
 class TargetInfo(NamedTuple):
@@ -98,24 +109,10 @@ class CellReply(NamedTuple):
 class Rejected(Exception):
     """TensorRT or a front end refused the model. `message` is used if the log has no error line."""
 
-    def __init__(
-        self,
-        message: str,
-        node: Optional[str] = None,
-        operator: Optional[str] = None,
-        unsupported_operators: Sequence[str] = (),
-        silent: bool = False,
-    ) -> None:
-        """`silent` means that TensorRT reported no error, and the worker found the fault."""
+    def __init__(self, message: str, **fields: Any) -> None:
+        """`fields` are any of `CellReply`'s ``node``, ``operator``, ``unsupported_operators`` and ``silent``."""
         super().__init__(message)
-        self.reply = CellReply(
-            Status.REJECTED,
-            message,
-            node=node,
-            operator=operator,
-            unsupported_operators=unsupported_operators,
-            silent=silent,
-        )
+        self.reply = CellReply(Status.REJECTED, message, **fields)
 
 
 class Unsupported(Exception):

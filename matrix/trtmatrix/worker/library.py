@@ -61,7 +61,7 @@ class TrtLibrary:
                 self.device.synchronize()
                 self.device.free_all()
         except cuda.CudaError as error:
-            channel.log("[W] {}".format(error))
+            channel.log(f"[W] {error}")
             return False
         return True
 

@@ -92,7 +92,7 @@ def _is_closed(lifeline: int) -> bool:
 
 def _children(pid: int) -> List[int]:
     found: List[int] = []
-    for path in glob.glob("/proc/{}/task/*/children".format(pid)):
+    for path in glob.glob(f"/proc/{pid}/task/*/children"):
         with contextlib.suppress(OSError), open(path) as listing:
             found += map(int, listing.read().split())
     return found
@@ -104,7 +104,7 @@ def _process_tree(pid: int) -> List[int]:
 
 def resident_bytes(pid: int) -> int:
     try:
-        with open("/proc/{}/statm".format(pid)) as figures:
+        with open(f"/proc/{pid}/statm") as figures:
             resident, shared = figures.read().split()[1:3]
     except OSError:
         return 0

@@ -10,7 +10,7 @@ import numpy as np
 from . import channel, tensors
 from .building import may_use_tf32, precision_built
 from .frontends import FRONTENDS
-from .frontends.base import BaseFrontend
+from .frontends.python_api import PythonApi
 from .io_check import check_io_tensors, fit_feeds
 from .job import TF32_VARIABLE, CellReply, Job, Rejected, Status, TargetInfo, Unsupported
 from .library import TrtLibrary
@@ -73,7 +73,7 @@ def _record_baseline() -> None:
         gc.freeze()
 
 
-def _run_stages(frontend: BaseFrontend, job: Job) -> CellReply:
+def _run_stages(frontend: PythonApi, job: Job) -> CellReply:
     if job.build:
         frontend.build()
         frontend.precision_built = precision_built(_library, job)
@@ -81,7 +81,7 @@ def _run_stages(frontend: BaseFrontend, job: Job) -> CellReply:
         return CellReply()
     channel.enter("load")
     io_tensors = frontend.load()
-    check_io_tensors(job.ports, io_tensors)
+    check_io_tensors(job.io_tensors(), io_tensors)
 
     channel.enter("run")
     written = []

@@ -66,6 +66,6 @@ def read(path: str, slots: Dict[str, Slot]) -> Dict[str, Tensor]:
             stream.seek(slot["offset"])
             data = stream.read(slot["size"])
             if len(data) != slot["size"]:
-                raise OSError("{} is cut short".format(path))
+                raise OSError(f"{path} is cut short")
             tensors[name] = Tensor(slot["dtype"], tuple(slot["shape"]), data)
     return tensors

@@ -61,10 +61,7 @@ class Daemon:
         return any("io.containerd.snapshotter" in str(row[-1]) for row in self.info.get("DriverStatus") or ())
 
     def image_bytes(self, unpacked: float) -> float:
-        """Return the disk space that an image takes.
-
-        containerd keeps its compressed layers too, at about half the size.
-        """
+        """Return an image's size on disk. containerd also keeps the compressed layers, at about half the size."""
         return unpacked * (1.5 if self.uses_containerd_store else 1)
 
     def free_bytes(self) -> int | None:

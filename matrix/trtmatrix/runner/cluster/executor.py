@@ -12,8 +12,8 @@ from distributed import KilledWorker
 from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from trtmatrix.config.entries import Target
-from trtmatrix.enums import Outcome
-from trtmatrix.errors import HostError, UnavailableError
+from trtmatrix.environments.host_errors import as_error
+from trtmatrix.errors import HostError
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.service import ExportService
 from trtmatrix.runner.cluster import dask_worker
@@ -94,9 +94,7 @@ class DaskExecutor:
             return fit if failed else None
         if not present:
             raise HostError(f"the cluster has lost its workers with {self.gpu_name or 'no GPU'}", advice=_START_WORKERS)
-        host_error = failed[present[0]]
-        kind = UnavailableError if host_error.outcome is Outcome.SKIPPED else HostError
-        raise kind(host_error.message, advice=host_error.advice, log=host_error.log)
+        raise as_error(failed[present[0]])
 
 
 def dask_executors(cluster: Cluster, export_service: ExportService) -> list[DaskExecutor]:

@@ -2,14 +2,13 @@
 
 from typing import Dict, Type
 
-from .base import BaseFrontend
 from .onnx_trt import Onnx2trt, OnnxTensorrtBackend
 from .polygraphy_api import Polygraphy
 from .python_api import PythonApi, PythonBindings
 from .trtexec import Trtexec
 
 #: By the name that ``--frontend`` takes. Each imports its third-party package only when it is used.
-FRONTENDS: Dict[str, Type[BaseFrontend]] = {
+FRONTENDS: Dict[str, Type[PythonApi]] = {
     "python": PythonApi,
     "python-bindings": PythonBindings,
     "trtexec": Trtexec,

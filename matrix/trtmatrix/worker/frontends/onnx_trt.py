@@ -16,10 +16,7 @@ from .python_api import PythonApi
 
 
 class _OnnxTensorrtFrontend(PythonApi):
-    """Neither front end can turn TF32 off, and its errors would look like wrong numbers.
-
-    So an environment variable turns it off, until the job's last run.
-    """
+    """Neither has an option for TF32, whose errors look like wrong numbers. A variable turns it off for the job."""
 
     def __init__(self, library: TrtLibrary, job: Job) -> None:
         super().__init__(library, job)
@@ -34,10 +31,10 @@ class _OnnxTensorrtFrontend(PythonApi):
 
     def _check_job(self, name: str, flags: List[str]) -> None:
         for setting in sorted(set(self.job.settings) - {"workspace_mib"}):
-            raise Unsupported("{} has no setting for {}".format(name, setting), setting=[setting])
+            raise Unsupported(f"{name} has no setting for {setting}", setting=[setting])
         flag = building.precision_flag(self.library, self.job.precision)
         if self.job.precision == "tf32" or (flag is not None and flag not in flags):
-            raise Unsupported("{} has no switch for {}".format(name, self.job.precision))
+            raise Unsupported(f"{name} has no switch for {self.job.precision}")
 
     @property
     def _workspace_bytes(self) -> int:
@@ -53,9 +50,7 @@ class Onnx2trt(_OnnxTensorrtFrontend):
         found = re.search(r"TensorRT version: *(\d+)\.(\d+)\.(\d+)", program.output_for(path, "-V"))
         if found and tuple(map(int, found.groups())) != library.release:
             theirs = ".".join(found.groups())
-            raise Unsupported(
-                "{} belongs to TensorRT {}, and the library here is {}".format(path, theirs, library.version)
-            )
+            raise Unsupported(f"{path} belongs to TensorRT {theirs}, and the library here is {library.version}")
         return {"onnx2trt": ".".join(map(str, library.release))}
 
     def build(self) -> None:
@@ -99,15 +94,15 @@ class OnnxTensorrtBackend(_OnnxTensorrtFrontend):
         try:
             package = importlib.import_module("onnx_tensorrt")
         except ModuleNotFoundError as missing:
-            raise Unsupported("onnx_tensorrt cannot be used: {} is not installed".format(missing.name)) from None
+            raise Unsupported(f"onnx_tensorrt cannot be used: {missing.name} is not installed") from None
         return {"onnx_tensorrt": getattr(package, "__version__", "unknown")}
 
     def build(self) -> None:
         self._check_job("onnx_tensorrt.backend", [])
         path = building.model_path(self.library, self.job)
-        for io_tensor in self.job.ports:
-            if io_tensor["dtype"] not in NUMPY_TYPES:
-                raise Unsupported("onnx_tensorrt.backend takes numpy arrays, and numpy has no " + io_tensor["dtype"])
+        for io in self.job.io_tensors():
+            if io.dtype not in NUMPY_TYPES:
+                raise Unsupported("onnx_tensorrt.backend takes numpy arrays, and numpy has no " + io.dtype)
         onnx = importlib.import_module("onnx")
         channel.enter("parse")
         # The backend's first two steps, taken alone so that a failure in them is attributed to `parse`.
@@ -133,7 +128,7 @@ class OnnxTensorrtBackend(_OnnxTensorrtFrontend):
             if self._is_dynamic:  # A second build would add a second profile, and run with the first.
                 self._prepare()
             outputs = self._prepared.run(self._in_order(feeds))
-        return {io_tensor.name: from_array(values) for io_tensor, values in zip(self._prepared.engine.outputs, outputs)}
+        return {io.name: from_array(values) for io, values in zip(self._prepared.engine.outputs, outputs)}
 
     def close(self) -> None:
         self._prepared = None
@@ -148,9 +143,7 @@ class OnnxTensorrtBackend(_OnnxTensorrtFrontend):
         self._prepared = backend.prepare(self._model, device="CUDA:0", max_workspace_size=self._workspace_bytes)
 
     def _in_order(self, feeds: Dict[str, Tensor]) -> List[Any]:
-        names = [
-            io_tensor["name"] for io_tensor in self.job.ports if io_tensor["is_input"] and io_tensor["name"] in feeds
-        ]
+        names = [io.name for io in self.job.io_tensors() if io.is_input and io.name in feeds]
         return [to_array(feeds[name]).copy() for name in names]
 
 

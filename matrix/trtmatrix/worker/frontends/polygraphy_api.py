@@ -39,9 +39,9 @@ class Polygraphy(PythonApi):
         building.save_timing_cache(self.library, timings, self.job)
 
     def infer(self, feeds: Dict[str, Tensor]) -> Dict[str, Tensor]:
-        for io_tensor in self._execution.io_tensors():
-            if io_tensor["dtype"] not in NUMPY_TYPES:
-                raise Unsupported("Polygraphy's runner takes numpy arrays, and numpy has no " + io_tensor["dtype"])
+        for io in self._execution.io_tensors():
+            if io.dtype not in NUMPY_TYPES:
+                raise Unsupported("Polygraphy's runner takes numpy arrays, and numpy has no " + io.dtype)
         with _as_rejections():
             if self._runner is None:
                 runner = _backend(self.library).TrtRunner(self._execution.engine)
@@ -86,10 +86,10 @@ def _backend(library: TrtLibrary) -> Any:
             raise
         raise Unsupported("Polygraphy is not installed") from None
     if tuple(map(int, re.findall(r"\d+", version)[:2])) >= (0, 48) and not hasattr(library.trt, "TensorIOMode"):
-        raise Unsupported("Polygraphy {} needs TensorRT 8.5 or newer".format(version))
+        raise Unsupported(f"Polygraphy {version} needs TensorRT 8.5 or newer")
     backend = importlib.import_module("polygraphy.backend.trt")
     if not hasattr(backend, "EngineBytesFromNetwork"):
-        raise Unsupported("Polygraphy {} is too old to hand over a serialized engine".format(version))
+        raise Unsupported(f"Polygraphy {version} is too old to hand over a serialized engine")
     # TensorRT keeps the first logger that it is given.
     vars(importlib.import_module("polygraphy.backend.trt.util"))["TRT_LOGGER"] = library.logger
     importlib.import_module("polygraphy.logger").G_LOGGER.colors = False

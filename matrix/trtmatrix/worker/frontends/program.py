@@ -29,8 +29,8 @@ def find(name: str, variable: str) -> str:
     if path is not None:
         return os.path.abspath(path)
     if given:
-        raise Unsupported("{} is set to {}, which is not a program".format(variable, given))
-    raise Unsupported("{} is not installed; put it on PATH, or name it in {}".format(name, variable))
+        raise Unsupported(f"{variable} is set to {given}, which is not a program")
+    raise Unsupported(f"{name} is not installed; put it on PATH, or name it in {variable}")
 
 
 def output_for(path: str, option: str) -> str:
@@ -38,7 +38,7 @@ def output_for(path: str, option: str) -> str:
     answer = subprocess.run([path, option], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     text = answer.stdout.decode("utf-8", "replace")
     if answer.returncode != 0:
-        raise OSError("{} {} failed: {}".format(path, option, text.strip()[-300:]))
+        raise OSError(f"{path} {option} failed: {text.strip()[-300:]}")
     return text
 
 
@@ -59,7 +59,7 @@ class OutputLog:
         self.finish()
         severity = opening.group("severity") or opening.group("word") or (opening.group("bare") and "E")
         self._letter = _LETTERS.get(severity, severity[0]) if severity else None
-        text = line if self._letter is None else "[{}] {}".format(self._letter, line[opening.end() :])
+        text = line if self._letter is None else f"[{self._letter}] {line[opening.end() :]}"
         if self._letter in ("E", "F"):
             self.errors = [*self.errors[:100], text]
             self._is_open = True

@@ -1,22 +1,35 @@
-"""TensorRT's own Python API."""
+"""The front end for TensorRT's own Python API, which is also the base class of the other front ends."""
 
 from typing import Any, Dict, List, Tuple
 
 from .. import building, channel
 from ..execution import Execution, IndexedExecution, NamedExecution, deserialize
-from ..job import IOTensor, Unsupported
+from ..job import IOTensor, Job, Unsupported
 from ..library import TrtLibrary
 from ..tensors import Tensor
-from .base import BaseFrontend
 
 
-class PythonApi(BaseFrontend):
-    """Runs by tensor name where the release can, and by binding index before that."""
+class PythonApi:
+    """Takes one job through its stages. The other front ends are subclasses that replace some of these steps.
 
-    _runtime: Any = None
-    _execution: Any = None
+    The methods raise `Rejected` or `Unsupported`. Engines run by tensor name, or before TensorRT 8.5 by binding index.
+    """
+
+    def __init__(self, library: TrtLibrary, job: Job) -> None:
+        self.library = library
+        self.job = job
+        #: What the engine computes in, once that is known.
+        self.precision_built = ""
+        self._runtime: Any = None
+        self._execution: Any = None
+
+    @classmethod
+    def versions(cls, library: TrtLibrary) -> Dict[str, str]:
+        """Return the front end's own versions, or raise `Unsupported` if it cannot be used."""
+        return {}
 
     def build(self) -> None:
+        """Announce and run the stages `parse` and `build`, and save the engine as `job.engine`."""
         channel.enter("parse")
         network = building.create_network(self.library)
         parser = building.parse(self.library, network, self.job)
@@ -29,6 +42,7 @@ class PythonApi(BaseFrontend):
         building.save(plan, self.job)
 
     def load(self) -> List[IOTensor]:
+        """Load the saved engine, and return its inputs and outputs."""
         self._runtime, engine = self._deserialize()
         self.precision_built = building.precision_built(self.library, self.job, engine)
         execution = self._execution = self._start(engine)
@@ -39,6 +53,7 @@ class PythonApi(BaseFrontend):
         return outputs
 
     def timings(self, feeds: Dict[str, Tensor]) -> List[float]:
+        """Run these inputs many times, and return each run's milliseconds."""
         self._execution.infer(feeds)
         return list(self._execution.timings())
 

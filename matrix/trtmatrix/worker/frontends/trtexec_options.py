@@ -51,7 +51,7 @@ class Options:
         wanted = str(major * (10000 if major >= 10 else 1000) + minor * 100 + patch) if major >= 8 else None
         if (found and found.group(1)) != wanted:
             theirs = "TensorRT v" + found.group(1) if found else "a TensorRT older than 8"
-            raise Unsupported("{} belongs to {}, and the library here is {}".format(self.path, theirs, self.version))
+            raise Unsupported(f"{self.path} belongs to {theirs}, and the library here is {self.version}")
 
     def _shared(self, job: Job) -> List[str]:
         words = [self.path, "--explicitBatch"] if self.release < (8, 4) else [self.path]
@@ -100,7 +100,7 @@ class Options:
         """Return trtexec's spelling of a preview feature: in camel case, and with or without the release's number."""
         building.preview_feature(self._library.trt, name)
         letters = re.sub(r"[^A-Z]", "", name)
-        found = re.search(r'"({}\d*)"'.format(letters), self._help, re.IGNORECASE)
+        found = re.search(rf'"({letters}\d*)"', self._help, re.IGNORECASE)
         if found is None:
             raise Unsupported(
                 "this trtexec cannot switch the preview feature " + name, setting=["preview_features", name]
@@ -129,7 +129,7 @@ def input_name_problem(names: List[str]) -> Optional[str]:
     """Return the reason if one of these inputs cannot be named on the command line."""
     for name in names:
         if "," in name or "'" in name:
-            return "trtexec cannot be given an input named {!r}".format(name)
+            return f"trtexec cannot be given an input named {name!r}"
     return None
 
 

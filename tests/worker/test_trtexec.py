@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import fake_tensorrt
 from fake_tensorrt import Fault
 from trtmatrix.worker import tensors
-from trtmatrix.worker.frontends import program, trtexec_outputs
-from worker.frontend_checks import NEG, Route, X
+from trtmatrix.worker.frontends import program, trtexec
+from trtmatrix.worker.job import IOTensor
+from worker.frontend_checks import NEG, FrontendChecks, X
 from worker.worker_client import Target, graph
 
 
@@ -21,8 +22,8 @@ def runs(target):
     return [event["arguments"] for event in fake_tensorrt.events(target.python) if event["stage"] == "trtexec"]
 
 
-class TestEachGeneration(Route):
-    """Each call of the stand-in takes half a second, so most releases wait for the slow tests."""
+class TestEachGeneration(FrontendChecks):
+    """Each call of the fake takes half a second, so most releases wait for the slow tests."""
 
     @pytest.fixture(
         scope="class",
@@ -51,24 +52,24 @@ def test_what_trtexec_cannot_give_comes_from_its_engine(tmp_path):
     with start(tmp_path, "6.0.1.5") as target:
         cell = target.run(NEG, X)
     np.testing.assert_array_equal(cell.output("y"), -X["x"])
-    assert "[W] trtexec cannot give y" in cell.exchange.log
+    assert "[W] trtexec cannot give y" in cell.response.log
     assert "--explicitBatch" in runs(target)[0]
 
 
 @pytest.mark.parametrize("stage", ["parse", "build", "load", "run"])
 def test_a_crash_has_its_signal_and_stage(tmp_path, stage):
     with start(tmp_path, faults={"Neg": Fault("segfault", stage)}) as target:
-        exchange = target.run(NEG, X).exchange
-    assert (exchange.signal, exchange.stage) == ("SIGSEGV", stage)
+        response = target.run(NEG, X).response
+    assert (response.signal, response.stage) == ("SIGSEGV", stage)
 
 
 def test_before_8_the_builders_first_message_ends_the_parse(tmp_path):
     with start(tmp_path, "7.2.3.4", {"Neg": Fault("exit", amount=3)}) as target:
-        exchange = target.run(NEG, X).exchange
-    assert (exchange.message, exchange.stage) == ("the process exited with status 3", "build")
+        response = target.run(NEG, X).response
+    assert (response.message, response.stage) == ("the process exited with status 3", "build")
 
 
-def test_an_absent_or_foreign_trtexec_is_absent(tmp_path):
+def test_a_missing_or_foreign_trtexec_is_unsupported(tmp_path):
     python = fake_tensorrt.make(tmp_path / "10")
     other = fake_tensorrt.make(tmp_path / "8", "8.5.3.1", tools=["trtexec"]).with_name("trtexec")
     for variables, reason in [
@@ -77,11 +78,11 @@ def test_an_absent_or_foreign_trtexec_is_absent(tmp_path):
         ({"TRTEXEC": str(other)}, "belongs to TensorRT v8503, and the library here is 10.8.0"),
     ]:
         with Target(python, "trtexec", env=variables) as target:
-            assert reason in target.identity["absent"]
+            assert reason in target.identity.frontend_problem
 
 
 def test_an_error_of_several_lines_becomes_one(capfd):
-    transcript = program.Transcript()
+    transcript = program.OutputLog()
     for line in (
         "[12/25/2026-09:00:00] [V] [TRT] chatter",
         "more chatter",
@@ -107,7 +108,7 @@ def exported(name, dimensions, values):
 @given(st.text(st.characters(exclude_characters="\n"), min_size=1), st.lists(st.integers(-(2**63), 2**63 - 1)))
 def test_printed_integers_come_back_exactly_under_any_name(name, values):
     text = exported(name, f"1x{len(values)}", ", ".join(map(str, values)))
-    found = trtexec_outputs.read_text(text, [{"name": name, "dtype": "int64"}])
+    found = trtexec.read_text_outputs(text, [IOTensor(name, "int64", None, False)])
     assert tensors.to_array(found[name]).tolist() == [values]
 
 
@@ -115,11 +116,11 @@ def test_printed_integers_come_back_exactly_under_any_name(name, values):
     ("dtype", "dimensions", "values"), [("float", "-1x3", ""), ("float", "3", "1, 2"), ("uint8", "1", "7")]
 )
 def test_an_output_that_was_not_printed_faithfully_is_left_out(dtype, dimensions, values):
-    assert trtexec_outputs.read_text(exported("y", dimensions, values), [{"name": "y", "dtype": dtype}]) == {}
+    assert trtexec.read_text_outputs(exported("y", dimensions, values), [IOTensor("y", dtype, None, False)]) == {}
 
 
 def test_raw_files_that_are_short_or_shared_are_left_out(tmp_path):
     for name, size in {"a_b.output.2.fp32.raw": 8, "short.output.2.fp32.raw": 4, "k.output..fp32.raw": 4}.items():
         (tmp_path / name).write_bytes(bytes(size))
-    ports = [{"name": name, "dtype": "float"} for name in ("a/b", "a:b", "short", "k")]
-    assert trtexec_outputs.read_raw(str(tmp_path), ports) == {"k": ("float", (), bytes(4))}
+    ports = [IOTensor(name, "float", None, False) for name in ("a/b", "a:b", "short", "k")]
+    assert trtexec.read_raw_outputs(str(tmp_path), ports) == {"k": ("float", (), bytes(4))}

@@ -1,4 +1,4 @@
-"""Reads TOML as editors save it, and words each mistake with its file and key."""
+"""Reads TOML as editors save it, and reports each mistake with its file and key."""
 
 from __future__ import annotations
 
@@ -86,14 +86,16 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
     except ValueError as error:  # Also for an integer with thousands of digits.
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
-        hint = "" if "Cannot" in str(error) else next((hint for sign, hint in _HINTS if re.search(sign, line)), "")
+        hint = (
+            "" if "Cannot" in str(error) else next((hint for pattern, hint in _HINTS if re.search(pattern, line)), "")
+        )
         raise InputError(f"{source}: not valid TOML: {error}. {hint}".rstrip()) from None
     except RecursionError:
         raise InputError(f"{source}: not valid TOML: nested too deeply") from None
 
 
 def validate(model: type[Model], data: object, source: object, *, under: tuple[str, ...] = ()) -> Model:
-    """Check `data` against `model`. `under` is where in the file `source` it stands."""
+    """Check `data` against `model`. `under` is where in the file `source` the data is."""
     try:
         return model.model_validate(data)
     except ValidationError as error:

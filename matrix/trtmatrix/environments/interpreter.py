@@ -13,14 +13,14 @@ from functools import cached_property
 from pathlib import Path
 
 from trtmatrix import logs
-from trtmatrix.environments.base import Environment, Launch, Process
+from trtmatrix.environments.base import DEFAULT_VARIABLES, NGC_KEY_VARIABLE, Environment, Launch, Process
 from trtmatrix.environments.gpus import BOOT
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 
 
 class LocalProcess:
-    """A process in a session of its own, so that Ctrl-C reaches only the controller, which then ends it in order."""
+    """A process in its own session, so that Ctrl-C reaches only the main process, which then shuts it down."""
 
     def __init__(self, command: Sequence[str | Path], variables: Mapping[str, str]) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
@@ -70,13 +70,13 @@ class Interpreter(Environment):
         pass
 
     def launch(self, launch: Launch) -> Process:
-        variables = {"CUDA_MODULE_LOADING": "LAZY", **self.variables(), **self.entry.env}
+        variables = {**DEFAULT_VARIABLES, **self.variables(), **self.entry.env}
         if launch.gpu is not None:
             variables["CUDA_VISIBLE_DEVICES"] = launch.gpu.uuid
         return LocalProcess([self.python, *launch.arguments], variables)
 
     def variables(self) -> dict[str, str]:
-        return {name: value for name, value in os.environ.items() if name != "NGC_API_KEY"}  # Logs get published.
+        return {name: value for name, value in os.environ.items() if name != NGC_KEY_VARIABLE}  # Logs get published.
 
     @cached_property
     def folders(self) -> tuple[str, ...]:
@@ -92,5 +92,5 @@ def run_child_process(command: Sequence[str], variables: Mapping[str, str], cont
     with closing(LocalProcess([sys.executable, "-S", BOOT, "tether", *command], variables)) as process:
         while (status := process.status) is None:
             control.sleep(0.05)
-        # The tether exits with the negative number, of which the system keeps one byte.
+        # `boot.py tether` exits with the negative number, of which the system keeps one byte.
         return status - 256 if status > 128 else status, process.output()

@@ -1,4 +1,4 @@
-"""Remembers what an environment said about itself, so that a run with nothing to do starts no worker."""
+"""Caches what an environment reported about itself, so that a run with nothing to do starts no worker."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ def cached_probe(environment: Environment, context: object, ask: Callable[[], di
     fingerprint = environment.fingerprint()
     if fingerprint is None:
         return ask()
-    code = code_digest("worker/**/*.py", "runner/smoke_test.py")
+    code = code_digest("worker/**/*.py", "runner/smoke_test.*")
     path = cache_dir() / "observed" / f"{digest(fingerprint, context, code)}.json"
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(path.read_bytes()))
     answer = ask()
-    with suppress(OSError):  # With the cache full, it is merely asked again next time.
+    with suppress(OSError):  # If the disk is full, the probe just runs again next time.
         write_atomically(path, json.dumps(answer))
     return answer

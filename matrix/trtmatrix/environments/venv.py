@@ -20,8 +20,8 @@ from trtmatrix.files import cache_dir, digest, write_atomically
 from trtmatrix.tempfiles import scratch
 from trtmatrix.versions import in_range
 
-#: Written last, so that an install that was cut short is done again. It lists the files that are shorter
-#: than recorded even when newly downloaded, as where two packages write one file.
+#: Written last, so that an interrupted install is repeated. It lists the files that are shorter than recorded even when
+#: newly downloaded, as where two packages write one file.
 _READY = "trtmatrix-ready"
 
 
@@ -41,10 +41,10 @@ class VirtualEnvironment(Interpreter):
         return (self.folder / _READY).exists() and self.python.exists()
 
     def prepare(self, control: RunControl) -> None:
-        if self.is_ready and not self._damage():
+        if self.is_ready and not self._damaged_files():
             return
         with _locked(self.folder.with_name(self.folder.name + ".lock"), control):
-            damage = self._damage() if self.is_ready else None
+            damage = self._damaged_files() if self.is_ready else None
             if damage is None or damage:
                 reason = f" again, since {min(damage)} is cut short" if damage else ""
                 control.report(self.entry.name, f"installing {' '.join(self.entry.pip)}{reason}")
@@ -68,14 +68,17 @@ class VirtualEnvironment(Interpreter):
     def folders(self) -> tuple[str, ...]:
         return (*super().folders, str(self.python.resolve().parents[1]))
 
-    def _damage(self) -> set[str]:
+    def _damaged_files(self) -> set[str]:
         try:
-            return short_files(self.folder) - set((self.folder / _READY).read_text(encoding="utf-8").splitlines())
+            return truncated_files(self.folder) - set((self.folder / _READY).read_text(encoding="utf-8").splitlines())
         except FileNotFoundError:  # Another run is installing it again.
             return {_READY}
 
     def _install(self, control: RunControl, *, afresh: bool) -> None:
-        """uv links files to its own cache, so one that is cut short here is cut short there. `afresh` avoids that."""
+        """uv hard-links files to its cache, so a truncated file is truncated there too.
+
+        `afresh` bypasses that cache.
+        """
         (self.folder / _READY).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
         advice = "Check the requirement, the free disk space, and that this host reaches the package index."
@@ -87,7 +90,7 @@ class VirtualEnvironment(Interpreter):
         except BaseException:
             shutil.rmtree(self.folder, ignore_errors=True)  # It may be what filled the disk.
             raise
-        short = short_files(self.folder)
+        short = truncated_files(self.folder)
         if short and not afresh:
             self._install(control, afresh=True)
         else:
@@ -156,10 +159,10 @@ def _locked(path: Path, control: RunControl) -> Iterator[None]:
 _CODE = re.compile(r"^([^,\n]+\.(?:py|so[.\d]*)),[^,\n]*,(\d+)$", re.MULTILINE)
 
 
-def short_files(environment: Path) -> set[str]:
-    """Return the modules and libraries that are missing or cut short.
+def truncated_files(environment: Path) -> set[str]:
+    """Return the modules and libraries that are missing or truncated.
 
-    One that is loaded only for some models would let the trivial engine pass, and put the blame on those models.
+    A library that only some models load would pass the smoke test, and those models would be blamed.
     """
     short = set()
     for record in environment.glob("lib/*/site-packages/*.dist-info/RECORD"):

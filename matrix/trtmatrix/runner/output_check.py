@@ -1,4 +1,4 @@
-"""Judges the outputs of an engine by the precision that it really computes in. The GPU is free again by then."""
+"""Compares an engine's outputs with the reference, at the precision that the engine really computes in."""
 
 from __future__ import annotations
 
@@ -45,11 +45,11 @@ def judge_run(run: EngineRun, export: Export, references: ReferenceCache, *, use
         verdict = as_attempt(error)
     if verdict.precision_built is None and attempt.precision_built == "fp16 allowed" and verdict.outcome.is_success:
         verdict = verdict.model_copy(update={"precision_built": precision})  # Its errors are too large for FP32.
-    return _joined(attempt, verdict, round(time.monotonic() - started, 3))
+    return _with_comparison(attempt, verdict, round(time.monotonic() - started, 3))
 
 
 def judge_export(outputs: list[Arrays], export: Export, references: ReferenceCache, precision: Precision) -> Attempt:
-    """Nobody is blamed on ONNX Runtime's word alone. Raises HostError."""
+    """Compare outputs with the reference. onnx.reference rechecks a mismatch with ONNX Runtime. Raises HostError."""
     verdict = _judge(outputs, list(export.expected()), export, references, precision)
     authority = export.workload.authority
     if verdict.outcome is not Outcome.FAIL or verdict.is_models_fault or authority in ("torch", "author"):
@@ -94,9 +94,10 @@ def simulated_precision(export: Export, *, strongly_typed: bool, uses_tf32: bool
 def _unused_precision(
     run: EngineRun, export: Export, references: ReferenceCache, base: Precision, precision: Precision
 ) -> Attempt | None:
-    """Return the verdict if FP16 or BF16 was asked for and the engine does without.
+    """Return the verdict if FP16 or BF16 was asked for and the engine does not use it.
 
-    The inspector cannot see into fused layers. So where it shows no such type, the size of the errors decides.
+    The engine inspector does not show the inside of fused layers. So if it shows no such type, the size of the errors
+    decides.
     """
     asked = export.workload.precision
     if asked not in ("fp16", "bf16") or export.has_own_types or run.attempt.precision_built == "fp16":
@@ -111,7 +112,7 @@ def _unused_precision(
     return verdict.model_copy(update=unused)
 
 
-def _joined(attempt: Attempt, verdict: Attempt, seconds: float) -> Attempt:
+def _with_comparison(attempt: Attempt, verdict: Attempt, seconds: float) -> Attempt:
     summary = verdict.message or f"error {verdict.error or 0:.2g}, allowed {verdict.tolerance or 0:.2g}"
     lines = [STAGE_MARK.format(Stage.COMPARE), f"[{'I' if verdict.outcome.is_success else 'E'}] {summary}"]
     changed = {name: getattr(verdict, name) for name in verdict.model_fields_set - {"date"}}

@@ -1,4 +1,4 @@
-"""Keeps each cell's timing cache from one build to the next. Cells share none, so their order changes no engine."""
+"""Keeps each cell's timing cache between builds. Cells share no cache, so their order changes no engine."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ from trtmatrix.environments.connection import Worker
 from trtmatrix.export.manifest import Export
 from trtmatrix.files import digest, replacing
 from trtmatrix.store.records import Observed
-from trtmatrix.worker.channel import TIMINGS_FILE
+from trtmatrix.worker.channel import TIMING_CACHE_FILE
 
-_SEAL_BYTES = hashlib.sha256().digest_size
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def timing_cache_file(exports: Path, target: Target, observed: Observed, export: Export) -> Path | None:
-    """Return where the cell's cache is kept, if it has one. Among the exports, `trtmatrix clean` finds it."""
+    """Return the path of the cell's timing cache, if it has one. It is among the exports, for `trtmatrix clean`."""
     settings = target.settings.overlaid(export.workload.settings)
     if not settings.timing_cache:
         return None
     key = digest(export.label.model_dump(), target.column, observed.model_dump(), settings.changed())
-    return exports / f"timings-{key}" / TIMINGS_FILE
+    return exports / f"timings-{key}" / TIMING_CACHE_FILE
 
 
 @contextmanager
@@ -32,16 +32,15 @@ def borrowed_timing_cache(kept: Path | None, worker: Worker) -> Iterator[None]:
     if kept is None:
         yield
         return
-    lent = worker.scratch / TIMINGS_FILE
+    lent = worker.scratch / TIMING_CACHE_FILE
     lent.unlink(missing_ok=True)
     with suppress(FileNotFoundError):
-        finalized = kept.read_bytes()
-        if finalized == _with_checksum(
-            finalized[_SEAL_BYTES:]
-        ):  # A damaged one could crash the builder, and blame the model.
-            lent.write_bytes(finalized[_SEAL_BYTES:])
+        stored = kept.read_bytes()
+        timings = stored[_CHECKSUM_BYTES:]
+        if stored == _with_checksum(timings):  # A damaged cache could crash the builder, and the model would be blamed.
+            lent.write_bytes(timings)
     yield
-    if worker.is_alive and lent.exists():  # One that died may have been writing it.
+    if worker.is_alive and lent.exists():  # A worker that died may have been writing it.
         with replacing(kept) as draft:
             draft.write_bytes(_with_checksum(lent.read_bytes()))
 

@@ -1,4 +1,4 @@
-"""Keeps a store from growing for ever, without changing what it says today."""
+"""Removes old results and cache folders, without changing any current verdict or baseline."""
 
 from __future__ import annotations
 
@@ -18,23 +18,20 @@ from trtmatrix.store.merge import rewrite
 from trtmatrix.store.nights import Night, nights
 from trtmatrix.store.records import CellId, Result, newest_conclusive
 from trtmatrix.store.store import StoredRun, read_lines
-from trtmatrix.tempfiles import discard, is_temporary
+from trtmatrix.tempfiles import ABANDONED_AFTER, discard, is_temporary
 
-#: A run that has neither ended nor written for this long was killed. Until then it may be going on, on any host.
-ABANDONED_AFTER = timedelta(days=7)
-
-#: Picks, from results given oldest first, those that a later one may be held against.
+#: Picks, from results given oldest first, those that a later result may be compared with.
 Baselines = Callable[[Iterable[Result]], Iterable[Result]]
 
 
 class Trim(NamedTuple):
-    """What becomes of one old run."""
+    """What is kept of one old run."""
 
     run: StoredRun
-    #: The cells and case files that stay. If there are none, the run goes.
+    #: The cells and case files that stay. If there are none, the run is removed.
     cells: frozenset[CellId]
     cases: frozenset[str]
-    #: The number of results that go.
+    #: The number of results that are removed.
     dropped: int
 
     @property
@@ -47,7 +44,7 @@ def plan_trims(
 ) -> list[Trim]:
     """Plan to empty the nights beyond the newest `keep`, and those older than `age`. The newest night always stays.
 
-    So do each cell's newest result, and whatever the newest night or the next one is held against.
+    So do each cell's newest result, and the baselines of the newest night and of the next one.
     """
     every = nights(runs)
     old = [
@@ -59,11 +56,11 @@ def plan_trims(
     ]
     if not old:
         return []
-    newest = {result.cell: result.run for result in _stamped(runs)}
+    newest = {result.cell: result.run for result in _with_run_ids(runs)}
     needed = {(run, cell) for cell, run in newest.items()}
-    needed |= {(result.run, cell) for cell, result in newest_conclusive(_stamped(runs)).items()}
+    needed |= {(result.run, cell) for cell, result in newest_conclusive(_with_run_ids(runs)).items()}
     for history in (runs, runs[: -len(every[-1])]):
-        needed |= {(result.run, result.cell) for result in baselines(_stamped(history))}
+        needed |= {(result.run, result.cell) for result in baselines(_with_run_ids(history))}
     describer = {name: run.id for run in runs for name in run.cases()}
     trims = []
     for run in old:
@@ -93,7 +90,7 @@ def _stays(line: bytes, trim: Trim) -> bool:
     return "case" not in entry or entry["case"]["name"] in trim.cases
 
 
-def _stamped(runs: Iterable[StoredRun]) -> Iterator[Result]:
+def _with_run_ids(runs: Iterable[StoredRun]) -> Iterator[Result]:
     """Yield results with the id of the file that holds them, which for a reused one need not be its own."""
     return (result.model_copy(update={"run": run.id}) for run in runs for result in run.results())
 
@@ -114,7 +111,7 @@ def _may_be_running(run: StoredRun) -> bool:
 
 
 def unused_folders(parent: Path, age: timedelta) -> list[Path]:
-    """Return the folders in `parent` that were neither made nor reused within `age`, drafts aside."""
+    """Return the folders in `parent` that were neither made nor reused within `age`, except temporary ones."""
     found = []
     for path in sorted(each for each in parent.glob("*") if not is_temporary(each)):
         with suppress(FileNotFoundError):  # A run or another `clean` took it away.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from trtmatrix.enums import Outcome, Reason, Stage
 
@@ -48,14 +48,14 @@ class OutputFigures(Record):
 
 
 class Attempt(Record):
-    """One try at one side of a cell: the exporter's (`export`, `verify`) or the target's (`parse` on)."""
+    """One attempt at one side of a cell: the exporter's (`export`, `verify`) or the target's (`parse` on)."""
 
     outcome: Outcome
     #: The last stage entered. None if the environment never came up.
     stage: Stage | None = None
     #: The line that names the cause.
     message: str = ""
-    #: For `error` and `skipped`: the cure.
+    #: For `error` and `skipped`: how to fix it.
     advice: str = ""
     #: A `Reason`, where the outcome and the stage do not say enough.
     reason: str | None = None
@@ -70,7 +70,7 @@ class Attempt(Record):
     #: The largest absolute difference.
     max_abs: float | None = None
     outputs: tuple[OutputFigures, ...] = ()
-    #: True if nothing complained, and yet the numbers, shapes or types were wrong.
+    #: True if no error was reported, but the numbers, shapes or types were wrong.
     silent: bool = False
     #: What the engine computes in.
     precision_built: str | None = None
@@ -82,6 +82,8 @@ class Attempt(Record):
     #: When it was made. A reused attempt keeps its date.
     date: str = ""
     log: str = ""
+    #: For `skipped`: the builder setting that the release lacks, such as ``("tactic_sources", "CUDNN")``. Not stored.
+    missing_setting: tuple[str, ...] = Field(default=(), exclude=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -92,18 +94,11 @@ class Attempt(Record):
         if isinstance(seconds, dict) and not _STAGES.issuperset(seconds):
             data = data | {"seconds": {stage: taken for stage, taken in seconds.items() if stage in _STAGES}}
         outcome, stage = data.get("outcome"), data.get("stage")
-        if (
-            isinstance(outcome, str)
-            and isinstance(stage, str | None)
-            and not (outcome in _OUTCOMES and stage in _STAGES)
-        ):
+        is_text = isinstance(outcome, str) and isinstance(stage, str | None)
+        if is_text and not (outcome in _OUTCOMES and stage in _STAGES):
             message = f"a newer trtmatrix recorded '{outcome}' at '{stage}': {data.get('message', '')}"
-            data = data | {
-                "outcome": Outcome.SKIPPED,
-                "stage": None,
-                "message": message,
-                "advice": "Upgrade trtmatrix.",
-            }
+            advice = "Upgrade trtmatrix."
+            data = data | {"outcome": Outcome.SKIPPED, "stage": None, "message": message, "advice": advice}
         # Not a default, since the store leaves out whatever equals its default.
         return data if "date" in data else {"date": now(), **data}
 
@@ -113,8 +108,13 @@ class Attempt(Record):
         return self.outcome.is_failure and self.reason in (Reason.OVERFLOW, Reason.FIXED_SIZE)
 
     @property
+    def is_out_of_memory(self) -> bool:
+        """Whether the worker was killed for using too much memory, by the kernel or by its supervisor."""
+        return self.signal == "SIGKILL"
+
+    @property
     def is_suspect(self) -> bool:
-        """Whether it is a failure that an earlier cell of its worker could have caused: any but a plain rejection."""
+        """Whether it is a failure that an earlier cell of its worker could have caused: any except a plain rejection."""
         is_plain_rejection = (
             self.outcome is Outcome.FAIL
             and self.stage in (Stage.PARSE, Stage.BUILD)
@@ -124,7 +124,7 @@ class Attempt(Record):
 
     @property
     def is_unconfirmed(self) -> bool:
-        """For a target's attempt. Only ``run --no-confirm`` lets such a one stand."""
+        """Whether a target's suspect failure was seen in a used worker, as ``run --no-confirm`` allows."""
         return self.is_suspect and not self.fresh_worker
 
     def cleared(self, stage: Stage) -> bool:

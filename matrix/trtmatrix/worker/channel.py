@@ -1,8 +1,8 @@
-"""The worker's end of the conversation with the controller.
+"""The worker's end of the connection to the main process.
 
-Named pipes in a shared folder carry it, the same way in and out of containers: ``requests`` and ``replies`` hold one
-JSON object a line, and ``log`` takes standard output and error. So banners and library output never mix with replies.
-A request names a function and its arguments. Before the reply, ``stage`` events say how far the work has come.
+It uses named pipes in a shared folder, which work the same in and out of containers: ``requests`` and ``replies`` hold
+one JSON object a line, and ``log`` takes standard output and error. So banners and library output never mix with
+replies. A request names a function and its arguments. Before the reply, ``stage`` events say how far the work has come.
 """
 
 import contextlib
@@ -12,14 +12,14 @@ import json
 import os
 import sys
 import traceback
-from typing import Any, Dict, Iterator
+from typing import Any, Callable, Dict, Iterator
 
 #: Opens each stage's part of the log.
 STAGE_MARK = "--- {} ---"
-#: A cell's timing cache, beside its engine. The controller puts it there before a build, and keeps it afterwards.
-TIMINGS_FILE = "timing.cache"
+#: A cell's timing cache, beside its engine. The main process puts it there before a build, and keeps it afterwards.
+TIMING_CACHE_FILE = "timing.cache"
 
-# Holds the descriptor of ``replies``. Not a global, since trtmatrix's own services import this module a second time.
+# Holds the descriptor of ``replies``. Not a global, since trtmatrix's own tasks import this module under a second name.
 _REPLIES = "TRTMATRIX_REPLIES"
 
 
@@ -29,13 +29,13 @@ def connect(folder: str) -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
-    nothing = os.open(os.devnull, os.O_RDONLY)  # Nobody would answer a case that calls `input`.
+    nothing = os.open(os.devnull, os.O_RDONLY)  # A case that calls `input` must not hang.
     os.dup2(nothing, 0)
     os.close(nothing)
 
 
 def send(message: Dict[str, Any]) -> None:
-    """Send a message, after everything printed so far, so that the controller has the whole log when it arrives."""
+    """Send a message, after everything printed so far, so that the main process has the whole log when it arrives."""
     sys.stdout.flush()
     sys.stderr.flush()
     ctypes.CDLL(None).fflush(None)
@@ -50,7 +50,7 @@ def log(text: str) -> None:
 
 
 def enter(stage: str) -> None:
-    """Announce a stage before starting it, so that a crash or a hang has one."""
+    """Announce a stage before starting it, so that a crash or a hang is attributed to it."""
     log(STAGE_MARK.format(stage))
     if _REPLIES in os.environ:
         send({"event": "stage", "stage": stage})
@@ -62,8 +62,8 @@ def describe(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def ending_forks() -> Iterator[None]:
-    """End any process that is forked inside the block and leaves it. It would answer a second time."""
+def exit_stray_forks() -> Iterator[None]:
+    """End any process that is forked inside the block and leaves it. It would send a second reply."""
     pid = os.getpid()
     try:
         yield
@@ -72,13 +72,23 @@ def ending_forks() -> Iterator[None]:
             os._exit(0)
 
 
-def answer(request: Dict[str, Any]) -> Dict[str, Any]:
-    """Call the function that a request names, such as ``.target:run_cell``, and return the reply."""
+def function_name(function: Callable[..., Any]) -> str:
+    """Return ``module:function``. A module of this package is named relatively, since the package's name varies."""
+    module, own = function.__module__, __name__.rpartition(".")[0]
+    return "{}:{}".format(module[len(own) :] if module.startswith(own + ".") else module, function.__name__)
+
+
+def _call_by_name(call: str, arguments: Dict[str, Any]) -> Any:
+    module, _, name = call.partition(":")
+    function = getattr(importlib.import_module(module, __package__), name)
+    return function(**arguments)
+
+
+def answer(function: Callable[..., Any], arguments: Dict[str, Any]) -> Dict[str, Any]:
+    """Call a function, and return the event that reports its value or its exception."""
     try:
-        module, _, name = request["call"].partition(":")
-        function = getattr(importlib.import_module(module, __package__), name)
-        with ending_forks():
-            value = function(**request["arguments"])
+        with exit_stray_forks():
+            value = function(**arguments)
         return {"event": "reply", "value": value}
     except (Exception, SystemExit) as error:
         log(traceback.format_exc())
@@ -90,4 +100,4 @@ def serve(folder: str) -> None:
     with open("requests", "rb") as requests:
         send({"event": "ready"})
         for line in requests:
-            send(answer(json.loads(line.decode())))
+            send(answer(_call_by_name, json.loads(line.decode())))

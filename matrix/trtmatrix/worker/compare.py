@@ -1,6 +1,6 @@
 """Compares outputs with a reference, element by element.
 
-It lives in the worker's package so that a reproducer ships the very code that gave the verdict.
+It lives in the worker's package so that a reproducer ships the same code that gave the verdict.
 """
 
 import itertools
@@ -10,7 +10,7 @@ import numpy as np
 
 from .rows import Rules, aligned
 from .tensors import POISON, is_exact
-from .tolerance import FP16_MAX, SMALLEST_MASK, Allowance, Scales, Tolerance, chunks, passing_fake
+from .tolerance import FP16_MAX, SMALLEST_MASK, Allowance, Scales, Tolerance, chunks, passing_wrong_output
 
 
 class OutputDifference(NamedTuple):
@@ -20,7 +20,7 @@ class OutputDifference(NamedTuple):
     sample: int
     #: The mismatch, in words that follow the output's name. Empty if there is none.
     problem: str = ""
-    #: Likewise, why the absence of a mismatch proves nothing.
+    #: Why a match would prove nothing, worded in the same way. Empty if the output could be checked.
     doubt: str = ""
     #: The largest difference as a fraction of its scale, and the fraction that was allowed for that element.
     error: Optional[float] = None
@@ -38,19 +38,19 @@ class Difference(NamedTuple):
 
     @property
     def worst(self) -> OutputDifference:
-        return max(self.outputs, key=_badness, default=OutputDifference("", 1, error=0.0, max_abs=0.0))
+        return max(self.outputs, key=_severity, default=OutputDifference("", 1, error=0.0, max_abs=0.0))
 
     @property
     def problem(self) -> str:
         """The worst mismatch, in words. Empty if there is none."""
         worst = self.worst
-        place = ", in sample {}".format(worst.sample) if worst.sample > 1 else ""
-        return "output '{}' {}{}".format(worst.name, worst.problem, place) if worst.problem else ""
+        place = f", in sample {worst.sample}" if worst.sample > 1 else ""
+        return f"output '{worst.name}' {worst.problem}{place}" if worst.problem else ""
 
     @property
     def doubt(self) -> str:
         """Why an output could not be checked. Empty if every output could."""
-        return next(("output '{}' {}".format(each.name, each.doubt) for each in self.outputs if each.doubt), "")
+        return next((f"output '{each.name}' {each.doubt}" for each in self.outputs if each.doubt), "")
 
 
 def compare_samples(
@@ -70,14 +70,14 @@ def compare_samples(
     return Difference([_over_samples(each) for each in by_name.values()])
 
 
-def _badness(each: OutputDifference) -> Tuple[bool, float]:
+def _severity(each: OutputDifference) -> Tuple[bool, float]:
     unmeasured = np.inf if each.problem else -1.0
     return bool(each.problem), unmeasured if each.error is None else each.error
 
 
 def _over_samples(samples: List[OutputDifference]) -> OutputDifference:
-    """One sample that is sensitive enough checks an output."""
-    worst = max(samples, key=_badness)
+    """Return the worst sample. The output counts as checked if any one sample could check it."""
+    worst = max(samples, key=_severity)
     is_checked = worst.problem or not all(each.doubt for each in samples)
     return worst._replace(doubt="") if is_checked else worst
 
@@ -90,15 +90,15 @@ def _compare_output(
     if actual.shape != reference.shape:
         if allowance is not None and allowance.any_shape and actual.ndim == reference.ndim:
             return {"doubt": "has a shape that depends on a near tie"}
-        return {"problem": "has shape {}, expected {}".format(list(actual.shape), list(reference.shape))}
+        return {"problem": f"has shape {list(actual.shape)}, expected {list(reference.shape)}"}
     if is_exact(actual) != is_exact(reference):
-        return {"problem": "has type {}, expected {}".format(actual.dtype, reference.dtype)}
+        return {"problem": f"has type {actual.dtype}, expected {reference.dtype}"}
     if not reference.size:
         return {"error": 0.0, "max_abs": 0.0}
     scan = _Scan(actual, reference, tolerance, allowance)
     found = scan.figures()
     if allowance is not None and not scan.wrong and (allowance.limits is not None or scan.tied):
-        fake = passing_fake(reference, scan.limits, scan.ties if scan.tied else False)
+        fake = passing_wrong_output(reference, scan.limits, scan.ties if scan.tied else False)
         if fake:
             found["doubt"] = "depends on a near tie" if scan.tied else "would also pass with " + fake
     return found
@@ -114,7 +114,7 @@ class _Element(NamedTuple):
 
 
 class _Scan:
-    """One pass over an output, a piece at a time."""
+    """One pass over an output, a chunk at a time."""
 
     def __init__(self, actual: Any, reference: Any, tolerance: Tolerance, allowance: Optional[Allowance]) -> None:
         self._shape, self._is_exact, self._is_bool = reference.shape, is_exact(reference), actual.dtype == np.bool_
@@ -168,19 +168,19 @@ class _Scan:
         self._worst = max(self._worst, element, key=lambda each: each[:2])
 
     def figures(self) -> Dict[str, Any]:
-        worst, count = self._worst, "{} of {} values".format(self.wrong, int(np.prod(self._shape)))
+        worst, count = self._worst, f"{self.wrong} of {int(np.prod(self._shape))} values"
         figures = {"error": worst.error, "tolerance": worst.tolerance, "max_abs": self._max_abs}
         figures.update(allowance_used=self._used, wrong=self.wrong)
         if not self.wrong:
             return figures
         if self._unwritten == self.wrong:
-            return {"problem": "was never written ({})".format(count), "wrong": self.wrong}
+            return {"problem": f"was never written ({count})", "wrong": self.wrong}
         place = [int(index) for index in np.unravel_index(worst.position, self._shape or (1,))][: len(self._shape)]
-        example = "at {} it is {:.6g}, expected {:.6g} ({} differ)".format(place, worst.found, worst.wanted, count)
+        example = f"at {place} it is {worst.found:.6g}, expected {worst.wanted:.6g} ({count} differ)"
         if not np.isfinite(worst.found) or not np.isfinite(worst.wanted):
             return {"problem": "differs in NaN or infinity: " + example, "wrong": self.wrong}
-        size = "" if self._is_exact else " by {:.3g}%".format(100 * worst.error)
-        return dict(figures, problem="is wrong{}: {}".format(size, example))
+        size = "" if self._is_exact else f" by {100 * worst.error:.3g}%"
+        return dict(figures, problem=f"is wrong{size}: {example}")
 
 
 def _largest(integers: Any) -> float:

@@ -1,9 +1,9 @@
-"""The little of CUDA that running an engine needs, through the driver library, which every GPU host has."""
+"""The few CUDA calls that running an engine needs. They use the driver library, which every GPU host has."""
 
 import contextlib
 import ctypes
 import re
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Tuple
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _VERSION_SOURCES = (
@@ -13,7 +13,7 @@ _VERSION_SOURCES = (
 
 
 class CudaError(Exception):
-    """One of our own calls to the driver failed. It is no RuntimeError, which stands for a refusal by TensorRT."""
+    """One of our own calls to the driver failed. Not a RuntimeError, which means that TensorRT rejected the model."""
 
 
 class Driver:
@@ -68,16 +68,16 @@ class Driver:
                 if found:
                     return found.group(1).decode()
         cuda = self.get(ctypes.c_int, "cuDriverGetVersion")
-        return "CUDA {}.{}".format(cuda // 1000, cuda % 1000 // 10)
+        return f"CUDA {cuda // 1000}.{cuda % 1000 // 10}"
 
 
-def list_gpus() -> Dict[str, Any]:
-    """Return the visible ``gpus``, and where there are none, the ``problem``."""
+def list_gpus() -> Tuple[List[Dict[str, Any]], str]:
+    """Return the visible GPUs, and the driver's error if it could not list them."""
     try:
         driver = Driver()
-        return {"gpus": [driver.describe(index) for index in range(driver.get(ctypes.c_int, "cuDeviceGetCount"))]}
+        return [driver.describe(index) for index in range(driver.get(ctypes.c_int, "cuDeviceGetCount"))], ""
     except (OSError, CudaError) as error:
-        return {"gpus": [], "problem": str(error)}
+        return [], str(error)
 
 
 class Device:
@@ -96,7 +96,7 @@ class Device:
 
     def allocate(self, size: int, fill: int, on_host: bool = False) -> int:
         """Return the address of `size` bytes set to `fill`. Host memory is pinned, so the GPU can read it too."""
-        size = max(size, 1)  # TensorRT wants an address even for an empty tensor.
+        size = max(size, 1)  # TensorRT needs an address even for an empty tensor.
         function = "cuMemAllocHost_v2" if on_host else "cuMemAlloc_v2"
         address = self._driver.get(ctypes.c_uint64, function, ctypes.c_size_t(size))
         if on_host:
@@ -125,7 +125,7 @@ class Device:
         return buffer.raw
 
     def synchronize(self) -> None:
-        """Wait for the GPU. After a fault such as an illegal address this raises for ever."""
+        """Wait for the GPU. After a fault such as an illegal address every later call raises."""
         self._driver.call("cuCtxSynchronize")
 
     def free_all(self) -> None:

@@ -1,4 +1,4 @@
-"""Loads TensorRT or TensorRT-RTX, and says what it is."""
+"""Loads TensorRT or TensorRT-RTX with its plugins, and reports its version and capabilities."""
 
 import ctypes
 import importlib
@@ -11,7 +11,7 @@ _MODULES = {"tensorrt": "tensorrt", "tensorrt-rtx": "tensorrt_rtx"}
 _TYPE_NAMES = {"HALF": "float16", "BF16": "bfloat16", "FP8": "float8e4m3fn", "FP4": "float4e2m1", "E8M0": "float8e8m0"}
 
 
-class Library:
+class TrtLibrary:
     """One per process: TensorRT keeps the first logger, and takes seconds to make its first builder."""
 
     def __init__(self, product: Optional[str], plugins: List[str]) -> None:
@@ -20,7 +20,7 @@ class Library:
         self.version: str = self.trt.__version__
         self.logger = _make_logger(self.trt)
         self.plugins = plugins
-        self.visible = cuda.list_gpus()
+        self.gpus, self.gpu_problem = cuda.list_gpus()
         self._builder: Any = None
         self._device: Optional[cuda.Device] = None
         self.trt.init_libnvinfer_plugins(self.logger, "")
@@ -29,7 +29,7 @@ class Library:
 
     @property
     def release(self) -> Tuple[int, ...]:
-        """Major, minor and patch. Only for the programs around TensorRT, which have no attributes to ask."""
+        """Major, minor and patch. Only for the programs around TensorRT, whose features cannot be detected."""
         return tuple(map(int, re.findall(r"\d+", self.version)[:3]))
 
     @property
@@ -40,7 +40,7 @@ class Library:
     @property
     def compute_capability(self) -> Tuple[int, ...]:
         """Of the GPU in use. Empty if there is none."""
-        return tuple(int(part) for gpu in self.visible["gpus"][:1] for part in gpu["compute_capability"].split("."))
+        return tuple(int(part) for gpu in self.gpus[:1] for part in gpu["compute_capability"].split("."))
 
     @property
     def builder(self) -> Any:
@@ -54,14 +54,14 @@ class Library:
             self._device = cuda.Device()
         return self._device
 
-    def settle(self) -> bool:
-        """Free what a cell left on the GPU, and say whether CUDA is still sound."""
+    def clean_up(self) -> bool:
+        """Free what a cell left on the GPU, and say whether CUDA is still usable."""
         try:
-            if self.visible["gpus"]:  # Even if nothing ran: the builder tries kernels too.
+            if self.gpus:  # Even if nothing ran: the builder tries kernels too.
                 self.device.synchronize()
                 self.device.free_all()
         except cuda.CudaError as error:
-            channel.log("[W] {}".format(error))
+            channel.log(f"[W] {error}")
             return False
         return True
 
@@ -71,7 +71,7 @@ class Library:
         return {creator.name for creator in creators}
 
     def loaded_versions(self) -> Dict[str, str]:
-        """Return the native libraries in use. A stale one on the library path can stand behind new bindings."""
+        """Return the native libraries in use. New bindings may load an old library from the library path."""
         with open("/proc/self/maps", "rb") as maps:
             names = re.findall(rb"/lib(nvinfer|tensorrt_rtx|nvonnxparser|cudart|cudnn)\.so\.([\d.]+)", maps.read())
         return {"lib" + name.decode(): version.decode() for name, version in names}
@@ -79,18 +79,18 @@ class Library:
     def _load_plugins(self, path: str) -> None:
         ctypes.CDLL(path, mode=ctypes.RTLD_GLOBAL)
         registry = self.trt.get_plugin_registry()
-        if waits_to_be_asked(path) and hasattr(registry, "load_library"):
+        if exports_plugin_creators(path) and hasattr(registry, "load_library"):
             registry.load_library(path)
 
 
-def waits_to_be_asked(plugin_library: str) -> bool:
-    """Older plugin libraries register their plugins as they load. Newer ones hand them over when asked."""
+def exports_plugin_creators(plugin_library: str) -> bool:
+    """Say whether a library exports its plugin creators. Older libraries register their plugins as they load."""
     handle = ctypes.CDLL(plugin_library)
     return hasattr(handle, "getCreators") or hasattr(handle, "getPluginCreators")
 
 
 def type_name(dtype: Any) -> str:
-    """Return ONNX's name for a TensorRT type. `trt.nptype` has no answer for some, and in 8.4 it fails."""
+    """Return ONNX's name for a TensorRT type. `trt.nptype` lacks some types, and in 8.4 it fails."""
     name = str(dtype).rpartition(".")[2]
     return _TYPE_NAMES.get(name, name.lower())
 

@@ -1,7 +1,7 @@
-"""A parent process that outlives the worker's crashes, and does not outlive the controller.
+"""The worker's parent process. It reports the worker's crashes, caps its memory, and ends it with the main process.
 
-A thread could do neither: native code that hangs may hold the interpreter's lock. The controller keeps a pipe, the
-lifeline, open and never writes to it. However the controller ends, even by SIGKILL, the pipe closes.
+A thread could not do that, since native code that hangs may hold the GIL. The main process keeps a pipe, the lifeline,
+open and never writes to it. However the main process ends, even by SIGKILL, the pipe closes.
 """
 
 import contextlib
@@ -22,9 +22,9 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def supervise(folder: str, memory_limit: int) -> None:
-    """Serve requests in a child process, and tell the controller how that ended."""
+    """Serve requests in a child process, and tell the main process how that ended."""
     lifeline = os.open(os.path.join(folder, "lifeline"), os.O_RDONLY | os.O_NONBLOCK)
-    if _is_cut(lifeline):
+    if _is_closed(lifeline):
         return
     channel.connect(folder)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Crashes are routine here.
@@ -39,7 +39,7 @@ def supervise(folder: str, memory_limit: int) -> None:
     status = _watch(child, lifeline, memory_limit)
     _kill_descendants()
     if status is None:
-        shutil.rmtree(folder, ignore_errors=True)  # A killed controller cannot.
+        shutil.rmtree(folder, ignore_errors=True)  # The main process may have been killed before it could.
     else:
         channel.send({"event": "exit", "status": status})
 
@@ -57,7 +57,7 @@ def die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def end_likewise(status: int) -> None:
+def exit_like_child(status: int) -> None:
     """End this process the way that a child ended, so that the supervisor reports the crash with its stage."""
     if status < 0:
         if -status != signal.SIGKILL:
@@ -72,18 +72,18 @@ def exit_status(raw: int) -> int:
 
 
 def _watch(child: int, lifeline: int, memory_limit: int) -> Optional[int]:
-    """Return the child's status, or None if the lifeline was cut first."""
+    """Return the child's status, or None if the lifeline was closed first."""
     while True:
         ended, raw = os.waitpid(child, os.WNOHANG)
         if ended:
             return exit_status(raw)
-        if select.select([lifeline], [], [], 0.05)[0] and _is_cut(lifeline):
+        if select.select([lifeline], [], [], 0.05)[0] and _is_closed(lifeline):
             return None
-        if memory_limit and max(map(resident_bytes, _family(child))) > memory_limit:
+        if memory_limit and max(map(resident_bytes, _process_tree(child))) > memory_limit:
             return -signal.SIGKILL
 
 
-def _is_cut(lifeline: int) -> bool:
+def _is_closed(lifeline: int) -> bool:
     try:
         return os.read(lifeline, 1) == b""
     except BlockingIOError:
@@ -92,19 +92,19 @@ def _is_cut(lifeline: int) -> bool:
 
 def _children(pid: int) -> List[int]:
     found: List[int] = []
-    for path in glob.glob("/proc/{}/task/*/children".format(pid)):
+    for path in glob.glob(f"/proc/{pid}/task/*/children"):
         with contextlib.suppress(OSError), open(path) as listing:
             found += map(int, listing.read().split())
     return found
 
 
-def _family(pid: int) -> List[int]:
-    return [pid] + [member for child in _children(pid) for member in _family(child)]
+def _process_tree(pid: int) -> List[int]:
+    return [pid] + [member for child in _children(pid) for member in _process_tree(child)]
 
 
 def resident_bytes(pid: int) -> int:
     try:
-        with open("/proc/{}/statm".format(pid)) as figures:
+        with open(f"/proc/{pid}/statm") as figures:
             resident, shared = figures.read().split()[1:3]
     except OSError:
         return 0

@@ -1,4 +1,4 @@
-"""No container outlives its controller, however that ends."""
+"""No container outlives its main process, however that ends."""
 
 import os
 import subprocess
@@ -7,44 +7,44 @@ import sys
 from environments.docker.docker_daemon import wait_until
 from trtmatrix.environments.docker import orphans
 
-CONTROLLER = """
-import sys
-from trtmatrix.catalog.entries import Target
+MAIN_PROCESS = """
+import subprocess, sys
+from trtmatrix.config.entries import Target
 from trtmatrix.environments.connection import Worker
-from trtmatrix.environments.control import Control
-from trtmatrix.environments.kinds import default_options, environment_for
+from trtmatrix.environments.run_control import RunControl
+from trtmatrix.environments.factory import default_options, environment_for
 
 environment = environment_for(Target(name="column", image=sys.argv[1]), default_options())
-environment.prepare(Control())
-worker = Worker(environment, Control())
+environment.prepare(RunControl())
+worker = Worker(environment, RunControl())
 print(flush=True)
-worker.call("subprocess:getoutput", 600, cmd="python3 -c 'while True: pass'")
+worker.call(subprocess.getoutput, 600, cmd="python3 -c 'while True: pass'")
 """
 
 
-def test_a_busy_container_goes_when_its_controller_is_killed(engine, python_image, tmp_path):
-    command = [sys.executable, "-c", CONTROLLER, python_image]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as controller:
+def test_a_busy_container_goes_when_its_main_process_is_killed(engine, python_image, tmp_path):
+    command = [sys.executable, "-c", MAIN_PROCESS, python_image]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as main_process:
         try:
-            assert controller.stdout.readline()
+            assert main_process.stdout.readline()
             (container,) = engine.containers()
             wait_until(lambda: "while True" in str(engine.api.top(container)), "the work to begin")
         finally:
-            controller.kill()
+            main_process.kill()
     wait_until(lambda: not engine.containers(), "the container to go")
 
 
 def test_only_what_a_dead_run_left_is_swept(engine, prepare, python_image):
     prepare(python_image)
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
-        dead = orphans.owner_mark(other.pid)
+        dead = orphans.owner_id(other.pid)
         other.kill()
-    boot, namespace, pid, started = orphans.owner_mark(os.getpid()).split()
+    boot, namespace, pid, started = orphans.owner_id(os.getpid()).split()
     marks = {
         "dead": dead,
         "id-used-again": f"{boot} {namespace} {pid} 1",
         "before-a-reboot": f"earlier {namespace} {pid} {started}",
-        "alive": orphans.owner_mark(os.getpid()),
+        "alive": orphans.owner_id(os.getpid()),
         "other-namespace": dead.replace(namespace, "1"),
         "unreadable": "?",
         "not-ours": None,

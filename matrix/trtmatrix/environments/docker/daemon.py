@@ -1,4 +1,4 @@
-"""The connection to the Docker engine, and what kind of engine it is."""
+"""The connection to the Docker daemon, and what kind of daemon it is."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ from trtmatrix.environments.docker import errors
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 
-#: What the SDK raises when the engine is gone or breaks off.
+#: What the SDK raises when the daemon is gone or drops the connection.
 DISCONNECTS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError)
 
-#: Sets how many seconds a run waits for an engine that has gone away.
-PATIENCE_VARIABLE = "TRTMATRIX_ENGINE_WAIT"
+#: Sets how many seconds a run waits for an daemon that has gone away.
+WAIT_VARIABLE = "TRTMATRIX_ENGINE_WAIT"
 
-_PATIENCE_SECONDS = 30
+_WAIT_SECONDS = 30
 _REQUEST_SECONDS = 120
 #: Each running container holds two connections.
 _CONNECTIONS = 64
@@ -38,7 +38,7 @@ _CONTAINERD_ROOT = Path("/var/lib/containerd")
 
 
 class Daemon:
-    """The engine that DOCKER_HOST or the current Docker context names. Raises HostError if it does not answer."""
+    """The daemon that DOCKER_HOST or the current Docker context names. Raises HostError if it does not answer."""
 
     def __init__(self, timeout: int = _REQUEST_SECONDS) -> None:
         try:
@@ -61,11 +61,11 @@ class Daemon:
         return any("io.containerd.snapshotter" in str(row[-1]) for row in self.info.get("DriverStatus") or ())
 
     def image_bytes(self, unpacked: float) -> float:
-        """Return the room that an image takes. containerd keeps its compressed layers too, at about half the size."""
+        """Return an image's size on disk. containerd also keeps the compressed layers, at about half the size."""
         return unpacked * (1.5 if self.uses_containerd_store else 1)
 
     def free_bytes(self) -> int | None:
-        """Return the room left for images, or None if their disk cannot be seen from here."""
+        """Return the disk space left for images, or None if their disk cannot be seen from here."""
         root = _CONTAINERD_ROOT if self.uses_containerd_store else Path(self.info.get("DockerRootDir") or "")
         for folder in (root, *root.parents) if root.is_absolute() else ():
             try:
@@ -77,7 +77,7 @@ class Daemon:
         return None
 
     def image(self, reference: str) -> dict[str, Any] | None:
-        """Return what the engine knows of an image, or None if it does not have it."""
+        """Return what the daemon knows of an image, or None if it does not have it."""
         with self.trying(f"look up {reference}"):
             try:
                 return dict(self._client.images.get(reference).attrs)
@@ -90,13 +90,13 @@ class Daemon:
         except DISCONNECTS:
             return False
 
-    def comes_back(self, control: RunControl) -> bool:
-        """Wait for an engine that has gone away. One outage is waited for once, however many cells meet it."""
-        given = os.environ.get(PATIENCE_VARIABLE, "")
-        patience = int(given) if given.isdecimal() else _PATIENCE_SECONDS
+    def wait_for_restart(self, control: RunControl) -> bool:
+        """Wait for an daemon that has gone away. One outage is waited for once, however many cells it affects."""
+        given = os.environ.get(WAIT_VARIABLE, "")
+        timeout = int(given) if given.isdecimal() else _WAIT_SECONDS
         while not self.answers():
             since = self._silent_since = self._silent_since or time.monotonic()
-            if time.monotonic() - since >= patience:
+            if time.monotonic() - since >= timeout:
                 return False
             control.sleep(0.2)
         self._silent_since = None
@@ -112,11 +112,11 @@ class Daemon:
         except DockerException as error:
             raise errors.diagnose(action, str(error), advice) from None
         except DISCONNECTS:
-            raise errors.engine_lost() from None
+            raise errors.daemon_lost() from None
 
 
-def follow(start: Callable[[], Iterable[Any]], control: RunControl, patience: float) -> Iterator[Any]:
-    """Yield the items of a stream from the engine, until it ends or has been silent for `patience` seconds.
+def follow(start: Callable[[], Iterable[Any]], control: RunControl, timeout: float) -> Iterator[Any]:
+    """Yield the items of a stream from the daemon, until it ends or has been silent for `timeout` seconds.
 
     A thread reads it, since the SDK's reads can be neither timed out nor interrupted.
     """
@@ -127,7 +127,7 @@ def follow(start: Callable[[], Iterable[Any]], control: RunControl, patience: fl
         try:
             for item in start():
                 if abandoned.is_set():
-                    return  # That drops the connection, upon which the engine gives the work up.
+                    return  # That drops the connection, and the daemon then cancels the work.
                 items.put(item)
             items.put(_END)
         except Exception as error:
@@ -136,7 +136,7 @@ def follow(start: Callable[[], Iterable[Any]], control: RunControl, patience: fl
     threading.Thread(target=read, daemon=True).start()
     heard = time.monotonic()
     try:
-        while time.monotonic() - heard < patience:
+        while time.monotonic() - heard < timeout:
             control.check()
             try:
                 item = items.get(timeout=0.2)
@@ -148,7 +148,7 @@ def follow(start: Callable[[], Iterable[Any]], control: RunControl, patience: fl
                 raise item
             heard = time.monotonic()
             yield item
-        raise DockerException(f"no progress for {patience:g} s")
+        raise DockerException(f"no progress for {timeout:g} s")
     finally:
         abandoned.set()
 
@@ -158,9 +158,9 @@ def error_in(message: dict[str, Any]) -> str:
     return str((message.get("errorDetail") or {}).get("message") or message.get("error") or "")
 
 
-def _unreachable(said: str) -> HostError:
+def _unreachable(output: str) -> HostError:
     where = f" at {os.environ['DOCKER_HOST']}" if os.environ.get("DOCKER_HOST") else ""
-    if "Permission denied" in said:
+    if "Permission denied" in output:
         advice = "Add yourself to its group (`sudo usermod -aG docker $USER`) and log in again."
-        return HostError(f"this user may not use the Docker engine{where}", advice=advice, log=said)
-    return HostError(f"no Docker engine answers{where}", advice=errors.ENGINE_ADVICE, log=said)
+        return HostError(f"this user may not use the Docker daemon{where}", advice=advice, log=output)
+    return HostError(f"no Docker daemon answers{where}", advice=errors.DAEMON_ADVICE, log=output)

@@ -1,4 +1,4 @@
-"""Asks a registry for tags, and for the variables that an image sets. No layer is fetched and no engine is needed."""
+"""Asks a registry for tags, and for the variables that an image sets. No layer is fetched and no daemon is needed."""
 
 from __future__ import annotations
 
@@ -75,15 +75,15 @@ class Repository:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise HostError(f"cannot {action} {self.name}: the answer is not a registry's", advice=_ADVICE) from None
         except requests.HTTPError as error:
-            said = f"{error.response.status_code} {error.response.reason}: {error.response.text[:300]}"
-            raise errors.diagnose(f"{action} {self.name}", said, _ADVICE) from None
+            output = f"{error.response.status_code} {error.response.reason}: {error.response.text[:300]}"
+            raise errors.diagnose(f"{action} {self.name}", output, _ADVICE) from None
         except (requests.RequestException, DockerException) as error:
             log = errors.without_key(str(error))
             raise HostError(f"cannot {action} {self.name}: no answer", advice=_ADVICE, log=log) from None
 
     def _get(self, path: str) -> requests.Response:
         answer = self._session.get(self._root + path, timeout=_SECONDS)
-        if answer.status_code == requests.codes.unauthorized:  # Also when the token has run out.
+        if answer.status_code == requests.codes.unauthorized:  # Also when the token has expired.
             self._log_in(answer.headers.get("WWW-Authenticate", ""))
             answer = self._session.get(self._root + path, timeout=_SECONDS)
         answer.raise_for_status()

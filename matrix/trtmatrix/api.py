@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trtmatrix import tempfiles
-from trtmatrix.config.case import CaseFile
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.config.entries import setting_words
@@ -20,7 +19,7 @@ from trtmatrix.knowledge.table import cell_row
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.session import Session
 from trtmatrix.sources.check_options import describe_shapes
-from trtmatrix.store.store import Store, is_private
+from trtmatrix.store.store import is_private
 from trtmatrix.workflows import check as check_workflow
 from trtmatrix.workflows import compare as compare_workflow
 from trtmatrix.workflows import run as run_workflow
@@ -73,7 +72,7 @@ def check(
     with _npz_files(inputs) as files, _session(jobs, memory, time_budget) as session:
         sizes = [_shapes_text(each) for each in _listed(shapes)]
         options = FileOptions(sizes, bounds[0], bounds[1], bounds[2], files, trtexec, precision, rtol, timeout)
-        paths = [Path(each) for each in _listed(models)]
+        paths = [_path(each) for each in _listed(models)]
         return check_workflow.check(session, paths, options, target_options, Path(out), require=stage, fresh=fresh)
 
 
@@ -121,7 +120,7 @@ def compare(
     `precision` is what the engine computes in. Raises `InputError` for a bad file or argument.
     """
     with _npz_files(inputs) as given, _npz_files(outputs) as produced, _session(1, memory, None) as session:
-        return compare_workflow.compare(session, Path(model), given, produced, precision, rtol)
+        return compare_workflow.compare(session, _path(model), given, produced, precision, rtol)
 
 
 def load_results(out: FilePath = "reports", *, history: bool = False) -> pd.DataFrame:
@@ -132,7 +131,7 @@ def load_results(out: FilePath = "reports", *, history: bool = False) -> pd.Data
     from trtmatrix.knowledge.dataframes import results_frame
 
     store = open_results(Path(out))
-    cases, private = _case_files(store), {run.id for run in store.runs() if is_private(run)}
+    cases, private = store.cases() | load_corpus().files, {run.id for run in store.runs() if is_private(run)}
     rows = []
     for result in store.results() if history else store.latest().values():
         case = None if result.run in private else cases.get(result.case)  # A user's model may have a case's name.
@@ -144,12 +143,7 @@ def load_operator_support(out: FilePath = "reports") -> pd.DataFrame:
     """Return the support level of each ONNX operator on each target and GPU, as the report's operator pages show it."""
     from trtmatrix.knowledge.dataframes import operator_support_frame
 
-    store = open_results(Path(out))
-    return operator_support_frame(store.latest().values(), _case_files(store))
-
-
-def _case_files(store: Store) -> dict[str, CaseFile]:
-    return store.cases() | load_corpus().files
+    return operator_support_frame(open_results(Path(out)).results())
 
 
 def _session(jobs: int | None, memory: str | None, time_budget: float | None) -> Session:
@@ -161,6 +155,12 @@ def _session(jobs: int | None, memory: str | None, time_budget: float | None) ->
 def _listed(value: object) -> list[Any]:
     """Accept one value in place of a list of values."""
     return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
+def _path(model: object) -> Path:
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"Give the path of an ONNX file, not a {type(model).__name__}.")
+    return Path(model)
 
 
 def _stage(name: str) -> Stage:
@@ -197,6 +197,8 @@ def _npz_files(samples: Sample | Sequence[Sample]) -> Iterator[list[Path]]:
         for number, sample in enumerate(_listed(samples), 1):
             if isinstance(sample, Mapping):
                 arrays = {name: np.asarray(value) for name, value in sample.items()}
+                if unusable := [name for name, array in arrays.items() if array.dtype.kind in "OSU"]:
+                    raise InputError(f"The array '{unusable[0]}' does not hold numbers.")
                 files += save_samples([arrays], folder / f"sample-{number}")
             elif isinstance(sample, str | os.PathLike):
                 files.append(Path(sample))

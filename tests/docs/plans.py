@@ -1,12 +1,12 @@
 """What the tests do with each command and script that the manual prints.
 
-Each page lists all of its own in order, by their first words. So a new one fails a test until someone has decided
-whether it may run: some would pull images or take hours.
+PLANS lists the steps of each page in order, by their first words. A new step fails a test until someone has decided
+whether it may run, because some steps would pull images or take hours.
 """
 
 from dataclasses import dataclass, field
 
-from docs.manual import steps
+from docs.pages import steps
 
 
 @dataclass(frozen=True)
@@ -15,15 +15,17 @@ class Plan:
     #: "ci", "slow", or "never" for a command that is only parsed.
     when: str = "ci"
     code: int = 0
-    #: It sees a stand-in GPU. Otherwise it sees none, and TensorRT-RTX is the real one.
+    #: The command sees a fake GPU. Otherwise it sees no GPU, and uses the real TensorRT-RTX.
     gpu: bool = False
-    #: Words that it must print, beyond any output that the page shows.
+    #: Text that the command must print, in addition to the output that the page quotes.
     prints: str = ""
-    #: It is a server, which is up once it has printed `prints`. The word after that replaces `address` from then on.
+    #: The command is a server, which is ready once it prints `prints`. The next word replaces `address` in later steps.
     serves: bool = False
     address: str = ""
-    #: Words to type differently.
+    #: Replacements in the command's text.
     instead: dict[str, str] = field(default_factory=dict)
+    #: Replacements that make the command cheaper in CI. The slow test of the page runs it without them.
+    instead_in_ci: dict[str, str] = field(default_factory=dict)
 
 
 def slow(starts, **keys):
@@ -34,7 +36,7 @@ def parsed(starts):
     return Plan(starts, "never")
 
 
-#: These take a GPU or many minutes, and their figures mean nothing on a busy host.
+#: The commands of these pages need a GPU or many minutes, and their figures mean nothing on a busy host.
 ONLY_PARSED = ("docs/benchmarks.md", "docs/status.md")
 
 PLANS = {
@@ -42,10 +44,10 @@ PLANS = {
         slow("python3 -m pip install nox && python3 -m nox", prints="Report: "),
         parsed("python3 -m pip install nox && python3 -m nox -s tests"),  # It would run this test.
         Plan("trtmatrix report", prints="reports/site/index.html"),
-        Plan("trtmatrix run --case shufflenet-v2", prints="2 cells: 2 built"),
-        Plan("trtmatrix bisect swish", prints="First that builds it: rtx-1.5"),
+        Plan("trtmatrix run --case shufflenet-v2", prints="2 cells: 2 built", instead_in_ci={"shufflenet-v2": "swish"}),
+        slow("trtmatrix bisect swish", prints="First that builds it: rtx-1.5"),  # CI runs it in docs/checking.md.
         Plan("trtmatrix check", code=3, prints="builds, numbers not checked: rtx-1.4"),
-        parsed("trtmatrix compare"),
+        Plan("trtmatrix compare", prints="model.onnx (fp32): matches"),
         Plan("trtmatrix new", prints="Made cases/my-bug"),
         Plan("trtmatrix doctor", prints="can build engines, but not run them"),
     ],
@@ -110,16 +112,15 @@ PLANS = {
         Plan("pytest cases/ -k", prints="built"),
         Plan("pytest cases/gelu", gpu=True, prints="4 passed, 4 xfailed"),
     ],
-    "docs/reference/formats.md": [Plan("import trtmatrix", prints="8.5.3.1")],
     "docs/reference/suite.md": [
         slow("trtmatrix run --suite onnx --target rtx-1.7", prints="built"),
-        parsed("trtmatrix run --suite onnx --target trt-8.6.0"),  # A stand-in would show nothing in those ten minutes.
+        parsed("trtmatrix run --suite onnx --target trt-8.6.0"),  # Ten minutes on a fake would prove nothing.
     ],
 }
 
 
 def planned(page):
-    """Return each step of a page with its plan. A file that the reader saves needs none."""
+    """Return each step of a page with its plan. A file that the reader saves needs no entry in PLANS."""
     plans, pairs = list(PLANS.get(page, ())), []
     for step in steps(page):
         if step.kind == "file" or page in ONLY_PARSED:

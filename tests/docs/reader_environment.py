@@ -1,4 +1,4 @@
-"""Lays out what a reader of a page has: a clone, the installed command, and stand-ins for what cannot be had here."""
+"""Sets up what a reader of a page has: a clone, the installed command, and fakes for the GPU and for TensorRT."""
 
 import os
 import shutil
@@ -6,19 +6,24 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import fake_tensorrt
 from support import networks
 from support.project import ROOT
 from trtmatrix.config.catalog import load_catalog
 
-#: The pages that use the stored results. The others start with none, as a team with its own store does.
-_WITH_RESULTS = ("README.md", "docs/reference/formats.md")
+#: The pages that use the stored results and the reader's own files. The other pages start with an empty store.
+_WITH_DATA = ("README.md", "docs/reference/python.md")
+#: A few stored runs, since writing the report of all runs is slow. They have cases and operator tests, on TensorRT 8
+#: with a GPU and on TensorRT-RTX without one.
+_SMALL_STORE = ("20261225T100634", "20261225T195920.544", "20261225T200217", "20261225T200553")
 
-_LACKS = fake_tensorrt.Fault("reject", message="Plugin not found")
-#: The targets that the pages name, and the operators that the corpus knows those releases to lack.
-_STAND_INS = {
-    **{f"trt-8.5.{patch}": {"Gelu": _LACKS, "LayerNormalization": _LACKS} for patch in (1, 2, 3)},
-    "trt-8.6.0": {"Gelu": _LACKS},
+_NO_PLUGIN = fake_tensorrt.Fault("reject", message="Plugin not found")
+#: The targets that the pages name, and the operators that those releases lack according to the corpus.
+_FAKE_TARGETS = {
+    **{f"trt-8.5.{patch}": {"Gelu": _NO_PLUGIN, "LayerNormalization": _NO_PLUGIN} for patch in (1, 2, 3)},
+    "trt-8.6.0": {"Gelu": _NO_PLUGIN},
     "ngc-25.01": {},
     "ngc-25.06": {},
 }
@@ -39,23 +44,40 @@ reuse = false
 """
 
 
-def make_clone(folder, page, *, with_stand_ins):
+def make_clone(folder, page, *, with_fakes, whole_store):
     left_out = (".*", "__pycache__", "build", "dist", "trtmatrix-private", "reports")
     shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(*left_out))
-    if page in _WITH_RESULTS:
-        shutil.copytree(ROOT / "reports" / "runs", folder / "reports" / "runs")
-    if page == "README.md":
-        networks.simple(folder / "model.onnx")
-    if with_stand_ins:
+    if page in _WITH_DATA:
+        _copy_store(folder, whole=whole_store)
+        _write_user_files(folder)
+    if with_fakes:
         profiles = _SMALL_PROFILES if page == "docs/maintaining.md" else ""
         # Files are read in the order of their names, and the last one wins.
-        (folder / "containers" / "zz-stand-ins.toml").write_text(_stand_in_entries(folder.parent) + profiles)
+        (folder / "containers" / "zz-fakes.toml").write_text(_fake_target_entries(folder.parent) + profiles)
     return folder
 
 
-def _stand_in_entries(folder):
+def _copy_store(folder, *, whole):
+    runs = folder / "reports" / "runs"
+    runs.mkdir(parents=True)
+    for prefix in [""] if whole else _SMALL_STORE:
+        paths = list((ROOT / "reports" / "runs").glob(f"{prefix}*"))
+        assert paths, f"the stored run {prefix} is gone. Choose another in {__file__}"
+        for path in paths:
+            shutil.copy(path, runs)
+
+
+def _write_user_files(folder):
+    """Write a model, an input sample, and the outputs that a correct engine gives for it."""
+    networks.simple(folder / "model.onnx", "y = Relu(x)", shape="4,16")
+    x = np.random.default_rng(0).standard_normal((4, 16), np.float32)
+    np.savez(folder / "in.npz", x=x)
+    np.savez(folder / "out.npz", y=np.maximum(x, 0))
+
+
+def _fake_target_entries(folder):
     shipped, entries = load_catalog([ROOT / "containers"]).targets, []
-    for name, faults in _STAND_INS.items():
+    for name, faults in _FAKE_TARGETS.items():
         python = fake_tensorrt.make(folder / name, shipped[name].version, faults)
         entries.append(f'[targets."{name}"]\nextends = "{name}"\ninterpreter = "{python}"\n')
     return "\n".join(entries)

@@ -11,7 +11,7 @@ from support.project import Finished, program
 
 
 class Terminal(ExitStack):
-    """Leaving it stops the servers, and whatever a failed test left running."""
+    """On exit it stops the servers, and any process that a failed test left running."""
 
     def __init__(self, folder, variables):
         super().__init__()
@@ -19,7 +19,7 @@ class Terminal(ExitStack):
         self._state = folder.parent / "variables"
 
     def type(self, command, extra):
-        """Run a command. The `extra` variables are for it alone."""
+        """Run a command. The `extra` variables apply only to this command."""
         state = shlex.quote(str(self._state))
         process = self._start(f"{command}\ncode=$?; env -0 > {state}; exit $code", extra)
         text = process.communicate(timeout=3600)[0]

@@ -1,4 +1,4 @@
-"""Reads the pages of the manual: their blocks, the steps that those tell a reader to take, and their links."""
+"""Parses the pages of the manual into code blocks, steps for the reader, links and anchors."""
 
 import re
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class Step:
     #: The command on one line, the script's first line, or the file's path.
     title: str
     text: str
-    #: What the page shows it to print. `...` marks a cut.
+    #: The output that the page quotes. `...` stands for omitted text.
     shown: list[str] = field(default_factory=list)
 
 
@@ -37,12 +37,12 @@ def _inline(page, kind):
 
 
 def blocks(page):
-    """Return the language and the text of each block. An indented one has no language."""
+    """Return the language and the text of each block. An indented block has no language."""
     return [(token.info, token.content) for token in _tokens(page) if token.type in ("fence", "code_block")]
 
 
 def steps(page):
-    """Return what a reader does, from the top of the page. A block that nothing would check is refused."""
+    """Return the reader's steps in order. Raise for a block that no test would check."""
     found = []
     for language, text in blocks(page):
         if named := _FILE_NAME.match(text):
@@ -71,15 +71,15 @@ def _commands(text, prompt):
 
 
 def is_shown(shown, printed):
-    """Say whether the output is what the page shows, white space aside."""
+    """Say whether the output matches the page's quote, ignoring white space."""
 
-    def tidy(lines):
+    def normalize(lines):
         return [" ".join(line.split()) for line in lines if line.strip()]
 
     patterns = (
-        "(?:.*\n)*" if line == "..." else re.escape(line).replace(r"\.\.\.", ".*") + "\n" for line in tidy(shown)
+        "(?:.*\n)*" if line == "..." else re.escape(line).replace(r"\.\.\.", ".*") + "\n" for line in normalize(shown)
     )
-    return re.fullmatch("".join(patterns), "".join(f"{line}\n" for line in tidy(printed.splitlines()))) is not None
+    return re.fullmatch("".join(patterns), "".join(f"{line}\n" for line in normalize(printed.splitlines()))) is not None
 
 
 def code_spans(page):

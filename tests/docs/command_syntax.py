@@ -1,4 +1,4 @@
-"""Holds a command against the real command line, the catalogue and the noxfile, without running it."""
+"""Checks a command line with the real option parser, the catalogue and the noxfile, without running it."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ from trtmatrix.config.catalog import load_catalog
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.workflows.selection import select_targets
 
-#: Their arguments are not ours to know.
+#: The arguments of these programs are not checked.
 _OTHER_PROGRAMS = (".", "cd", "git", "mkdir", "openssl", "pip", "pytest")
 _SESSIONS_OF_RUN = ("local", "nightly", "ngc")
 _PLACEHOLDER = re.compile(r"\b[A-Z]{2,}\b")
@@ -37,7 +37,7 @@ def options(command):
 
 
 def check_line(line, *, whole=True):
-    """Raise if a line of shell is wrong. Prose names commands without their arguments, which is not `whole`."""
+    """Raise if a shell line is wrong. Without `whole`, required arguments may be missing, as they are in prose."""
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     parts = [[]]

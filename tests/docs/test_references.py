@@ -1,4 +1,4 @@
-"""What the manual names must exist, and what exists must be in the reference."""
+"""The commands, files and links in the manual must exist, and the reference must list every command and option."""
 
 import re
 import tomllib
@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from docs import manual, parsing
+from docs import command_syntax, pages
 from docs.plans import planned
 from support.project import ROOT
 from trtmatrix.config.case import CaseFile
@@ -16,17 +16,17 @@ from trtmatrix.config.toml_reader import validate
 
 COMMANDS_PAGE = "docs/reference/commands.md"
 
-each_page = pytest.mark.parametrize("page", manual.PAGES)
+each_page = pytest.mark.parametrize("page", pages.PAGES)
 
 
 @each_page
 def test_the_commands_that_ci_does_not_run_are_well_formed(page):
     for step, plan in planned(page):
-        if plan.when != "ci" and step.kind == "sh":
-            parsing.check_line(step.title)
-    for span in manual.code_spans(page):
+        if (plan.when != "ci" or plan.instead_in_ci) and step.kind == "sh":
+            command_syntax.check_line(step.title)
+    for span in pages.code_spans(page):
         if span.startswith(("trtmatrix ", "nox ")):
-            parsing.check_line(span, whole=False)
+            command_syntax.check_line(span, whole=False)
 
 
 @pytest.mark.parametrize(
@@ -45,14 +45,14 @@ def test_the_commands_that_ci_does_not_run_are_well_formed(page):
         ("python benchmarks/none.py", "no benchmarks/none.py"),
     ],
 )
-def test_a_wrong_command_is_noticed(line, words):
+def test_a_wrong_command_is_rejected(line, words):
     with pytest.raises(Exception, match=words):
-        parsing.check_line(line)
+        command_syntax.check_line(line)
 
 
 @each_page
 def test_toml_examples_are_valid(page, tmp_path):
-    for text in (text for language, text in manual.blocks(page) if language == "toml"):
+    for text in (text for language, text in pages.blocks(page) if language == "toml"):
         data = tomllib.loads(text)
         if "title" in data:
             validate(CaseFile, data, page)
@@ -65,16 +65,23 @@ def test_toml_examples_are_valid(page, tmp_path):
 
 
 @each_page
-def test_links_lead_somewhere(page):
-    for link in map(urlsplit, manual.links(page)):
+def test_links_and_anchors_exist(page):
+    for link in map(urlsplit, pages.links(page)):
         if not link.scheme:
             path = (ROOT / page).parent / (link.path or Path(page).name)
             assert path.exists(), link.geturl()
-            assert not link.fragment or link.fragment in manual.anchors(path), link.geturl()
+            assert not link.fragment or link.fragment in pages.anchors(path), link.geturl()
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(manual.PAGES) - set(manual.links("README.md")) == {"README.md"}
+@pytest.mark.parametrize(("page", "folder"), [("docs/architecture.md", "matrix/trtmatrix"), ("CONTRIBUTING.md", "")])
+def test_the_source_paths_in_a_page_exist(page, folder):
+    paths = [span for span in pages.code_spans(page) if re.fullmatch(r"[\w/]+(/|\.py)", span)]
+    missing = [path for path in paths if not (ROOT / folder / path).exists() and not (ROOT / path).exists()]
+    assert paths and missing == []
+
+
+def test_the_readme_links_to_every_page():
+    assert set(pages.PAGES) - set(pages.links("README.md")) == {"README.md"}
 
 
 def test_the_pages_that_other_files_name_exist():
@@ -85,25 +92,25 @@ def test_the_pages_that_other_files_name_exist():
     assert named and [name for name in named if not (ROOT / name).exists()] == []
 
 
-def test_the_reference_has_each_command_with_just_its_options():
-    """An option belongs to the commands in its row, or else to that of its section."""
+def test_the_reference_has_each_command_with_exactly_its_options():
+    """An option belongs to the commands in its row, or else to the command of its section."""
     listed = {}
     for heading, text in re.findall(
         r"^## (.*)\n((?s:.*?))(?=^## |\Z)", (ROOT / COMMANDS_PAGE).read_text(), re.MULTILINE
     ):
-        if heading in parsing.commands():
+        if heading in command_syntax.commands():
             listed.setdefault(heading, set())
         for row in re.findall(r"^\| (`-.*) \|$", text, re.MULTILINE):
             names, *rest = row.split(" | ")
             for command in rest[0].split(", ") if len(rest) > 1 else [heading]:
                 listed.setdefault(command, set()).update(re.findall(r"`(-[\w-]+)", names))
-    assert listed == {name: parsing.options(command) for name, command in parsing.commands().items()}
-    assert {f"#{name.replace(' ', '-')}" for name in listed} <= set(manual.links(COMMANDS_PAGE))
+    assert listed == {name: command_syntax.options(command) for name, command in command_syntax.commands().items()}
+    assert {f"#{name.replace(' ', '-')}" for name in listed} <= set(pages.links(COMMANDS_PAGE))
 
 
 def test_the_reference_has_each_nox_session_and_pytest_option():
-    spans = {span.partition("(")[0] for span in manual.code_spans(COMMANDS_PAGE)}
-    assert {session.partition("(")[0] for session in parsing.sessions()} <= spans
+    spans = {span.partition("(")[0] for span in pages.code_spans(COMMANDS_PAGE)}
+    assert {session.partition("(")[0] for session in command_syntax.sessions()} <= spans
     plugin = (ROOT / "matrix/trtmatrix/pytest_plugin/hooks.py").read_text()
     assert set(re.findall(r"--trtmatrix-\w+", plugin)) == {span for span in spans if span.startswith("--trtmatrix-")}
 
@@ -111,5 +118,5 @@ def test_the_reference_has_each_nox_session_and_pytest_option():
 def test_help_names_each_command_in_a_whole_sentence(project):
     project.variables["COLUMNS"] = "80"
     lines = project.command("--help").text.partition("Commands:\n")[2].splitlines()
-    assert {line.split()[0] for line in lines} == {name.split()[0] for name in parsing.commands()}
+    assert {line.split()[0] for line in lines} == {name.split()[0] for name in command_syntax.commands()}
     assert [line for line in lines if line.endswith("...")] == []

@@ -1,4 +1,4 @@
-"""Follows each page from top to bottom, as a reader would."""
+"""Runs the commands and scripts of each page from top to bottom, as a reader would."""
 
 import shlex
 import sys
@@ -6,14 +6,14 @@ import sys
 import pytest
 
 from docs import reader_environment
-from docs.manual import PAGES, is_shown
+from docs.pages import PAGES, is_shown
 from docs.plans import PLANS, planned
 from docs.terminal import Terminal
 
-#: Long walks through commands that have tests of their own.
-LEFT_TO_SLOW = {"docs/maintaining.md", "docs/reference/commands.md"}
-WALKS = [
-    pytest.param(page, when, marks=[pytest.mark.slow] * (when == "slow" or page in LEFT_TO_SLOW))
+#: These pages take long, and their commands have other tests in CI.
+SLOW_PAGES = {"docs/maintaining.md", "docs/reference/commands.md"}
+PAGE_RUNS = [
+    pytest.param(page, when, marks=[pytest.mark.slow] * (when == "slow" or page in SLOW_PAGES))
     for page, plans in PLANS.items()
     for when in ("ci", "slow")
     if any(plan.when == when for plan in plans)
@@ -26,10 +26,11 @@ def test_every_step_has_a_plan(page):
         assert step.kind == "sh" or plan.when != "never", f"{page}: a script must be run"
 
 
-@pytest.mark.parametrize(("page", "when"), WALKS)
-def test_a_page_does_what_it_says(tmp_path, page, when):
+@pytest.mark.parametrize(("page", "when"), PAGE_RUNS)
+def test_the_steps_of_a_page_work(tmp_path, page, when):
     pairs = [(step, plan) for step, plan in planned(page) if plan.when in ("ci", when)]
-    clone = reader_environment.make_clone(tmp_path / "clone", page, with_stand_ins=any(plan.gpu for _, plan in pairs))
+    with_fakes = any(plan.gpu for _, plan in pairs)
+    clone = reader_environment.make_clone(tmp_path / "clone", page, with_fakes=with_fakes, whole_store=when == "slow")
     addresses = {}
     with Terminal(clone, reader_environment.variables(tmp_path, may_install=when == "slow")) as terminal:
         for step, plan in pairs:
@@ -37,7 +38,7 @@ def test_a_page_does_what_it_says(tmp_path, page, when):
                 (clone / step.title).write_text(step.text)
                 continue
             command = shlex.join([sys.executable, "-c", step.text]) if step.kind == "python" else step.text
-            for printed, typed in (addresses | plan.instead).items():
+            for printed, typed in (addresses | plan.instead | (plan.instead_in_ci if when == "ci" else {})).items():
                 command = command.replace(printed, typed)
             extra = reader_environment.gpu_variables(tmp_path) if plan.gpu else {}
             if plan.serves:
@@ -45,10 +46,10 @@ def test_a_page_does_what_it_says(tmp_path, page, when):
                 addresses |= {plan.address: address} if plan.address else {}
                 continue
             done = terminal.type(command, extra)
-            story = f"$ {step.title}\n{done.text}"
-            assert done.code == plan.code, story
-            assert plan.prints in done.text and "Traceback (most recent call last)" not in done.text, story
-            assert not step.shown or is_shown(step.shown, done.text), story
+            transcript = f"$ {step.title}\n{done.text}"
+            assert done.code == plan.code, transcript
+            assert plan.prints in done.text and "Traceback (most recent call last)" not in done.text, transcript
+            assert not step.shown or is_shown(step.shown, done.text), transcript
 
 
 @pytest.mark.parametrize(
@@ -63,5 +64,5 @@ def test_a_page_does_what_it_says(tmp_path, page, when):
         (["...", "b: fail at parse", "...", "a: built", "..."], False),
     ],
 )
-def test_only_a_marked_cut_may_leave_output_out(shown, matches):
+def test_quoted_output_may_omit_text_only_at_an_ellipsis(shown, matches):
     assert is_shown(shown, "a: built\n\n  b: fail at parse\n") is matches

@@ -13,8 +13,6 @@ from support import networks
 from support.project import ROOT
 from trtmatrix.config.catalog import load_catalog
 
-#: The pages that use the stored results and the reader's own files. The other pages start with an empty store.
-_WITH_DATA = ("README.md", "docs/reference/python.md")
 #: A few stored runs, since writing the report of all runs is slow. They have cases and operator tests, on TensorRT 8
 #: with a GPU and on TensorRT-RTX without one.
 _SMALL_STORE = ("20261225T100634", "20261225T195920.544", "20261225T200217", "20261225T200553")
@@ -47,8 +45,8 @@ reuse = false
 def make_clone(folder, page, *, with_fakes, whole_store):
     left_out = (".*", "__pycache__", "build", "dist", "trtmatrix-private", "reports")
     shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(*left_out))
-    if page in _WITH_DATA:
-        _copy_store(folder, whole=whole_store)
+    if page == "README.md":  # The other pages start with an empty store, as a team with its own store does.
+        copy_store(folder, whole=whole_store)
         _write_user_files(folder)
     if with_fakes:
         profiles = _SMALL_PROFILES if page == "docs/maintaining.md" else ""
@@ -57,7 +55,7 @@ def make_clone(folder, page, *, with_fakes, whole_store):
     return folder
 
 
-def _copy_store(folder, *, whole):
+def copy_store(folder, *, whole):
     runs = folder / "reports" / "runs"
     runs.mkdir(parents=True)
     for prefix in [""] if whole else _SMALL_STORE:

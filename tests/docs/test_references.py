@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from docs import command_syntax, pages
+import trtmatrix
+from docs import command_syntax, pages, reader_environment
 from docs.plans import planned
 from support.project import ROOT
 from trtmatrix.config.case import CaseFile
@@ -113,6 +114,15 @@ def test_the_reference_has_each_nox_session_and_pytest_option():
     assert {session.partition("(")[0] for session in command_syntax.sessions()} <= spans
     plugin = (ROOT / "matrix/trtmatrix/pytest_plugin/hooks.py").read_text()
     assert set(re.findall(r"--trtmatrix-\w+", plugin)) == {span for span in spans if span.startswith("--trtmatrix-")}
+
+
+def test_the_reference_has_each_column_of_load_results(tmp_path):
+    reader_environment.copy_store(tmp_path, whole=False)
+    results = trtmatrix.load_results(tmp_path / "reports")
+    section = (ROOT / "docs/reference/formats.md").read_text().partition("## Python\n")[2].partition("\n## ")[0]
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)`", first_cells)) == set(results.columns)
+    assert "8.5.3.1" in set(results[results.silent].version)
 
 
 def test_help_names_each_command_in_a_whole_sentence(project):

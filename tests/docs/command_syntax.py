@@ -19,6 +19,8 @@ from trtmatrix.workflows.selection import select_targets
 #: The arguments of these programs are not checked.
 _OTHER_PROGRAMS = (".", "cd", "git", "mkdir", "openssl", "pip", "pytest")
 _SESSIONS_OF_RUN = ("local", "nightly", "ngc")
+#: Their argument is a case or an ONNX file.
+_COMMANDS_WITH_A_MODEL = ("bisect", "reduce", "repro")
 _PLACEHOLDER = re.compile(r"\b[A-Z]{2,}\b")
 
 
@@ -79,7 +81,11 @@ def _check_trtmatrix(words, whole):
     if not whole and (_PLACEHOLDER.search(" ".join(rest)) or not rest or rest[-1].startswith("-")):
         assert {word for word in rest if word.startswith("-")} <= {"--help", *options(command)}
     elif rest != ["--help"]:
-        _check_names(command.make_context(name, rest).params)
+        given = command.make_context(name, rest).params
+        if name in _COMMANDS_WITH_A_MODEL:
+            argument = next(each for each in command.params if not each.opts[0].startswith("-"))
+            given["case"] = given[argument.name]
+        _check_names(given)
 
 
 def _check_names(given):
@@ -94,7 +100,7 @@ def _check_names(given):
         catalog.profile(profile)
     assert given.get("suite") in (None, "onnx")
     if not given.get("suite"):
-        cases = [name for name in (*names("case"), *names("subject")) if not name.endswith(".onnx")]
+        cases = [name for name in names("case") if not name.endswith(".onnx")]
         load_corpus([ROOT / "cases"]).select(cases)
 
 

@@ -1,4 +1,4 @@
-"""Holds a command against the real command line, the catalogue and the noxfile, without running it."""
+"""Checks a command line with the real option parser, the catalogue and the noxfile, without running it."""
 
 import argparse
 import json
@@ -16,9 +16,11 @@ from trtmatrix.config.catalog import load_catalog
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.workflows.selection import select_targets
 
-#: Their arguments are not ours to know.
+#: The arguments of these programs are not checked.
 _OTHER_PROGRAMS = (".", "cd", "git", "mkdir", "openssl", "pip", "pytest")
 _SESSIONS_OF_RUN = ("local", "nightly", "ngc")
+#: Their argument is a case or an ONNX file.
+_COMMANDS_WITH_A_MODEL = ("bisect", "reduce", "repro")
 _PLACEHOLDER = re.compile(r"\b[A-Z]{2,}\b")
 
 
@@ -37,7 +39,7 @@ def options(command):
 
 
 def check_line(line, *, whole=True):
-    """Raise if a line of shell is wrong. Prose names commands without their arguments, which is not `whole`."""
+    """Raise if a shell line is wrong. Without `whole`, required arguments may be missing, as they are in prose."""
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     parts = [[]]
@@ -79,7 +81,11 @@ def _check_trtmatrix(words, whole):
     if not whole and (_PLACEHOLDER.search(" ".join(rest)) or not rest or rest[-1].startswith("-")):
         assert {word for word in rest if word.startswith("-")} <= {"--help", *options(command)}
     elif rest != ["--help"]:
-        _check_names(command.make_context(name, rest).params)
+        given = command.make_context(name, rest).params
+        if name in _COMMANDS_WITH_A_MODEL:
+            argument = next(each for each in command.params if not each.opts[0].startswith("-"))
+            given["case"] = given[argument.name]
+        _check_names(given)
 
 
 def _check_names(given):
@@ -94,7 +100,7 @@ def _check_names(given):
         catalog.profile(profile)
     assert given.get("suite") in (None, "onnx")
     if not given.get("suite"):
-        cases = [name for name in (*names("case"), *names("subject")) if not name.endswith(".onnx")]
+        cases = [name for name in names("case") if not name.endswith(".onnx")]
         load_corpus([ROOT / "cases"]).select(cases)
 
 

@@ -24,9 +24,9 @@ class ExportCache:
         sweep(self.root)
 
     def find(self, key: str) -> Export | None:
-        """Return the export, if it is whole and the files that its case imported are unchanged."""
+        """Return the export, if it is complete and the files that its case imported are unchanged."""
         for folder in itertools.takewhile(Path.exists, self._folders(key)):
-            if (export := _lasting(folder)) and _is_current(export):
+            if (export := _load_if_final(folder)) and _is_current(export):
                 with suppress(OSError):
                     os.utime(folder)  # `trtmatrix clean` goes by this.
                     return export
@@ -43,7 +43,7 @@ class ExportCache:
             shutil.rmtree(folder, ignore_errors=True)
 
     def keep(self, draft: Path, key: str) -> Export:
-        """Put a finished draft in place. If another run was quicker, its export stands, since it may be in use."""
+        """Put a finished draft in place. If another run was quicker, its export is kept, since it may be in use."""
         manifest = Export.load(draft).manifest
         folders = self._folders(key)
         folder = next(folders)
@@ -53,7 +53,7 @@ class ExportCache:
             except OSError as error:
                 if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                     raise
-            if (found := _lasting(folder)) is None:
+            if (found := _load_if_final(folder)) is None:
                 with suppress(FileNotFoundError):
                     discard(folder)
             elif _is_current(found):
@@ -65,7 +65,7 @@ class ExportCache:
         return (self.root / (f"{key}.{number}" if number else key) for number in itertools.count())
 
 
-def _lasting(folder: Path) -> Export | None:
+def _load_if_final(folder: Path) -> Export | None:
     """Return the export in a folder, unless it is damaged or meant to be made again."""
     try:
         export = Export.load(folder)

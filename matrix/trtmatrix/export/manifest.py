@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ValidationError
 
-from trtmatrix.config.case import CompareOptions, ShapeRange
+from trtmatrix.config.case import CaseSpec, CompareOptions, ShapeRange
 from trtmatrix.config.entries import Settings
 from trtmatrix.enums import Precision
 from trtmatrix.errors import InputError
-from trtmatrix.files import digest
+from trtmatrix.files import digest, file_digest
+from trtmatrix.graph.ports import Port
 from trtmatrix.store.records import FORMAT, ExportInfo, ModelId
 from trtmatrix.verdict.attempt import Attempt, Record
 
@@ -25,21 +26,22 @@ MODEL = "model.onnx"
 FP16_MODEL = "model.fp16.onnx"
 TENSORS = "tensors.bin"
 
-#: Whose word the expected outputs are. Only a runtime's is ever doubted.
+#: What produced the expected outputs. Only a runtime's are ever checked against a second runtime.
 ReferenceSource = Literal["torch", "author", "onnxruntime", "onnx.reference"]
+#: Where each tensor lies in a file, by name.
 Slots = dict[str, dict[str, Any]]
 
 
 class Workload(Record):
-    """All that a target is given. Exports with equal workloads are built once."""
+    """Everything that a target is given. Exports with equal workloads are built once."""
 
-    #: A fingerprint of the graph and its weights, metadata aside.
+    #: A fingerprint of the graph and its weights, without metadata.
     graph: str
-    #: One of the tensors.
+    #: A fingerprint of the tensor file.
     data: str
     nodes: int
     operators: tuple[str, ...]
-    ports: tuple[dict[str, Any], ...]
+    ports: tuple[Port, ...]
     profile: dict[str, ShapeRange] = {}
     samples: tuple[Slots, ...] = ()
     #: For each sample. Empty if there is no reference.
@@ -55,12 +57,51 @@ class Workload(Record):
     settings: Settings = Settings()
     timeout: float = 900
 
+    def case_spec(self, **changes: Any) -> CaseSpec:
+        """Return the keys with which another graph is built, run and compared in the same way."""
+        keys = self.model_dump(include={"profile", "feedback", "precision", "compare", "settings", "timeout"})
+        return CaseSpec(kind="onnx", **keys | changes)
+
+
+class Finalized(Record):
+    """The part of a `Manifest` that the ONNX worker finds."""
+
+    facts: ExportInfo
+    workload: Workload | None = None
+    model: str = MODEL
+    fp16_model: str | None = None
+    fp16_problem: str = ""
+    #: The files that the case read.
+    imported_files: tuple[str, ...] = ()
+
+    def with_facts(self, **changes: Any) -> Self:
+        return self.model_copy(update={"facts": self.facts.model_copy(update=changes)})
+
+    def with_verdict(self, **changes: Any) -> Self:
+        return self.with_facts(verdict=self.facts.verdict.model_copy(update=changes))
+
+    def with_workload(self, **changes: Any) -> Self:
+        assert self.workload is not None
+        return self.model_copy(update={"workload": self.workload.model_copy(update=changes)})
+
+    def manifest(self, label: ModelId, *, is_final: bool = True) -> Manifest:
+        fields = {name: value for name, value in self if name != "imported_files"}
+        return Manifest(label=label, sources=file_digests(self.imported_files), is_final=is_final, **fields)
+
+
+class ReferenceModel(Record):
+    """The original of a derived graph."""
+
+    path: str
+    #: The key under which its references are cached.
+    key: str
+
 
 class Manifest(Record):
     format: int = FORMAT
     label: ModelId
     facts: ExportInfo
-    #: None if there is no file that a target could fairly be given.
+    #: None if there is no file that a target can be given.
     workload: Workload | None = None
     #: Relative to the folder, or absolute for a user's own file, which is not copied.
     model: str = MODEL
@@ -68,12 +109,14 @@ class Manifest(Record):
     fp16_model: str | None = None
     #: Why there is none, though FP16 was asked for.
     fp16_problem: str = ""
-    #: The size of each file, by which one that was cut short is noticed.
+    #: The size of each file, by which one that was truncated is noticed.
     sizes: dict[str, int] = {}
     #: A fingerprint of each file that the case imported.
     sources: dict[str, str] = {}
-    #: False if the next run should make it again, since that may go better.
+    #: False if the next run should make it again, since a crash or a host error affected this one.
     is_final: bool = True
+    #: Set only for a derived graph.
+    reference_model: ReferenceModel | None = None
 
 
 @dataclass(frozen=True)
@@ -122,6 +165,15 @@ class Export:
         return digest(self.workload.model_dump_json())
 
     @property
+    def reference_model(self) -> Path:
+        """The graph that defines the correct outputs. For a derived graph it is the original."""
+        return Path(self.manifest.reference_model.path) if self.manifest.reference_model else self.model
+
+    @property
+    def reference_key(self) -> str:
+        return self.manifest.reference_model.key if self.manifest.reference_model else self.fingerprint
+
+    @property
     def has_own_types(self) -> bool:
         """Whether the graph itself is in the reduced precision that was asked for, and is not converted by anyone."""
         workload = self.workload
@@ -156,7 +208,7 @@ class Export:
         return self._read(self.workload.expected)
 
     def make(self, export_service: object) -> Export:
-        """An export is its own recipe."""
+        """An export is its own model source."""
         return self
 
     def _read(self, groups: tuple[Slots, ...]) -> Iterator[Arrays]:
@@ -167,4 +219,10 @@ class Export:
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     sizes = {path.name: path.stat().st_size for path in sorted(folder.iterdir()) if path.name != MANIFEST}
-    (folder / MANIFEST).write_text(manifest.model_copy(update={"sizes": sizes}).model_dump_json(), encoding="utf-8")
+    unset = set() if manifest.reference_model else {"reference_model"}
+    text = manifest.model_copy(update={"sizes": sizes}).model_dump_json(exclude=unset)
+    (folder / MANIFEST).write_text(text, encoding="utf-8")
+
+
+def file_digests(paths: Iterable[str]) -> dict[str, str]:
+    return {path: file_digest(Path(path)) for path in paths if Path(path).is_file()}

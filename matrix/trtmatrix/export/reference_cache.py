@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from trtmatrix.enums import Precision
 from trtmatrix.errors import HostError
 from trtmatrix.export.manifest import TENSORS, Export
-from trtmatrix.export.service import SERVICE_SECONDS, ExportService
+from trtmatrix.export.service import TASK_SECONDS, ExportService
 from trtmatrix.files import digest
 from trtmatrix.tempfiles import discard
 
@@ -38,7 +38,7 @@ class ReferenceCache:
         """Return what rounding at this precision does to the outputs. Raises HostError if the host cannot tell."""
         from trtmatrix.reference.simulation import Simulation
 
-        found = self._cached(export, "simulate_export", Simulation.read, precision=precision)
+        found = self._cached(export, precision, Simulation.read)
         return found or Simulation(precision, problem="the reference runtime crashed")
 
     def fallback_reference(self, export: Export) -> list[Arrays] | None:
@@ -46,19 +46,18 @@ class ReferenceCache:
         from trtmatrix.graph.arrays import map_arrays
 
         with suppress(HostError):
-            return self._cached(export, "second_opinion", lambda path, slots: [map_arrays(path, s) for s in slots])
+            return self._cached(export, None, lambda path, slots: [map_arrays(path, s) for s in slots])
         return None
 
-    def _cached(self, export: Export, function: str, read: Callable[[Path, Any], Found], **more: Any) -> Found | None:
-        """Call a function of the service, which writes tensors and returns their index or None."""
-        key = digest(export.fingerprint, function, more, self._export_service.context)
+    def _cached(self, export: Export, precision: Precision | None, read: Callable[[Path, Any], Found]) -> Found | None:
+        """Read the simulation at `precision`, or the fallback reference if that is None. Compute it if it is missing."""
+        key = digest(export.reference_key, precision, self._export_service.code)
         folder = self._export_service.cache.root / f"reference-{key}"
         with self._locks[key]:
             with suppress(OSError, ValueError, KeyError, TypeError):  # It is not there, or is damaged.
                 return _read(folder, read)
             with self._export_service.cache.draft() as draft:
-                request = {"folder": str(export.folder), "manifest": export.manifest.model_dump(mode="json")}
-                index = self._call(function, destination=str(draft / TENSORS), **request, **more)
+                index = self._compute(export, precision, draft / TENSORS)
                 (draft / TENSORS).touch()
                 size = (draft / TENSORS).stat().st_size
                 (draft / _INDEX).write_text(json.dumps({"size": size, "index": index}), encoding="utf-8")
@@ -69,18 +68,24 @@ class ReferenceCache:
                     draft.rename(folder)
                 return found
 
-    def _call(self, function: str, **request: Any) -> Any:
-        with self._export_service.service() as worker:
-            exchange = worker.call(f"trtmatrix.export.tasks:{function}", SERVICE_SECONDS, **request)
-        if exchange.ending == "reply" or (exchange.ending == "exit" and not exchange.out_of_memory):
-            return exchange.value
+    def _compute(self, export: Export, precision: Precision | None, destination: Path) -> Any:
+        """Have the ONNX worker write the tensors, and return their index. It is None if the runtime crashed."""
+        from trtmatrix.export import tasks
+
+        request = {"folder": str(export.folder), "manifest": export.manifest.model_dump(mode="json")}
+        request |= {"precision": precision} if precision else {}
+        with self._export_service.onnx_worker() as worker:
+            function = tasks.simulate_export if precision else tasks.fallback_reference
+            reply = worker.call(function, TASK_SECONDS, destination=str(destination), **request)
+        if reply.ending == "reply" or (reply.ending == "exit" and not reply.out_of_memory):
+            return reply.value
         advice = "Raise --memory or use smaller inputs, or give a fixed tolerance with `rtol`."
-        raise HostError(f"rounding could not be simulated: {exchange.message}", advice=advice, log=exchange.log)
+        raise HostError(f"rounding could not be simulated: {reply.message}", advice=advice, log=reply.log)
 
 
 def _read(folder: Path, read: Callable[[Path, Any], Found]) -> Found | None:
     saved = json.loads((folder / _INDEX).read_bytes())
     if (folder / TENSORS).stat().st_size != saved["size"]:
-        raise ValueError("cut short")
+        raise ValueError("truncated")
     os.utime(folder)  # `trtmatrix clean` goes by this.
     return None if saved["index"] is None else read(folder / TENSORS, saved["index"])

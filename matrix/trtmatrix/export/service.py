@@ -1,4 +1,4 @@
-"""The workers and the cache with which exports are made."""
+"""Makes exports in worker processes, and caches them."""
 
 from __future__ import annotations
 
@@ -22,16 +22,17 @@ from trtmatrix.environments.probe_cache import cached_probe
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError, UnavailableError
 from trtmatrix.export.cache import ExportCache
-from trtmatrix.export.manifest import Export, Manifest, write_manifest
-from trtmatrix.files import code_digest, digest, file_digest
+from trtmatrix.export.manifest import Export, Finalized, Manifest, write_manifest
+from trtmatrix.files import code_digest, digest
 from trtmatrix.store.records import ModelId
 from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.worker.exporter import ExporterInfo, identify
 
 #: For reading, verifying and converting a model. It has nothing to do with the time that a case allows TensorRT.
-SERVICE_SECONDS = 900
+TASK_SECONDS = 900
 
 _RUNTIME_CHOICES: tuple[list[str], ...] = (["onnxruntime", "onnx.reference"], ["onnxruntime"], ["onnx.reference"], [])
-_SERVICE_ADVICE = "Mend the case. The log has the traceback."
+_CASE_ADVICE = "Fix the case. The log has the traceback."
 
 
 class ModelSource(Protocol):
@@ -56,16 +57,16 @@ class ExportService:
         self.cache = ExportCache()
         self.options = options
         self._pool = WorkerPool(2 * jobs + 2)
-        self._service = environment_for(EnvironmentEntry(name="onnx", interpreter=sys.executable), options)
+        self._onnx_environment = environment_for(EnvironmentEntry(name="onnx", interpreter=sys.executable), options)
         self._exporters: dict[str, tuple[Environment, dict[str, str]] | HostError] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         code = code_digest("export/*.py", "graph/*.py", "reference/*.py", "worker/*.py")
         #: The code and the libraries that exports and references are made with.
-        self.context = (code, version("onnx"), version("onnxruntime"))
+        self.code = (code, version("onnx"), version("onnxruntime"))
 
-    def cached(self, label: ModelId, key: object, fill: Callable[[Path], Manifest]) -> Export:
-        """Return the export that `key` stands for. If there is none, `fill` writes its files into an empty folder."""
-        name = digest(label.model_dump(), key, self.context)
+    def get_or_create(self, label: ModelId, key: object, fill: Callable[[Path], Manifest]) -> Export:
+        """Return the export for `key`. If there is none, `fill` writes its files into an empty folder."""
+        name = digest(label.model_dump(), key, self.code)
         if found := self.cache.find(name):
             return found
         with self.cache.draft() as folder:
@@ -76,45 +77,52 @@ class ExportService:
             return self.cache.keep(folder, name)
 
     def finalize(
-        self, label: ModelId, folder: Path, function: str, case_seconds: float = SERVICE_SECONDS, /, **arguments: Any
+        self,
+        label: ModelId,
+        folder: Path,
+        function: Callable[..., object],
+        case_seconds: float = TASK_SECONDS,
+        /,
+        **arguments: Any,
     ) -> Manifest:
-        """Call ``module:function(folder, runtimes, **arguments)`` in a worker. It returns what `sealing.seal` does.
+        """Call ``function(folder, runtimes, **arguments)`` in the ONNX worker. It returns a `Finalized` as JSON.
 
-        A reference runtime that crashes or hangs is nobody's fault here, so the call is made again without it.
+        A reference runtime that crashes or hangs is not the model's fault, so the call is made again without it.
         `case_seconds` limits the stage `export`, in which a case's own code runs.
         """
 
         def seconds(stage: Stage | None) -> float:
-            return case_seconds if stage is Stage.EXPORT else SERVICE_SECONDS
+            return case_seconds if stage is Stage.EXPORT else TASK_SECONDS
 
         is_final = True
         for runtimes in _RUNTIME_CHOICES:
-            with self.service() as worker:
-                exchange = worker.call(function, seconds, folder=str(folder), runtimes=runtimes, **arguments)
+            with self.onnx_worker() as worker:
+                reply = worker.call(function, seconds, folder=str(folder), runtimes=runtimes, **arguments)
                 scrub = worker.scrub
-            if exchange.ending not in ("exit", "timeout") or exchange.stage is not Stage.VERIFY:
+            if reply.ending not in ("exit", "timeout") or reply.stage is not Stage.VERIFY:
                 break
-            is_final = is_final and exchange.ending == "exit" and not exchange.out_of_memory
-        if exchange.ending != "reply":
-            attempt = host_errors.verdict_without_reply(exchange)
-            mistake = {"message": f"error in the case: {attempt.message}", "advice": _SERVICE_ADVICE}
-            changes = {"outcome": Outcome.ERROR, **(mistake if exchange.ending == "exception" else {})}
-            if exchange.ending == "timeout" and exchange.stage is Stage.EXPORT:
-                changes |= slow_case(attempt)
+            is_final = is_final and reply.ending == "exit" and not reply.out_of_memory
+        if reply.ending != "reply":
+            attempt = host_errors.verdict_without_reply(reply)
+            case_error = {"message": f"error in the case: {attempt.message}", "advice": _CASE_ADVICE}
+            changes = {"outcome": Outcome.ERROR, **(case_error if reply.ending == "exception" else {})}
+            if reply.ending == "timeout" and reply.stage is Stage.EXPORT:
+                changes |= case_timeout_fields(attempt)
             verdict = host_errors.reclassify(attempt.model_copy(update=changes), self.signs, has_gpu=True)
             return Export.without_file(label, verdict).manifest
-        finalized = exchange.value
-        verdict = finalized["facts"]["verdict"]
-        verdict |= {"message": scrub(verdict["message"]), "seconds": exchange.seconds}
-        verdict["log"] = exchange.log if verdict["outcome"] != Outcome.PASS else ""
-        lost = [name for name in _RUNTIME_CHOICES[0] if name not in runtimes]
-        verdict["notes"] = [*verdict["notes"], *(f"{name} crashed or hung on it." for name in lost)]
-        sources = fingerprints(finalized.get("sources", ()))
-        return Manifest(**finalized | {"label": label, "sources": sources, "is_final": is_final})
+        finalized = Finalized(**reply.value)
+        verdict = finalized.facts.verdict
+        crashed = [f"{name} crashed or hung on it." for name in _RUNTIME_CHOICES[0] if name not in runtimes]
+        return finalized.with_verdict(
+            message=scrub(verdict.message),
+            seconds=reply.seconds,
+            log="" if verdict.outcome is Outcome.PASS else reply.log,
+            notes=(*verdict.notes, *crashed),
+        ).manifest(label, is_final=is_final)
 
-    def service(self) -> AbstractContextManager[Worker]:
-        """Lend a worker in this Python, which can import trtmatrix."""
-        environment = self._service
+    def onnx_worker(self) -> AbstractContextManager[Worker]:
+        """Lend a worker with a memory limit that runs in this Python, so it has trtmatrix, onnx and ONNX Runtime."""
+        environment = self._onnx_environment
         return self._pool.lease(lambda each: each.environment is environment, lambda: Worker(environment, self.control))
 
     def exporter_versions(self, exporter: Exporter) -> dict[str, str]:
@@ -126,7 +134,7 @@ class ExportService:
         return versions, environment.image_digest(), exporter.pip, exporter.mode, exporter.env
 
     @contextmanager
-    def exporter(self, exporter: Exporter, folder: Path) -> Iterator[Worker]:
+    def exporter_worker(self, exporter: Exporter, folder: Path) -> Iterator[Worker]:
         """Lend an exporter's worker that can read `folder`."""
         environment = self._prepared(exporter)[0]
         with self._pool.lease(
@@ -160,36 +168,33 @@ class ExportService:
         environment = environment_for(exporter, self.options)
         environment.prepare(self.control)
 
-        def identify() -> dict[str, str]:
+        def probe() -> dict[str, str]:
             self.control.report(exporter.name, "starting")
             worker, versions = self._start(environment, exporter, [])
             self._pool.put(worker)
             return versions
 
-        return environment, cached_probe(environment, exporter.mode, identify)
+        return environment, cached_probe(environment, exporter.mode, probe)
 
     def _start(self, environment: Environment, exporter: Exporter, inputs: list[Path]) -> tuple[Worker, dict[str, str]]:
         worker = Worker(environment, self.control, inputs=inputs)
         try:
-            exchange = worker.call(".exporter:identify", START_SECONDS, mode=exporter.mode)
-            if exchange.ending != "reply":
+            reply = worker.call(identify, START_SECONDS, mode=exporter.mode)
+            if reply.ending != "reply":
                 attempt = host_errors.reclassify(
-                    host_errors.verdict_without_reply(exchange), [*exporter.signs, *self.signs], has_gpu=True
+                    host_errors.verdict_without_reply(reply), [*exporter.signs, *self.signs], has_gpu=True
                 )
                 raise host_errors.as_error(attempt, "torch did not load", "Check that `import torch` works there.")
-            if "absent" in exchange.value:
-                raise UnavailableError(exchange.value["absent"], advice="Choose a newer exporter.")
+            info = ExporterInfo(*reply.value)
+            if info.problem:
+                raise UnavailableError(info.problem, advice="Choose a newer exporter.")
         except BaseException:
             worker.close()
             raise
-        return worker, exchange.value["versions"]
+        return worker, info.versions
 
 
-def slow_case(attempt: Attempt) -> dict[str, Any]:
+def case_timeout_fields(attempt: Attempt) -> dict[str, Any]:
     """Return the fields of the verdict for a model file whose own code did not finish."""
     message = f"error in the case: its model file gave {attempt.message}"
     return {"message": message, "advice": "Make the model file finish, or raise `timeout` in case.toml."}
-
-
-def fingerprints(paths: Sequence[str]) -> dict[str, str]:
-    return {path: file_digest(Path(path)) for path in paths if Path(path).is_file()}

@@ -1,4 +1,4 @@
-"""The `verify` stage: decides what an ONNX file means, and whether that is what PyTorch computed."""
+"""The `verify` stage: finds the reference outputs of an ONNX file, and compares them with PyTorch's."""
 
 from __future__ import annotations
 
@@ -7,42 +7,41 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 
 from trtmatrix.config.case import CaseSpec, CompareOptions
 from trtmatrix.enums import Outcome, Precision, Stage
 from trtmatrix.export.manifest import ReferenceSource
 from trtmatrix.graph import queries
 from trtmatrix.graph.arrays import Arrays, is_exact, widened
+from trtmatrix.graph.validate import checker_error
 from trtmatrix.reference.comparison import compare, figures, has_fixed_tolerance, rules_for, rules_with
 from trtmatrix.reference.runtimes import ReferenceRun, Runtime, run_reference
 from trtmatrix.reference.simulation import Simulation
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.worker import channel
 from trtmatrix.worker.compare import Difference, compare_samples
 
 #: A float output whose largest value is below this could hardly be told from zeros.
-FAINTEST_OUTPUT = 1e-3
+SMALLEST_OUTPUT = 1e-3
 #: A file that is this much closer to PyTorch than the fixed tolerance needs no simulation of its rounding.
-_PLAINLY_EQUAL = 0.01
+_CLEARLY_EQUAL = 0.01
 
 
 class Verification(NamedTuple):
     verdict: Attempt
-    #: What targets are held against.
+    #: What targets are compared with.
     expected: list[Arrays] | None = None
     authority: ReferenceSource | None = None
     #: False for a file that no target could be blamed for refusing.
     is_usable: bool = True
 
 
-def find_reference(model: Path, samples: Sequence[Arrays], form: CaseSpec, runtimes: Sequence[Runtime]) -> Verification:
-    """For a bare graph: take the word of the first runtime that can run it."""
+def find_reference(model: Path, samples: Sequence[Arrays], spec: CaseSpec, runtimes: Sequence[Runtime]) -> Verification:
+    """For a bare graph: take the outputs of the first runtime that can run it."""
     problems = []
-    for reference_run in _reference_runs(model, samples, form, runtimes):
-        if reference_run.outputs is not None:
-            return Verification(_verdict(Outcome.PASS), reference_run.outputs, reference_run.runtime)
-        problems.append(reference_run.problem)
+    for run in _reference_runs(model, samples, spec, runtimes):
+        if run.outputs is not None:
+            return Verification(_verdict(Outcome.PASS), run.outputs, run.runtime)
+        problems.append(run.problem)
     return Verification(_verdict(Outcome.RAN, message=problems[0] if problems else "no reference runtime could run it"))
 
 
@@ -50,103 +49,94 @@ def verify_against_torch(
     model: Path,
     samples: Sequence[Arrays],
     eager: list[Arrays],
-    form: CaseSpec,
+    spec: CaseSpec,
     precision: Precision,
     runtimes: Sequence[Runtime],
 ) -> Verification:
-    """Blame the exporter only if no runtime finds in the file what PyTorch computed."""
-    dissenting: list[tuple[ReferenceRun, Difference]] = []
+    """Blame the exporter only if no runtime gets PyTorch's outputs from the file."""
+    disagreeing: list[tuple[ReferenceRun, Difference]] = []
     unable: list[ReferenceRun] = []
-    for reference_run in _reference_runs(model, samples, form, runtimes):
-        if reference_run.outputs is None:
-            unable.append(reference_run)
-        elif (difference := _against_eager(model, samples, reference_run, eager, form, precision)).problem:
-            dissenting.append((reference_run, difference))
+    for run in _reference_runs(model, samples, spec, runtimes):
+        if run.outputs is None:
+            unable.append(run)
+        elif (difference := _compare_with_eager(model, samples, run, eager, spec, precision)).problem:
+            disagreeing.append((run, difference))
         else:
-            notes = [f"{other.runtime} disagrees with PyTorch and {reference_run.runtime}." for other, _ in dissenting]
+            notes = [f"{other.runtime} disagrees with PyTorch and {run.runtime}." for other, _ in disagreeing]
             return Verification(_verdict(Outcome.PASS, notes=notes, **figures(difference)), eager, "torch")
 
-    # The second runtime stands in for the first only on its own merits: it has gaps and bugs of its own.
-    if dissenting and (dissenting[0][0].runtime == "onnxruntime" or any(each.failed_on_inputs for each in unable)):
-        return _silently_wrong(dissenting, precision, form.compare)
+    # onnx.reference has gaps and bugs, so it decides alone only if a runtime also failed on the inputs.
+    if disagreeing and (disagreeing[0][0].runtime == "onnxruntime" or any(each.failed_on_inputs for each in unable)):
+        return _silently_wrong(disagreeing, precision, spec.compare)
     broken = next((each.problem for each in unable if each.runtime == "onnxruntime" and each.failed_on_inputs), "")
     if problem := checker_error(model) or broken:
         return Verification(_verdict(Outcome.FAIL, message=problem), is_usable=False)
     message = unable[0].problem if unable else "no reference runtime could run it"
-    if dissenting:  # In doubt, neither the exporter nor a target is held to anything.
+    if disagreeing:  # It is unclear which is correct, so there is no reference and nobody is blamed.
         notes = ["onnx.reference disagrees with PyTorch, and nothing can confirm it."]
         return Verification(_verdict(Outcome.RAN, message=message, notes=notes))
     return Verification(_verdict(Outcome.RAN, message=message), eager, "torch")
 
 
-def simulate_form(
+def simulate_case(
     model: Path,
-    form: CaseSpec,
+    spec: CaseSpec,
     samples: Sequence[Arrays],
     expected: Sequence[Arrays],
     precision: Precision,
     authority: ReferenceSource | None,
 ) -> Simulation:
     """Simulate the model's rounding. With a given `rtol` or `atol`, only an overflow is of interest."""
-    is_fixed = has_fixed_tolerance(form.compare)
+    is_fixed = has_fixed_tolerance(spec.compare)
     if is_fixed and precision != "fp16" and queries.own_precision(queries.load_graph(model)) != "fp16":
         return Simulation(precision)
     from trtmatrix.reference.allowances import simulate
 
-    rules = rules_for(precision, form.compare)
-    found = simulate(model, samples, expected, precision, rules, form.feedback, is_authors=authority == "author")
+    rules = rules_for(precision, spec.compare)
+    found = simulate(model, samples, expected, precision, rules, spec.feedback, is_authored=authority == "author")
     return Simulation(precision, [], found.corrected, found.overflows) if is_fixed else found
 
 
-def _against_eager(
+def _compare_with_eager(
     model: Path,
     samples: Sequence[Arrays],
-    reference_run: ReferenceRun,
+    run: ReferenceRun,
     eager: list[Arrays],
-    form: CaseSpec,
+    spec: CaseSpec,
     precision: Precision,
 ) -> Difference:
-    """Allow the runtime the file's own rounding noise. That is simulated only if the outputs are not plainly equal."""
-    assert reference_run.outputs is not None
-    rules = rules_for(precision, form.compare)
-    if has_fixed_tolerance(form.compare) or reference_run.runtime != "onnxruntime":
-        return compare_samples(reference_run.outputs, eager, rules)
-    rtol, atol = (_PLAINLY_EQUAL * each for each in rules.tolerance[:2])
+    """Allow the runtime the file's own rounding noise. That is simulated only if the outputs are not clearly equal."""
+    assert run.outputs is not None
+    rules = rules_for(precision, spec.compare)
+    if has_fixed_tolerance(spec.compare) or run.runtime != "onnxruntime":
+        return compare_samples(run.outputs, eager, rules)
+    rtol, atol = (_CLEARLY_EQUAL * each for each in rules.tolerance[:2])
     tight = rules._replace(tolerance=rules.tolerance._replace(rtol=rtol, atol=atol))
-    difference = compare_samples(reference_run.outputs, eager, tight)
+    difference = compare_samples(run.outputs, eager, tight)
     if not difference.problem:
         return difference
-    simulation = simulate_form(model, form, samples, reference_run.outputs, "fp32", "author")
-    rules = rules_with(simulation, precision, form.compare)
+    simulation = simulate_case(model, spec, samples, run.outputs, "fp32", "author")
+    rules = rules_with(simulation, precision, spec.compare)
     # The allowances are in the order of the runtime's rows, so here PyTorch's outputs are the ones that are compared.
-    noisy = compare_samples(eager, reference_run.outputs, rules, simulation.allowances)
+    noisy = compare_samples(eager, run.outputs, rules, simulation.allowances)
     if not noisy.problem:
         return noisy
-    fixed = compare_samples(reference_run.outputs, eager, rules)
+    fixed = compare_samples(run.outputs, eager, rules)
     return fixed if fixed.problem else difference
 
 
-def checker_error(model: Path) -> str:
-    """Return why the file breaks ONNX's rules, or nothing. Being newer than the installed onnx is no breach."""
-    try:
-        onnx.checker.check_model(model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        return "" if "ir_version" in str(error) else f"the file is not valid ONNX: {channel.describe(error)}"
-    return ""
-
-
-def degenerate_output_reason(eager: Sequence[Arrays], other: Arrays, form: CaseSpec) -> str:
+def degenerate_output_reason(eager: Sequence[Arrays], other: Arrays, spec: CaseSpec) -> str:
     """Return why these outputs could not expose a wrong engine, or nothing. `other` comes from other inputs."""
     for name in eager[0]:
         values = np.concatenate([widened(outputs[name]).ravel() for outputs in eager])
         if is_exact(eager[0][name]) or not values.size:
             continue
         finite = values[np.isfinite(values)]
-        if not finite.size or np.abs(finite).max() < FAINTEST_OUTPUT:
-            return f"output '{name}' vanishes: no finite value reaches {FAINTEST_OUTPUT}"
+        if not finite.size or np.abs(finite).max() < SMALLEST_OUTPUT:
+            return f"output '{name}' vanishes: no finite value reaches {SMALLEST_OUTPUT}"
         if values.size > 1 and (values == values[0]).all():
             return f"output '{name}' is constant"
-    if not compare([other], eager[:1], form.precision, form.compare).problem:
+    if not compare([other], eager[:1], spec.precision, spec.compare).problem:
         return "the outputs hardly depend on the inputs"
     return ""
 
@@ -161,15 +151,15 @@ def _silently_wrong(
         if compare(other.outputs or (), first.outputs, precision, rules).problem
         else f"{other.runtime} agrees with {first.runtime}."
         for other, _ in others
-    ] or [f"This rests on {first.runtime} alone."]
+    ] or [f"Only {first.runtime} shows this."]
     verdict = _verdict(Outcome.FAIL, message=difference.problem, silent=True, notes=notes, **figures(difference))
     return Verification(verdict, first.outputs, first.runtime)
 
 
 def _reference_runs(
-    model: Path, samples: Sequence[Arrays], form: CaseSpec, runtimes: Sequence[Runtime]
+    model: Path, samples: Sequence[Arrays], spec: CaseSpec, runtimes: Sequence[Runtime]
 ) -> Iterator[ReferenceRun]:
-    return (run_reference(runtime, model, samples, form.feedback) for runtime in runtimes)
+    return (run_reference(runtime, model, samples, spec.feedback) for runtime in runtimes)
 
 
 def _verdict(outcome: Outcome, **fields: Any) -> Attempt:

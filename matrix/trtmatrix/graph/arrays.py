@@ -1,4 +1,4 @@
-"""Between raw tensors and numpy arrays, for every ONNX type that has a fixed width."""
+"""Converts between raw tensors and numpy arrays, for every ONNX type that has a fixed width."""
 
 from __future__ import annotations
 
@@ -35,8 +35,15 @@ def to_tensor(array: Array) -> Tensor:
     return Tensor(onnx.TensorProto.DataType.Name(proto.data_type).lower(), array.shape, proto.raw_data)
 
 
+def numpy_type(element_type: int) -> np.dtype[Any]:
+    """Return the numpy type for ONNX's number of an element type."""
+    import onnx
+
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
+
+
 def has_raw_form(value: object) -> bool:
-    """Say whether a value can travel as raw bytes. Strings, sequences and absent optionals cannot."""
+    """Say whether a value can be stored as raw bytes. Strings, sequences and absent optionals cannot."""
     return isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OUS"
 
 

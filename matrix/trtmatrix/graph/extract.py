@@ -1,160 +1,188 @@
-"""A graph's nodes in order, and the pieces that can be cut from it."""
+"""Indexes the nodes of a graph, and extracts a subgraph of any of them as a model."""
 
 from __future__ import annotations
 
-import heapq
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
-from trtmatrix.graph import queries
+from trtmatrix.graph import dataflow, queries
+from trtmatrix.graph.arrays import Arrays
+from trtmatrix.verdict.attempt import Record
 
 #: Positions in `GraphIndex.nodes`, in ascending order.
 Nodes = tuple[int, ...]
 
 
-class GraphIndex:
-    """Constant nodes count as weights. A node with subgraphs is one node, which is kept or dropped whole."""
+class TensorType(NamedTuple):
+    #: ONNX's number for the type. 0 if it is unknown, or the value is not a tensor.
+    element_type: int = 0
+    #: Each axis is a size, a name, or None. The shape is None if the rank is unknown.
+    shape: Sequence[int | str | None] | None = None
 
-    def __init__(self, model: ModelProto) -> None:
-        self._model = model
-        self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
-        nodes = []
-        for node in model.graph.node:
-            if node.op_type == "Constant" and [attribute.name for attribute in node.attribute] == ["value"]:
-                self._weights[node.output[0]] = node.attribute[0].t
-            else:
-                nodes.append(node)
-        self.nodes = _in_order(nodes)
-        self.inputs = {value.name: value for value in queries.real_inputs(model)}
-        self.outputs = [value.name for value in model.graph.output]
-        self._reads = [_reads(node) for node in self.nodes]
-        self._producers = {name: position for position, node in enumerate(self.nodes) for name in node.output if name}
-        self._fixed = {*self._weights, *(each.values.name for each in model.graph.sparse_initializer)}
-        self._wanted = {*self.outputs, *(name for names in self._reads for name in names)}
 
-    def needs(self, nodes: Nodes) -> list[str]:
-        """Return the tensors that a piece reads from the rest of the graph, weights aside."""
-        own = {name for position in nodes for name in self.nodes[position].output}
-        read = dict.fromkeys(name for position in nodes for name in self._reads[position])
-        return [name for name in read if name not in own and name not in self._fixed]
+class IndexedNode(NamedTuple):
+    #: Its position in the file.
+    place: int
+    name: str
+    op_type: str
+    #: Its inputs, and the outer tensors that its subgraphs read.
+    reads: tuple[str, ...]
+    outputs: tuple[str, ...]
+    #: Whether it is a custom operator, which no reference runtime has.
+    is_custom: bool
 
-    def gives(self, nodes: Nodes) -> list[str]:
-        """Return a piece's outputs: the graph's own, and those that only the rest of the graph read."""
-        read = {name for position in nodes for name in self._reads[position]}
-        made = [name for position in nodes for name in self.nodes[position].output if name]
-        loose = [name for name in made if name in self.outputs or name not in read]
-        return [name for name in loose if name in self._wanted] or loose
+
+class GraphIndex(Record):
+    """The structure of a graph without its weights. A worker makes it, so the main process need not parse the file."""
+
+    #: In topological order. Constant nodes count as weights, and a node with subgraphs is kept or dropped whole.
+    nodes: tuple[IndexedNode, ...]
+    inputs: dict[str, TensorType]
+    outputs: tuple[str, ...]
+    weights: tuple[str, ...]
+    #: The types that the file declares, or that shape inference found.
+    types: dict[str, TensorType]
+
+    def inputs_of(self, nodes: Nodes) -> list[str]:
+        """Return the tensors that a subgraph reads from the rest of the graph, except weights."""
+        own = {*self.weights, *self._produced_by(nodes)}
+        return [name for name in dict.fromkeys(self._read_by(nodes)) if name not in own]
+
+    def outputs_of(self, nodes: Nodes) -> list[str]:
+        """Return a subgraph's outputs: the graph's own, and those that only the rest of the graph reads."""
+        read = set(self._read_by(nodes))
+        unread = [name for name in self._produced_by(nodes) if name in self.outputs or name not in read]
+        return [name for name in unread if name in self._used] or unread
 
     def ancestors(self, names: Iterable[str]) -> Nodes:
+        """Return the nodes that it takes to compute these tensors."""
         found: set[int] = set()
         pending = list(names)
         while pending:
             position = self._producers.get(pending.pop())
             if position is not None and position not in found:
                 found.add(position)
-                pending += self._reads[position]
+                pending += self.nodes[position].reads
         return tuple(sorted(found))
 
-    def around(self, nodes: Nodes) -> Nodes:
+    def with_neighbours(self, nodes: Nodes) -> Nodes:
         """Return these nodes with those that feed them and those that they feed."""
-        made = {name for position in nodes for name in self.nodes[position].output}
-        before = {self._producers[name] for name in self.needs(nodes) if name in self._producers}
-        after = {position for position, names in enumerate(self._reads) if not made.isdisjoint(names)}
+        produced = set(self._produced_by(nodes))
+        before = {self._producers[name] for name in self.inputs_of(nodes) if name in self._producers}
+        after = {position for position, node in enumerate(self.nodes) if not produced.isdisjoint(node.reads)}
         return tuple(sorted({*nodes, *before, *after}))
 
     @cached_property
-    def data(self) -> set[str]:
+    def input_dependent(self) -> set[str]:
         """The tensors that depend on the inputs' values. The others follow from weights and shapes."""
         found = set(self.inputs)
-        for node, names in zip(self.nodes, self._reads, strict=True):
-            if node.op_type not in ("Shape", "Size") and not found.isdisjoint(names):
-                found.update(node.output)
+        for node in self.nodes:
+            if node.op_type not in ("Shape", "Size") and not found.isdisjoint(node.reads):
+                found.update(node.outputs)
         return found
 
     @cached_property
-    def unknowable(self) -> set[str]:
-        """The tensors that come after a custom operator, which no reference runtime has."""
-        local = {(function.domain, function.name) for function in self._model.functions}
+    def after_custom_op(self) -> set[str]:
+        """The tensors that depend on a custom operator, so that no reference runtime can compute them."""
         found: set[str] = set()
-        for node, names in zip(self.nodes, self._reads, strict=True):
-            domain = "" if node.domain in queries.STANDARD_DOMAINS else node.domain
-            is_known = onnx.defs.has(node.op_type, domain) or (node.domain, node.op_type) in local
-            if not (is_known or domain == "com.microsoft") or not found.isdisjoint(names):
-                found.update(node.output)
+        for node in self.nodes:
+            if node.is_custom or not found.isdisjoint(node.reads):
+                found.update(node.outputs)
         return found
 
     @cached_property
-    def declared(self) -> dict[str, ValueInfoProto]:
-        """The types and shapes that the file states, or that follow from it."""
-        graph = self._model.graph
-        with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-            graph = onnx.shape_inference.infer_shapes(self._model, data_prop=True).graph
-        values = (*graph.value_info, *graph.output, *graph.input)
-        return {value.name: value for value in values if value.type.tensor_type.elem_type}
+    def _producers(self) -> dict[str, int]:
+        return {name: position for position, node in enumerate(self.nodes) for name in node.outputs}
 
-    def piece(
-        self,
-        nodes: Nodes,
-        inputs: Sequence[ValueInfoProto],
-        outputs: Sequence[ValueInfoProto],
-        constants: Sequence[TensorProto] = (),
-    ) -> ModelProto:
-        """Return a model of these nodes alone, without the original's metadata."""
-        original = self._model
-        model = ModelProto(ir_version=max(original.ir_version, 4), opset_import=original.opset_import)
-        graph, read = model.graph, dict.fromkeys(name for position in nodes for name in self._reads[position])
-        graph.name = "reduced"
-        graph.node.extend(self.nodes[position] for position in nodes)
-        graph.input.extend(inputs)
-        graph.output.extend(outputs)
-        graph.initializer.extend(constants)
-        for name in filter(self._weights.__contains__, read):
-            graph.initializer.append(self._weights[name])
-            graph.initializer[-1].name = name
-        graph.sparse_initializer.extend(each for each in original.graph.sparse_initializer if each.values.name in read)
-        unused = {(function.domain, function.name): function for function in original.functions}
-        while called := sorted({(node.domain, node.op_type) for node in queries.all_nodes(model)} & unused.keys()):
-            model.functions.extend(unused.pop(key) for key in called)
-        for node in queries.all_nodes(model):  # Exporters keep stack traces there, with the author's paths.
-            node.ClearField("doc_string")
-            node.ClearField("metadata_props")
-        return model
+    @cached_property
+    def _used(self) -> set[str]:
+        return {*self.outputs, *(name for node in self.nodes for name in node.reads)}
+
+    def _read_by(self, nodes: Nodes) -> list[str]:
+        return [name for position in nodes for name in self.nodes[position].reads]
+
+    def _produced_by(self, nodes: Nodes) -> list[str]:
+        return [name for position in nodes for name in self.nodes[position].outputs]
 
 
-def _reads(node: NodeProto) -> list[str]:
-    """Return a node's inputs, and the outer tensors that its subgraphs use."""
-    names = [*node.input, *(name for graph in queries.subgraphs(node) for name in _free_names(graph))]
-    return list(dict.fromkeys(filter(None, names)))
+def index_graph(model: ModelProto, *, infer_shapes: bool) -> GraphIndex:
+    """ONNX's shape inference can crash the process."""
+    graph = dataflow.for_analysis(model).graph
+    places = {node: place for place, node in enumerate(graph)}
+    with suppress(ValueError):  # A graph with a cycle keeps its order.
+        graph.sort()  # Graph editors append their nodes at the end.
+    local = queries.local_functions(model)
+    nodes = []
+    for node in graph:
+        proto = model.graph.node[places[node]]
+        if not _is_weight(proto):
+            reads = tuple(dict.fromkeys(value.name for value in dataflow.values_read(node) if value.name))
+            is_known = node.domain == "com.microsoft" or onnx.defs.has(node.op_type, node.domain)
+            is_custom = not is_known and (proto.domain, proto.op_type) not in local
+            outputs = tuple(filter(None, proto.output))
+            nodes.append(IndexedNode(places[node], proto.name, proto.op_type, reads, outputs, is_custom))
+    typed = model.graph
+    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        typed = onnx.shape_inference.infer_shapes(model, data_prop=True).graph if infer_shapes else typed
+    values = (*typed.value_info, *typed.output, *typed.input)
+    return GraphIndex(
+        nodes=tuple(nodes),
+        inputs={value.name: _tensor_type(value) for value in queries.real_inputs(model)},
+        outputs=tuple(value.name for value in model.graph.output),
+        weights=(*_weights(model), *(each.values.name for each in model.graph.sparse_initializer)),
+        types={value.name: _tensor_type(value) for value in values if value.type.tensor_type.elem_type},
+    )
 
 
-def _free_names(graph: GraphProto) -> list[str]:
-    own = {
-        *(each.name for each in (*graph.input, *graph.initializer)),
-        *(n for node in graph.node for n in node.output),
-    }
-    used = [*(name for node in graph.node for name in _reads(node)), *(value.name for value in graph.output)]
-    return [name for name in used if name not in own]
+def extract_subgraph(
+    original: ModelProto,
+    nodes: Sequence[IndexedNode],
+    inputs: Mapping[str, TensorType],
+    outputs: Mapping[str, TensorType],
+    constants: Arrays,
+) -> ModelProto:
+    """Return a model of these nodes alone, without the original's metadata. Its own inputs keep their declarations.
+
+    Nodes are copied unchanged, since the failure that is being reduced may lie in how one is written.
+    """
+    model = ModelProto(ir_version=max(original.ir_version, 4), opset_import=original.opset_import)
+    graph, read = model.graph, dict.fromkeys(name for node in nodes for name in node.reads)
+    declared, weights = {value.name: value for value in original.graph.input}, _weights(original)
+    graph.name = "reduced"
+    graph.node.extend(original.graph.node[node.place] for node in nodes)
+    graph.input.extend(declared.get(name) or _value_info(name, kind) for name, kind in inputs.items())
+    graph.output.extend(_value_info(name, kind) for name, kind in outputs.items())
+    graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
+    for name in filter(weights.__contains__, read):
+        graph.initializer.append(weights[name])
+        graph.initializer[-1].name = name
+    graph.sparse_initializer.extend(each for each in original.graph.sparse_initializer if each.values.name in read)
+    unused = queries.local_functions(original)
+    while called := sorted({(node.domain, node.op_type) for node in queries.all_nodes(model)} & unused.keys()):
+        model.functions.extend(unused.pop(key) for key in called)
+    queries.clear_metadata(queries.all_nodes(model))  # Exporters keep stack traces there, with the author's paths.
+    return model
 
 
-def _in_order(nodes: list[NodeProto]) -> list[NodeProto]:
-    """Sort nodes after those that feed them, and otherwise as they were. Graph editors append theirs at the end."""
-    producers = {name: position for position, node in enumerate(nodes) for name in node.output}
-    awaited = [{producers[name] for name in _reads(node) if name in producers} for node in nodes]
-    readers = defaultdict(list)
-    for position, sources in enumerate(awaited):
-        for source in sources:
-            readers[source].append(position)
-    ready, order = [position for position, sources in enumerate(awaited) if not sources], []
-    while ready:
-        order.append(heapq.heappop(ready))
-        for reader in readers[order[-1]]:
-            awaited[reader].remove(order[-1])
-            if not awaited[reader]:
-                heapq.heappush(ready, reader)
-    in_a_cycle = [position for position, sources in enumerate(awaited) if sources]
-    return [nodes[position] for position in (*order, *in_a_cycle)]
+def _is_weight(node: NodeProto) -> bool:
+    return node.op_type == "Constant" and [attribute.name for attribute in node.attribute] == ["value"]
+
+
+def _weights(model: ModelProto) -> dict[str, onnx.TensorProto]:
+    constants = {node.output[0]: node.attribute[0].t for node in model.graph.node if _is_weight(node)}
+    return {tensor.name: tensor for tensor in model.graph.initializer} | constants
+
+
+def _tensor_type(value: ValueInfoProto) -> TensorType:
+    tensor = value.type.tensor_type
+    shape = [axis.dim_value if axis.HasField("dim_value") else axis.dim_param or None for axis in tensor.shape.dim]
+    return TensorType(tensor.elem_type, shape if tensor.HasField("shape") else None)
+
+
+def _value_info(name: str, kind: TensorType) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, *kind) if kind.element_type else ValueInfoProto(name=name)

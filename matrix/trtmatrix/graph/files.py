@@ -1,18 +1,22 @@
-"""Writes a model that was derived from a user's, and its inputs, without ever holding its external weights."""
+"""Writes models and their inputs. Large external weights are copied in blocks, and never held in memory."""
 
 from __future__ import annotations
 
+import shutil
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnx_ir as ir
 from onnx import ModelProto, TensorProto
 
+from trtmatrix.errors import InputError
 from trtmatrix.files import replacing
 from trtmatrix.graph import queries
 from trtmatrix.graph.arrays import Arrays
-from trtmatrix.graph.validate import external_span
+from trtmatrix.graph.queries import external_span
 
 #: External weights up to this size in all go into the file itself, which is easier to send.
 INLINE_BYTES = 64 << 20
@@ -22,8 +26,8 @@ _PAGE = 4096
 
 
 def save_model(model: ModelProto, source: Path, destination: Path) -> None:
-    """Write `model`, whose external weights lie in the folder `source`. This changes where `model` says they lie."""
-    external = [tensor for tensor in queries.all_tensors(model) if tensor.data_location == TensorProto.EXTERNAL]
+    """Write `model`, whose external weights lie in the folder `source`. This updates their locations in `model`."""
+    external = queries.external_tensors(model)
     if sum(external_span(tensor)[2] for tensor in external) > INLINE_BYTES:
         _copy_weights(external, source, destination.with_name(f"{destination.name}.data"))
     else:
@@ -36,6 +40,45 @@ def save_model(model: ModelProto, source: Path, destination: Path) -> None:
             tensor.ClearField("data_location")
     with replacing(destination) as draft:
         draft.write_bytes(model.SerializeToString())
+
+
+def write_graph(model: ModelProto, destination: Path) -> None:
+    """Write the model as it is, into a folder that nobody else reads yet."""
+    onnx.save(model, destination, "protobuf")
+
+
+def copy_model(source: Path, destination: Path) -> list[Path]:
+    """Copy a model and its external weights byte for byte, and return the files that were read."""
+    shutil.copyfile(source, destination)
+    weights = queries.external_files(queries.load_graph(source))
+    for name in weights:
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise ValueError(f"the external data '{name}' lies outside the model's folder")
+        (destination.parent / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source.parent / name, destination.parent / name)
+    return [source, *(source.parent / name for name in weights)]
+
+
+def serialize(model: ir.Model, default_folder: Path) -> ModelProto:
+    """Return the model with absolute paths to its external weights, for `save_model`. Raises InputError.
+
+    `default_folder` holds the weights of tensors that have no `base_dir`.
+    """
+    tensors = [value.const_value for graph in model.graphs() for value in graph.initializers.values()]
+    tensors += [attribute.value for node in model.graph.all_nodes() for attribute in node.attributes.values()]
+    folders: dict[str, Path] = {}
+    for tensor in tensors:
+        if isinstance(tensor, ir.ExternalTensor):
+            folder = Path(tensor.base_dir or default_folder).resolve()
+            if folders.setdefault(str(tensor.location), folder) != folder:
+                raise InputError(f"The model has weights in two files named '{tensor.location}'. Rename one.")
+    proto = ir.to_proto(model)
+    for entry in (entry for tensor in queries.external_tensors(proto) for entry in tensor.external_data):
+        if entry.key == "location":
+            entry.value = str(folders.get(entry.value, default_folder.resolve()) / entry.value)
+            if not Path(entry.value).is_file():
+                raise InputError(f"The model's external weights {entry.value} are missing.")
+    return proto
 
 
 def save_samples(samples: Sequence[Arrays], stem: Path) -> list[Path]:

@@ -1,9 +1,9 @@
-"""Makes the FP16 graph that strongly typed releases need for an FP16 engine, and verifies it."""
+"""Converts a graph to FP16. Strongly typed releases need that to build an FP16 engine."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +12,8 @@ import onnx
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from trtmatrix.graph import queries
-from trtmatrix.graph.arrays import Array, Arrays
-from trtmatrix.reference.simulation import Simulation
+from trtmatrix.graph.arrays import Array
 from trtmatrix.worker import channel
-from trtmatrix.worker.compare import compare_samples
-from trtmatrix.worker.rows import Rules
 from trtmatrix.worker.tolerance import FP16_MAX
 
 #: A constant of at most this many values is a parameter, such as an epsilon. Among weights, tiny values are routine.
@@ -25,7 +22,7 @@ _CHANGES_NAMED = 3
 
 
 class Conversion(NamedTuple):
-    #: Why there is no FP16 graph that means the same, as a clause. Empty if there is one.
+    #: Why there is no equivalent FP16 graph, as a clause. Empty if there is one.
     problem: str = ""
     #: The constants that were changed by more than rounding, in words. Empty if there are none.
     changes: str = ""
@@ -45,7 +42,7 @@ def write_fp16_model(source: Path, destination: Path) -> Conversion:
 
     try:
         has_external_data = bool(queries.external_files(queries.load_graph(source)))
-        model = onnx.load(source, format="protobuf")
+        model = queries.load_with_weights(source)
         extremes = dict(_extremes(model))
         model = float16.convert_float_to_float16(model, keep_io_types=True, disable_shape_infer=has_external_data)
         OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)  # It appends its casts at the end.
@@ -61,28 +58,6 @@ def write_fp16_model(source: Path, destination: Path) -> Conversion:
     if queries.own_precision(model) != "fp16":
         return Conversion("the graph has no arithmetic that can be done in FP16")
     return Conversion(changes=changes)
-
-
-def verify_conversion(
-    conversion: Conversion,
-    converted: Path,
-    samples: Sequence[Arrays],
-    expected: Sequence[Arrays],
-    simulation: Simulation,
-    rules: Rules,
-) -> Conversion:
-    """Run the converted graph accurately. It may differ from the original only by as much as FP16 rounding does."""
-    from trtmatrix.reference.evaluator import Evaluator, NodeError
-
-    try:
-        outputs = list(map(Evaluator(converted).run_arrays, samples))
-        problem = compare_samples(outputs, simulation.references(expected), rules, simulation.allowances).problem
-    except NodeError as error:
-        problem = f"node '{error.node}' cannot run: {error}"
-    if not problem:
-        return conversion
-    cause = f" (it changed {conversion.changes})" if conversion.changes else ""
-    return conversion._replace(problem=f"trtmatrix's own conversion to FP16 alters the result{cause}: {problem}")
 
 
 def _constants(model: ModelProto) -> dict[str, TensorProto]:

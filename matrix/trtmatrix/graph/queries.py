@@ -1,32 +1,35 @@
-"""Reads facts from ONNX graphs."""
+"""Loads ONNX models, and reads facts from them: operators, inputs and outputs, precision, weights, a fingerprint."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from trtmatrix.enums import Precision
 from trtmatrix.files import file_digest
+from trtmatrix.graph.arrays import Arrays
+from trtmatrix.graph.ports import Port
+from trtmatrix.worker.tensors import NUMPY_TYPES, byte_size
 
 STANDARD_DOMAINS = ("", "ai.onnx")
-RANDOM_OPERATORS = {
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-    "Bernoulli",
-    "Multinomial",
-}
+
+_RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
+_QDQ = frozenset({"QuantizeLinear", "DequantizeLinear"})
 
 
 def load_graph(path: Path) -> ModelProto:
     """Load a model, leaving external weights on disk."""
     return onnx.load(path, format="protobuf", load_external_data=False)
+
+
+def load_with_weights(path: Path) -> ModelProto:
+    return onnx.load(path, format="protobuf")
 
 
 def from_text(text: str, opset: int) -> ModelProto:
@@ -43,6 +46,10 @@ def ir_version_for(opset: int) -> int:
 
 def opset_of(model: ModelProto) -> int | None:
     return next((each.version for each in model.opset_import if each.domain in STANDARD_DOMAINS), None)
+
+
+def local_functions(model: ModelProto) -> dict[tuple[str, str], FunctionProto]:
+    return {(function.domain, function.name): function for function in model.functions}
 
 
 def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
@@ -84,15 +91,54 @@ def constants(model: ModelProto) -> dict[str, TensorProto]:
     return found
 
 
+def external_tensors(model: ModelProto) -> list[TensorProto]:
+    return [tensor for tensor in all_tensors(model) if tensor.data_location == TensorProto.EXTERNAL]
+
+
 def external_files(model: ModelProto) -> list[str]:
     """Return the files that hold external weights, relative to the model's folder."""
-    external = (tensor for tensor in all_tensors(model) if tensor.data_location == TensorProto.EXTERNAL)
-    return sorted({entry.value for tensor in external for entry in tensor.external_data if entry.key == "location"})
+    entries = (entry for tensor in external_tensors(model) for entry in tensor.external_data)
+    return sorted({entry.value for entry in entries if entry.key == "location"})
+
+
+def external_span(tensor: TensorProto) -> tuple[str, int, int]:
+    """Return the file, offset and length of an external tensor. Raises ValueError."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location, offset, length = entries.get("location", ""), entries.get("offset", "0"), entries.get("length", "0")
+    if not (location and "\0" not in location and (offset + length).isdigit()):
+        raise ValueError(f"has an invalid location, offset or length for the weights of '{tensor.name}'")
+    dtype = TensorProto.DataType.Name(tensor.data_type).lower()
+    whole = math.prod(tensor.dims) * byte_size(dtype, ()) if dtype in NUMPY_TYPES else byte_size(dtype, (*tensor.dims,))
+    return location, int(offset or 0), int(length or 0) or whole
+
+
+def node_count(model: ModelProto) -> int:
+    return sum(1 for _ in all_nodes(model))
 
 
 def operators(model: ModelProto) -> list[str]:
-    local = {(function.domain, function.name) for function in model.functions}
+    local = local_functions(model)
     return sorted({node.op_type for node in all_nodes(model) if (node.domain, node.op_type) not in local})
+
+
+def random_operators(model: ModelProto) -> list[str]:
+    return sorted(_RANDOM.intersection(operators(model)))
+
+
+def has_active_dropout(model: ModelProto, inputs: Arrays) -> bool:
+    """Say whether a Dropout may be in training mode with a ratio above zero, given these inputs."""
+    dropouts = (node for node in all_nodes(model) if node.op_type == "Dropout" and any(node.input[2:]))
+    return any(all(inputs.get(name, True) for name in node.input[1:]) for node in dropouts)
+
+
+def needs_int8_flag(operator_names: Collection[str]) -> bool:
+    """Weakly typed releases refuse any Q or DQ node without the flag. One such node alone is computed exactly."""
+    return not _QDQ.isdisjoint(operator_names)
+
+
+def computes_in_int8(operator_names: Collection[str]) -> bool:
+    """Only a graph that both quantizes and dequantizes has the rounding errors of INT8."""
+    return _QDQ.issubset(operator_names)
 
 
 def real_inputs(model: ModelProto) -> list[ValueInfoProto]:
@@ -101,18 +147,22 @@ def real_inputs(model: ModelProto) -> list[ValueInfoProto]:
     return [value for value in model.graph.input if value.name not in weights]
 
 
-def ports(model: ModelProto) -> list[dict[str, Any]]:
-    """Describe inputs and outputs as the worker takes them."""
+def ports(model: ModelProto) -> list[Port]:
     used = {name for node in all_nodes(model) for name in node.input}
-    inputs = [_port(value) | {"is_input": True, "used": value.name in used} for value in real_inputs(model)]
-    outputs = {value.name: _port(value) | {"is_input": False} for value in model.graph.output}
+    inputs = [_port(value, is_input=True) | {"used": value.name in used} for value in real_inputs(model)]
+    outputs = {value.name: _port(value, is_input=False) for value in model.graph.output}
     return [*inputs, *outputs.values()]
+
+
+def output_types(model: ModelProto) -> dict[str, int]:
+    """Return ONNX's number for the element type of each output. It is 0 for anything but a tensor."""
+    return {value.name: value.type.tensor_type.elem_type for value in model.graph.output}
 
 
 def own_precision(model: ModelProto) -> Precision:
     """Return the coarsest type that the graph's own nodes compute in."""
     nodes = list(all_nodes(model))
-    if {"QuantizeLinear", "DequantizeLinear"} <= {node.op_type for node in nodes}:
+    if computes_in_int8({node.op_type for node in nodes}):
         return "int8"
     types = {value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)}
     # A weight that is only cast to another type is merely stored in its own.
@@ -123,28 +173,29 @@ def own_precision(model: ModelProto) -> Precision:
     return "bf16" if TensorProto.BFLOAT16 in types else "fp16" if TensorProto.FLOAT16 in types else "fp32"
 
 
-def graph_digest(model: ModelProto, folder: Path) -> str:
+def clear_metadata(parts: Iterable[Any]) -> None:
+    for part in parts:
+        part.ClearField("doc_string")
+        part.ClearField("metadata_props")
+
+
+def graph_digest(model: ModelProto, folder: Path, weights_digest: Callable[[Path], str] = file_digest) -> str:
     """Fingerprint the graph and its weights. This strips `model` of its metadata, to save copying it."""
     for field in ("producer_name", "producer_version", "domain", "model_version"):
         model.ClearField(field)
     graphs = all_graphs(model)
     values = [value for graph in graphs for value in (*graph.input, *graph.output, *graph.value_info)]
-    parts: list[Any] = [model, *graphs, *model.functions, *all_nodes(model), *values, *all_tensors(model)]
-    for part in parts:
-        part.ClearField("doc_string")
-        part.ClearField("metadata_props")
+    clear_metadata([model, *graphs, *model.functions, *all_nodes(model), *values, *all_tensors(model)])
     for graph in graphs:
         graph.name = "graph"
     fingerprint = hashlib.sha256(model.SerializeToString(deterministic=True))
     for name in external_files(model):
-        fingerprint.update(file_digest(folder / name).encode())
+        fingerprint.update(weights_digest(folder / name).encode())
     return fingerprint.hexdigest()[:24]
 
 
-def _port(value: ValueInfoProto) -> dict[str, Any]:
-    if not value.type.HasField("tensor_type"):
-        return {"name": value.name, "dtype": str(value.type.WhichOneof("value")).removesuffix("_type"), "shape": None}
-    tensor = value.type.tensor_type
+def _port(value: ValueInfoProto, *, is_input: bool) -> Port:
+    tensor, kind = value.type.tensor_type, str(value.type.WhichOneof("value")).removesuffix("_type")
     sizes = [max(axis.dim_value, -1) if axis.HasField("dim_value") else -1 for axis in tensor.shape.dim]
-    dtype = TensorProto.DataType.Name(tensor.elem_type).lower()
-    return {"name": value.name, "dtype": dtype, "shape": sizes if tensor.HasField("shape") else None}
+    dtype = TensorProto.DataType.Name(tensor.elem_type).lower() if kind == "tensor" else kind
+    return Port(name=value.name, dtype=dtype, shape=sizes if tensor.HasField("shape") else None, is_input=is_input)

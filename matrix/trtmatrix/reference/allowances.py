@@ -29,9 +29,9 @@ def simulate(
     rules: Rules,
     feedback: Mapping[str, str],
     *,
-    is_authors: bool = False,
+    is_authored: bool = False,
 ) -> Simulation:
-    """`is_authors` says that a person wrote `expected`, so that an infinity in it is meant."""
+    """`is_authored` says that the case's author gave `expected`, so that an infinity in it is intended."""
     simulation = Simulation(precision, [{} for _ in samples], [{} for _ in samples])
     try:
         evaluator = Evaluator(model)
@@ -40,11 +40,11 @@ def simulate(
             runs = NoisyRuns(evaluator, sample, precision, feedback, fed_back)
             fed_back = runs.fed_back
             allowed = _allowances(runs, rules)
-            overflows = dict.fromkeys(runs.lost, _NAN_BY_ROUNDING)
+            overflows = dict.fromkeys(runs.non_finite, _NAN_BY_ROUNDING)
             if runs.has_fp16:
                 found = _overflows(Fp16Run(evaluator, precision, sample), runs.accurate, allowed, rules)
                 overflows |= found
-                if not is_authors:
+                if not is_authored:
                     simulation.corrected[number] = {name: runs.accurate[name] for name in found}
             reference = reference | simulation.corrected[number]
             simulation.allowances[number] = _for_reference(allowed, runs.accurate, reference, rules)
@@ -63,7 +63,7 @@ def simulate(
 def _allowances(runs: NoisyRuns, rules: Rules) -> dict[str, Allowance]:
     """Return the allowances around the accurate run."""
     accurate = runs.accurate
-    ties: dict[str, Array] = dict(runs.lost)
+    ties: dict[str, Array] = dict(runs.non_finite)
     reshaped: set[str] = set()
     for outputs in runs.with_ties_broken():
         outputs = rows.aligned(outputs or {}, accurate, rules)
@@ -87,12 +87,12 @@ def _changed(values: Array, accurate: Array, limits: Array | None) -> Array:
     if limits is None:
         return np.asarray(differs)
     with np.errstate(invalid="ignore", over="ignore"):
-        # Mod hands on the push of its operand, which is about one allowance and no sign of a tie.
+        # Mod passes on the push of its operand, which is about one allowance and does not indicate a tie.
         return np.asarray(differs & ~(np.abs(values.astype(np.float64) - accurate) <= 2 * limits))
 
 
 def _overflows(run: Fp16Run, accurate: Arrays, allowed: dict[str, Allowance], rules: Rules) -> dict[str, Overflow]:
-    """Return the outputs that an overflow spoils. In `allowed`, mark the outputs whose huge values are masks."""
+    """Return the outputs that an overflow makes wrong. In `allowed`, mark the outputs whose huge values are masks."""
     for name, allowance in allowed.items():
         values = accurate[name]
         if run.computed is None and values.dtype.kind == "f" and (values < -FP16_MAX).any():

@@ -44,14 +44,14 @@ def judge_outputs(
     difference = compare_samples(actual, simulation.references(expected), rules, simulation.allowances)
     # An output that is wrong without an overflow is the engine's fault, whatever happened to the others.
     wrong = [each for each in difference.outputs if each.problem]
-    engines = Difference([each for each in wrong if each.name not in simulation.overflows])
-    speaking = engines if engines.outputs else difference
-    fields = figures(speaking) | {"outputs": tuple(map(_output_figures, difference.outputs))}
+    engine_faults = Difference([each for each in wrong if each.name not in simulation.overflows])
+    reported = engine_faults if engine_faults.outputs else difference
+    fields = figures(reported) | {"outputs": tuple(map(_output_figures, difference.outputs))}
     precision, notes = simulation.precision.upper(), []
     if simulation.problem:
         notes.append(f"Fixed tolerances apply, since rounding could not be simulated: {simulation.problem}.")
-    if engines.outputs:
-        fields |= {"outcome": Outcome.FAIL, "message": engines.problem, "silent": True}
+    if engine_faults.outputs:
+        fields |= {"outcome": Outcome.FAIL, "message": engine_faults.problem, "silent": True}
     elif wrong:
         overflow = simulation.overflows[difference.worst.name]
         fields |= {"outcome": Outcome.FAIL, "reason": Reason.OVERFLOW, "silent": True}

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
+from onnx import NodeProto
 
 from trtmatrix.enums import Precision
+from trtmatrix.graph import dataflow
 from trtmatrix.graph.arrays import Arrays
+from trtmatrix.graph.single_node import OperandType, anonymous_node, model_of_node
 from trtmatrix.reference.runtimes import session_options
 from trtmatrix.worker import channel
 
@@ -48,23 +49,9 @@ class NodeError(Exception):
 
     def __init__(self, node: ir.Node, cause: str) -> None:
         super().__init__(cause)
-        self.node, self.operator = node_name(node), node.op_type
+        self.node, self.operator = dataflow.node_name(node), node.op_type
         #: The graph's inputs that the node depends on.
-        self.inputs: set[str] = set()
-        pending, seen = [node], {node}
-        while pending:
-            for value in _reads(pending.pop()):
-                if (producer := value.producer()) is None:
-                    self.inputs.add(value.name or "")
-                elif producer not in seen:
-                    seen.add(producer)
-                    pending.append(producer)
-
-
-def node_name(node: ir.Node) -> str:
-    """Return the node's name, or that of its first output. onnx-ir invents ``node_OPERATOR_N`` for one without."""
-    is_invented = (node.name or "").removeprefix(f"node_{node.op_type}_").isdecimal()
-    return (None if is_invented else node.name) or node.outputs[0].name or node.op_type
+        self.inputs = dataflow.upstream_inputs(node)
 
 
 def widen(data: Any) -> Value:
@@ -76,19 +63,10 @@ def widen(data: Any) -> Value:
 
 class Evaluator:
     def __init__(self, path: Path) -> None:
-        model = ir.load(path, format="protobuf")
-        if model.functions:
-            InlinePass()(model)
-        model.graph.sort()
-        self._graph = model.graph
-        self._opsets = [onnx.helper.make_opsetid(*each) for each in model.opset_imports.items()]
+        self._graph = dataflow.load_for_execution(path).graph
         self._kernels: dict[object, _Kernel] = {}
         self._kernel_of: dict[tuple[ir.Node, tuple[object, ...]], _Kernel] = {}
-        self._last_reader: dict[ir.Value, ir.Node] = {}
-        for node in self._graph:
-            self._last_reader |= dict.fromkeys(_reads(node), node)
-        for output in self._graph.outputs:
-            self._last_reader.pop(output, None)
+        self._last_reader = dataflow.last_readers(self._graph)
 
     def run(self, feeds: Mapping[str, Value], step: Step | None = None) -> dict[str, Value]:
         """Raises NodeError."""
@@ -115,14 +93,9 @@ class Evaluator:
     def _kernel(self, node: ir.Node, arrays: Sequence[Any]) -> _Kernel:
         types = tuple(map(_type_of, arrays))
         if (node, types) not in self._kernel_of:
-            proto = ir.serde.serialize_node(node)
-            inputs = [f"in{at}" if kind else "" for at, kind in enumerate(types)]
-            outputs = [f"out{at}" if name else "" for at, name in enumerate(proto.output)]
-            plain = onnx.NodeProto(
-                op_type=proto.op_type, domain=proto.domain, attribute=proto.attribute, input=inputs, output=outputs
-            )
-            kernel = self._kernels.setdefault((plain.SerializeToString(), types), _Kernel(plain, self._opsets))
-            self._kernel_of[node, types] = kernel
+            plain = anonymous_node(node, types)
+            kernel = _Kernel(plain, types, self._graph.opset_imports)
+            self._kernel_of[node, types] = self._kernels.setdefault((plain.SerializeToString(), types), kernel)
         return self._kernel_of[node, types]
 
     def _run_graph(self, graph: ir.Graph, known: dict[ir.Value, Value], step: Step) -> list[Value]:
@@ -141,7 +114,7 @@ class Evaluator:
             control = _CONTROL_FLOW.get(node.op_type) if node.domain == "" else None
             results = control(node, operands, call) if control else step(node, operands)
             known.update(zip(node.outputs, results, strict=False))
-            for value in _reads(node) if graph is self._graph else ():
+            for value in dataflow.values_read(node) if graph is self._graph else ():
                 if self._last_reader.get(value) is node:
                     known.pop(value, None)
         return list(map(fetch, graph.outputs))
@@ -150,14 +123,14 @@ class Evaluator:
 class _Kernel:
     """A model of one node. Nodes that differ only in their names share it."""
 
-    def __init__(self, node: onnx.NodeProto, opsets: Sequence[onnx.OperatorSetIdProto]) -> None:
-        self._node, self._opsets = node, opsets
+    def __init__(self, node: NodeProto, types: Sequence[OperandType | None], opsets: Mapping[str, int]) -> None:
+        self._node, self._types, self._opsets = node, types, opsets
         self._session: Any = None
 
     def run(self, node: ir.Node, arrays: Sequence[Any]) -> list[Any]:
         feeds = {name: array for name, array in zip(self._node.input, arrays, strict=True) if name}
         try:
-            self._session = self._session or self._start_onnxruntime(feeds)
+            self._session = self._session or self._start_onnxruntime()
             results = self._session.run(None, feeds)
         except MemoryError:
             raise
@@ -165,7 +138,7 @@ class _Kernel:
             from onnx.reference import ReferenceEvaluator
 
             try:
-                session = ReferenceEvaluator(self._model(feeds))
+                session = ReferenceEvaluator(model_of_node(self._node, self._types, self._opsets))
                 results = session.run(None, feeds)
             except MemoryError:
                 raise
@@ -175,27 +148,16 @@ class _Kernel:
         given = iter(results)
         return [next(given) if name else None for name in self._node.output]
 
-    def _start_onnxruntime(self, feeds: Mapping[str, Any]) -> Any:
+    def _start_onnxruntime(self) -> Any:
         import onnxruntime
 
         options = session_options()
         options.intra_op_num_threads = 4 if self._node.op_type in _HEAVY else 1
-        return onnxruntime.InferenceSession(self._model(feeds).SerializeToString(), options, ["CPUExecutionProvider"])
-
-    def _model(self, feeds: Mapping[str, Any]) -> onnx.ModelProto:
-        inputs = []
-        for name, data in feeds.items():
-            is_list, dtype = _type_of(data) or (False, np.dtype(np.float32))
-            make = onnx.helper.make_tensor_sequence_value_info if is_list else onnx.helper.make_tensor_value_info
-            inputs.append(make(name, onnx.helper.np_dtype_to_tensor_dtype(dtype), None))
-        outputs = [onnx.ValueInfoProto(name=name) for name in self._node.output if name]
-        graph = onnx.helper.make_graph([self._node], "node", inputs, outputs)
-        version = max(4, onnx.helper.find_min_ir_version_for(self._opsets, ignore_unknown=True))
-        return onnx.helper.make_model(graph, opset_imports=self._opsets, ir_version=version)
+        model = model_of_node(self._node, self._types, self._opsets)
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def _type_of(data: Any) -> tuple[bool, np.dtype[Any]] | None:
-    """Return whether it is a sequence, and its element type."""
+def _type_of(data: Any) -> OperandType | None:
     if isinstance(data, list):
         return True, data[0].dtype if data else np.dtype(np.float32)
     return None if data is None else (False, data.dtype)
@@ -207,16 +169,6 @@ def _narrowing_cast(node: ir.Node, operands: Sequence[Value]) -> Precision | Non
     return operands[1].narrow if node.op_type == "CastLike" and operands[1].is_float else None
 
 
-def _reads(node: ir.Node) -> list[ir.Value]:
-    """Return a node's inputs, and every value that its subgraphs read."""
-    found = [value for value in node.inputs if value is not None]
-    for attribute in node.attributes.values():
-        if attribute.type == ir.AttributeType.GRAPH:
-            body = attribute.as_graph()
-            found += [*body.outputs, *(value for inner in body for value in _reads(inner))]
-    return found
-
-
 _Call = Callable[[ir.Node, str, Sequence[Value]], list[Value]]
 
 
@@ -226,12 +178,12 @@ def _if(node: ir.Node, operands: list[Value], call: _Call) -> list[Value]:
 
 def _loop(node: ir.Node, operands: list[Value], call: _Call) -> list[Value]:
     count, condition, *state = operands
-    going_on = Value(np.asarray(True)) if condition.data is None else condition
+    keep_going = Value(np.asarray(True)) if condition.data is None else condition
     steps = []
     for number in itertools.count() if count.data is None else range(count.data.item()):
-        if condition.data is not None and not going_on.data.item():
+        if condition.data is not None and not keep_going.data.item():
             break
-        going_on, *results = call(node, "body", [Value(np.asarray(number, np.int64)), going_on, *state])
+        keep_going, *results = call(node, "body", [Value(np.asarray(number, np.int64)), keep_going, *state])
         steps.append(results[len(state) :])
         state = results[: len(state)]
     return [*state, *_stacked(steps, len(node.outputs) - len(state))]

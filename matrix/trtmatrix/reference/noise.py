@@ -74,7 +74,7 @@ class NoisyRuns:
                 for name, spread in spreads.items():
                     spread.add(_as_numbers(self._rounding.stored(noisy.pop(name)).data))
         #: By output: the elements that rounding alone can make NaN or infinite.
-        self.lost = {name: spread.lost for name, spread in spreads.items() if spread.lost is not None}
+        self.non_finite = {name: each.non_finite for name, each in spreads.items() if each.non_finite is not None}
         #: By output: each element's allowance. Integers have one only if they were quantized.
         self.limits: Arrays = {
             name: spread.limits(storage_of(outputs[name], precision))
@@ -158,7 +158,7 @@ class NoisyRuns:
         return results
 
     def _direction(self, node: ir.Node, position: int, data: Array) -> Array | int:
-        """Return, as 1 or -1, which way to push each element so that near ties turn."""
+        """Return, as 1 or -1, which way to push each element so that near ties go the other way."""
         ranked, default_axis = operators.RANKING.get(node.op_type, (None, 0))
         if position == ranked:  # Neighbours in rank move towards each other. In a tie of three, so do the outer two.
             axis = node.attributes["axis"].as_int() if "axis" in node.attributes else default_axis

@@ -7,8 +7,9 @@ import onnx_ir as ir
 
 from trtmatrix.enums import Precision
 from trtmatrix.graph.arrays import Array, Arrays
+from trtmatrix.graph.dataflow import node_name
 from trtmatrix.reference import operators
-from trtmatrix.reference.evaluator import Evaluator, NodeError, Value, node_name, widen
+from trtmatrix.reference.evaluator import Evaluator, NodeError, Value, widen
 from trtmatrix.reference.rounding import storage_of, with_tiny_values_raised
 from trtmatrix.reference.simulation import Overflow
 from trtmatrix.worker.tolerance import FP16_MAX, SMALLEST_MASK
@@ -58,7 +59,7 @@ class Fp16Run:
         for position, value in enumerate(results):
             if self._is_fp16(value):
                 if (peak := _peak(value.data)) >= _OVERFLOWS_AT:
-                    may_be_mask = has_mask or (node.op_type in ("Cast", "CastLike") and _stands_apart(value.data))
+                    may_be_mask = has_mask or (node.op_type in ("Cast", "CastLike") and _looks_like_mask(value.data))
                     if may_be_mask and not (value.data >= _OVERFLOWS_AT).any():
                         self.given = self.given or _overflow(node, "reads", peak)
                     else:
@@ -84,7 +85,7 @@ def _has_mask(data: Array) -> bool:
     return bool((data <= -FP16_MAX / 2).any())
 
 
-def _stands_apart(data: Array) -> bool:
+def _looks_like_mask(data: Array) -> bool:
     """A mask that was made in FP32 has no values between the ordinary ones and the huge ones."""
     size = np.abs(data)
     return not ((size > SMALLEST_MASK) & (size < _OVERFLOWS_AT)).any()

@@ -149,5 +149,5 @@ def with_tiny_values_raised(weights: Array) -> Array:
 
 def _is_exact_in(data: Array, bits: int, *, fp16: bool = False) -> bool:
     """A tensor of round numbers, such as a mask of zeros and ones, gets through an engine with no error."""
-    parts = (data.reshape(-1)[:: data.size // 64 + 1], data)  # A glance settles it for most tensors.
+    parts = (data.reshape(-1)[:: data.size // 64 + 1], data)  # A few values decide it for most tensors.
     return all(np.array_equal(round_to_bits(part, bits, fp16=fp16), part) for part in parts)

@@ -16,28 +16,28 @@ Runtime = Literal["onnxruntime", "onnx.reference"]
 RUNTIMES: tuple[Runtime, ...] = ("onnxruntime", "onnx.reference")
 
 #: onnx.reference holds every weight twice, and would take hours.
-_MOST_BYTES_FOR_PYTHON = 256 << 20
+_MAX_BYTES_FOR_PYTHON = 256 << 20
 
 _Infer = Callable[[Arrays], Mapping[str, Any]]
 
 
 class ReferenceRun(NamedTuple):
-    """What one runtime makes of a model."""
+    """The result of running a model in one runtime."""
 
     runtime: Runtime
     #: For each sample. None if it could not run them all.
     outputs: list[Arrays] | None
     problem: str = ""
-    #: Whether it took the model and then failed on the inputs, as against lacking an operator, type or opset.
+    #: Whether it loaded the model and then failed on the inputs, and did not merely lack an operator, type or opset.
     failed_on_inputs: bool = False
 
 
-def affordable(runtimes: Sequence[Runtime], model: Path) -> list[Runtime]:
+def runtimes_for_size(runtimes: Sequence[Runtime], model: Path) -> list[Runtime]:
     """Return those of `runtimes` that can run a model of this size in reasonable time."""
     size = model.stat().st_size
-    if size <= _MOST_BYTES_FOR_PYTHON:
+    if size <= _MAX_BYTES_FOR_PYTHON:
         size += sum((model.parent / name).stat().st_size for name in queries.external_files(queries.load_graph(model)))
-    return [runtime for runtime in runtimes if runtime == "onnxruntime" or size <= _MOST_BYTES_FOR_PYTHON]
+    return [runtime for runtime in runtimes if runtime == "onnxruntime" or size <= _MAX_BYTES_FOR_PYTHON]
 
 
 def run_reference(
@@ -82,10 +82,9 @@ def _onnxruntime(model: Path) -> _Infer:
 
 
 def _onnx_reference(model: Path) -> _Infer:
-    import onnx
     from onnx.reference import ReferenceEvaluator
 
-    evaluator = ReferenceEvaluator(onnx.load(model, format="protobuf"))
+    evaluator = ReferenceEvaluator(queries.load_with_weights(model))
     return lambda feeds: dict(zip(evaluator.output_names, evaluator.run(None, feeds), strict=True))
 
 

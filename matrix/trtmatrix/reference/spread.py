@@ -18,7 +18,7 @@ MULTIPLE = 10
 #: A group with fewer noisy elements than this says too little about their spread.
 _GROUP_MINIMUM = 16
 #: How many times too small the spread of a few elements may be by chance.
-_MOST_LUCK = 8
+_MAX_UNDERESTIMATE = 8
 _CHUNK = 1 << 16
 
 
@@ -28,7 +28,7 @@ class Spread:
     def __init__(self, accurate: Array) -> None:
         self.accurate = accurate
         #: The elements that some run made NaN or infinite. None if there are none.
-        self.lost: Array | None = None
+        self.non_finite: Array | None = None
         self._total = np.zeros(accurate.shape, np.float32)
 
     def add(self, noisy: Array) -> None:
@@ -36,7 +36,7 @@ class Spread:
         if not (finite := np.isfinite(difference)).all():
             difference[~finite] = 0
             if (lost := ~finite & np.isfinite(self.accurate)).any():
-                self.lost = lost if self.lost is None else self.lost | lost
+                self.non_finite = lost if self.non_finite is None else self.non_finite | lost
         np.hypot(self._total, difference, out=self._total)  # The square of a mask would overflow.
 
     @property
@@ -46,7 +46,7 @@ class Spread:
     def limits(self, storage: Precision) -> Array:
         """Return each element's allowance. This uses up the spread.
 
-        One element's spread may be small by luck, so it is raised to half the largest spread among similar elements.
+        One element's spread may be small by chance, so it is raised to half the largest spread among similar elements.
         Those are the elements of about the same magnitude, or those of one slice if that gives less. Both groups keep
         a mask or a pixel coordinate from widening the allowance of the small values beside it.
         """
@@ -72,9 +72,9 @@ class Spread:
         for axis, length in enumerate(typical.shape):
             if typical.size >= length * _GROUP_MINIMUM:
                 others = tuple(other for other in range(typical.ndim) if other != axis)
-                is_telling = np.count_nonzero(self._total, axis=others, keepdims=True) >= _GROUP_MINIMUM
+                has_enough = np.count_nonzero(self._total, axis=others, keepdims=True) >= _GROUP_MINIMUM
                 peaks = self._total.max(axis=others, keepdims=True, initial=0)
-                np.minimum(typical, np.where(is_telling, peaks, np.inf), out=typical)
+                np.minimum(typical, np.where(has_enough, peaks, np.inf), out=typical)
         typical /= 2
         np.maximum(self._total, typical, out=self._total)
         self._total *= MULTIPLE
@@ -82,12 +82,12 @@ class Spread:
 
 
 def _with_neighbours(peaks: Array, counts: Array) -> Array:
-    """Let each magnitude that has few elements borrow from the nearest others, as far as luck could explain."""
+    """Let each magnitude that has few elements take the spread of the nearest others, as far as chance explains it."""
     present, widened = np.flatnonzero(counts), peaks.copy()
     for own in present[counts[present] < _GROUP_MINIMUM]:
         nearest = present[np.argsort(np.abs(present - own - 0.25))]
         group = nearest[: np.searchsorted(np.cumsum(counts[nearest]), _GROUP_MINIMUM) + 1]
-        widened[own] = min(peaks[group].max(), _MOST_LUCK * float(peaks[own]))
+        widened[own] = min(peaks[group].max(), _MAX_UNDERESTIMATE * float(peaks[own]))
     return widened
 
 

@@ -1,4 +1,4 @@
-"""What the user asks of a check, and shape options as people write them."""
+"""The options for checking a user's file, and the parser of shape options."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class CheckOptions(StrictModel):
     compare: CompareOptions = CompareOptions()
     timeout: float = 900
     reference_only: bool = False
-    """No engine will be built, so nothing is drawn, converted or tried at other sizes."""
+    """No engine will be built, so nothing is generated, converted or tried at other sizes."""
 
 
 def parse_shapes(text: str, option: str = "--shapes") -> Shapes:

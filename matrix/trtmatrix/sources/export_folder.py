@@ -1,4 +1,4 @@
-"""Exports as a folder to carry to a host that has no torch."""
+"""Writes and reads a folder of exports, which can be copied to a host that has no torch."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from trtmatrix.export.service import ExportService, ModelSource
 from trtmatrix.files import digest
 from trtmatrix.tempfiles import discard
 
-#: The case file, so that expectations hold on a host that lacks the case.
+#: The case file, so that expectations apply on a host that lacks the case.
 _CASE = "case.json"
 
 
 def export_all(
     model_sources: Sequence[ModelSource], cases: Mapping[str, CaseFile], export_service: ExportService, root: Path
 ) -> list[Export]:
-    """Make each export and copy it into `root`. Any that the run was stopped before are left out."""
+    """Make each export and copy it into `root`. If the run is stopped, the rest are left out."""
 
     def make(model_source: ModelSource) -> Export | None:
         subject = " ".join(filter(None, (model_source.label.title, model_source.label.exporter)))
@@ -51,11 +51,11 @@ def export_all(
 def _remove_outdated(cases: Mapping[str, CaseFile], root: Path) -> None:
     """Remove the exports of these cases that were made from another case file, such as one with another opset."""
     current = {name: file.model_dump_json(exclude_unset=True).encode() for name, file in cases.items()}
-    for carried in root.glob(f"[!.]*/{_CASE}"):
+    for stored in root.glob(f"[!.]*/{_CASE}"):
         with suppress(InputError):
-            name = Export.load(carried.parent).label.case
-            if name in current and carried.read_bytes() != current[name]:
-                discard(carried.parent)
+            name = Export.load(stored.parent).label.case
+            if name in current and stored.read_bytes() != current[name]:
+                discard(stored.parent)
 
 
 def write_export_folder(export: Export, case: CaseFile | None, root: Path) -> Path:

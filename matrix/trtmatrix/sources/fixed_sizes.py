@@ -12,13 +12,13 @@ import numpy as np
 
 from trtmatrix.enums import Outcome, Reason, Stage
 from trtmatrix.graph.arrays import Arrays
+from trtmatrix.graph.input_hints import Input
 from trtmatrix.sources.check_options import Shapes
-from trtmatrix.sources.input_hints import Input
 from trtmatrix.sources.user_inputs import SampleSpec, dtype_of
 from trtmatrix.verdict.attempt import Attempt
 
-#: An input with at most this many values may hold sizes or scales.
-_MOST_SIZES = 8
+#: An input with at most this many values may hold sizes or candidates.
+_MAX_SIZES = 8
 #: What ONNX Runtime puts before the cause: a status, the name of a node, and a place in its source.
 _PREAMBLE = re.compile(r".*Status Message: (?:\S+:\d+ .*?\) (?:const )?(?=.*was false)(?:.*?was false\. ?)?)?")
 
@@ -65,7 +65,7 @@ def size_like_inputs(inputs: Sequence[Input]) -> set[str]:
         for port in inputs
         if not port.is_dynamic
         and len(port.axes or ()) <= 1
-        and math.prod(axis.size or 1 for axis in port.axes or ()) <= _MOST_SIZES
+        and math.prod(axis.size or 1 for axis in port.axes or ()) <= _MAX_SIZES
         and dtype_of(port).kind != "b"
     }
 

@@ -1,140 +1,156 @@
-"""Makes an export of a piece of a graph, with the values that really flowed into it as its inputs."""
+"""Exports a subgraph, with the values that flowed into it in the whole graph as its inputs."""
 
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
-from trtmatrix.config.case import CaseSpec, CompareOptions, ShapeRange
-from trtmatrix.export.manifest import MODEL, TENSORS, Export, write_manifest
-from trtmatrix.export.service import SERVICE_SECONDS, ExportService
-from trtmatrix.graph import queries
+from trtmatrix.config.case import CompareOptions
+from trtmatrix.environments.connection import WorkerReply
+from trtmatrix.errors import HostError
+from trtmatrix.export.manifest import TENSORS, Export, Slots, write_manifest
+from trtmatrix.export.service import TASK_SECONDS, ExportService
 from trtmatrix.graph.arrays import Array, Arrays, read_arrays, write_arrays
-from trtmatrix.graph.extract import GraphIndex, Nodes
-from trtmatrix.graph.files import save_model
-from trtmatrix.sources.input_hints import Input
-from trtmatrix.sources.random_inputs import draw_values
+from trtmatrix.graph.extract import GraphIndex, Nodes, TensorType
+from trtmatrix.graph.input_hints import Input
+from trtmatrix.sources import tasks
+from trtmatrix.sources.random_inputs import random_values
 from trtmatrix.worker.draw import Draw
 
-#: Beyond this, intermediate values are forgotten, and computed again if they are needed.
-_REMEMBERED_BYTES = 1 << 30
+#: Beyond this, intermediate values are dropped, and computed again if they are needed.
+_MAX_CACHED_BYTES = 1 << 30
 
 
 class SubgraphExporter:
+    """Only workers parse the model and run shape inference. Raises HostError if they cannot."""
+
     def __init__(self, export: Export, export_service: ExportService, scratch: Path) -> None:
-        self.graph_index = GraphIndex(queries.load_graph(export.model))
         self._export, self._export_service, self._scratch = export, export_service, scratch
         self._samples = list(export.inputs())
         #: For each tensor, its value in each sample. None if no runtime could compute it.
         self._values: dict[str, list[Array] | None] = {}
+        reply = self._call(tasks.index_file, path=str(export.model), infer_shapes=True)
+        if reply.ending != "reply":
+            reply = self._call(tasks.index_file, path=str(export.model), infer_shapes=False)
+        self.graph_index = GraphIndex(**_value_of(reply))
 
     def cut(self, nodes: Nodes, folder: Path, *, with_reference: bool) -> Export | None:
-        """Return None if the piece needs a tensor of which nothing is known."""
-        graph_index, workload = self.graph_index, self._export.workload
-        needed, given = graph_index.needs(nodes), graph_index.gives(nodes)
-        self._compute([*needed, *given])
+        """Export these nodes into a new folder. Return None if they need a tensor of which nothing is known."""
+        index, workload = self.graph_index, self._export.workload
+        input_names, output_names = index.inputs_of(nodes), index.outputs_of(nodes)
+        self._compute([*input_names, *output_names])
         fed: dict[str, list[Array]] = {}
-        constants = []
-        for name in needed:
+        constants: Arrays = {}
+        for name in input_names:
             values = self._values[name]
-            if values and name not in graph_index.data and all(np.array_equal(values[0], other) for other in values):
-                constants.append(numpy_helper.from_array(values[0], name))  # Parsers insist on many such constants.
-            elif values is not None or (values := self._invented(name)) is not None:
+            if values and name not in index.input_dependent and all(np.array_equal(values[0], each) for each in values):
+                constants[name] = values[0]  # Parsers require many such inputs to be constants.
+            elif values is not None or (values := self._random_values(name)) is not None:
                 fed[name] = values
             else:
                 return None
-        inputs = [graph_index.inputs.get(name) or self._describe(name, values) for name, values in fed.items()]
-        outputs = [self._describe(name, self._values[name], like=inputs) for name in given]
+        inputs = {name: index.inputs.get(name) or self._type_of(name, values) for name, values in fed.items()}
+        outputs = {
+            name: self._type_of(name, self._values[name], next(iter(inputs.values()), None)) for name in output_names
+        }
         folder.mkdir()
-        save_model(graph_index.piece(nodes, inputs, outputs, constants), self._export.model.parent, folder / MODEL)
-        samples = [{name: values[number] for name, values in fed.items()} for number in range(len(self._samples))]
-        form = CaseSpec(
-            kind="onnx",
-            profile={name: workload.profile[name] for name in fed if name in workload.profile},
-            compare=_rules_for(given, workload.compare),
-            **workload.model_dump(include={"precision", "settings", "timeout"}),
-        )
-        return self._finalize(folder, form, samples, with_reference)
-
-    def _finalize(self, folder: Path, form: CaseSpec, samples: list[Arrays], with_reference: bool) -> Export | None:
         with (folder / TENSORS).open("wb") as stream:
+            samples = ({name: values[number] for name, values in fed.items()} for number in range(len(self._samples)))
             slots = [write_arrays(stream, sample) for sample in samples]
-        precision = self._export.workload.compared_as
-        request = {
-            "form": form.model_dump(),
+            constant_slots = write_arrays(stream, constants)
+        self._write(folder, nodes, inputs, outputs, constant_slots)
+        spec = workload.case_spec(
+            profile={name: workload.profile[name] for name in fed if name in workload.profile},
+            compare=_rules_for(output_names, workload.compare),
+            feedback={},
+        )
+        request: dict[str, Any] = {
             "slots": slots,
-            "compared_as": precision,
+            "compared_as": workload.compared_as,
             "with_reference": with_reference,
         }
         manifest = self._export_service.finalize(
-            self._export.label, folder, "trtmatrix.sources.tasks:finalize_subgraph", **request
+            self._export.label, folder, tasks.finalize_subgraph, spec=spec.model_dump(), **request
         )
         if manifest.workload is None:
             return None
         write_manifest(folder, manifest)
         return Export(folder, manifest)
 
+    def _call(self, function: Callable[..., object], **arguments: Any) -> WorkerReply:
+        with self._export_service.onnx_worker() as worker:
+            return worker.call(function, TASK_SECONDS, **arguments)
+
+    def _write(
+        self,
+        folder: Path,
+        nodes: Nodes,
+        inputs: Mapping[str, TensorType],
+        outputs: Mapping[str, TensorType],
+        constants: Slots,
+    ) -> None:
+        parts = {"nodes": [self.graph_index.nodes[each] for each in nodes], "inputs": inputs, "outputs": outputs}
+        path = str(self._export.model)
+        _value_of(self._call(tasks.write_subgraph, folder=str(folder), path=path, constants=constants, **parts))
+
     def _compute(self, names: Sequence[str]) -> None:
-        graph_index = self.graph_index
-        if sum(each.nbytes for values in self._values.values() for each in values or ()) > _REMEMBERED_BYTES:
+        index = self.graph_index
+        if sum(each.nbytes for values in self._values.values() for each in values or ()) > _MAX_CACHED_BYTES:
             self._values.clear()
-        self._values |= {name: [sample[name] for sample in self._samples] for name in graph_index.inputs}
+        self._values |= {name: [sample[name] for sample in self._samples] for name in index.inputs}
         missing = [name for name in dict.fromkeys(names) if name not in self._values]
         self._values |= dict.fromkeys(missing)
-        knowable = [name for name in missing if name not in graph_index.unknowable] if self._samples else []
-        if knowable and not self._run_up_to(knowable):
-            # One operator that no runtime has must not cost us the values before it.
-            for name in sorted(knowable, key=lambda each: len(graph_index.ancestors([each])))[:-1]:
+        computable = [name for name in missing if name not in index.after_custom_op] if self._samples else []
+        if computable and not self._run_up_to(computable):
+            # The values before an operator that no runtime has can still be computed.
+            for name in sorted(computable, key=lambda each: len(index.ancestors([each])))[:-1]:
                 if not self._run_up_to([name]):
                     break
 
     def _run_up_to(self, names: list[str]) -> bool:
-        graph_index, folder = self.graph_index, self._scratch / "values"
+        index, folder = self.graph_index, self._scratch / "values"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        outputs = [ValueInfoProto(name=name) for name in names]
-        model = graph_index.piece(graph_index.ancestors(names), list(graph_index.inputs.values()), outputs)
-        save_model(model, self._export.model.parent, folder / MODEL)
+        self._write(folder, index.ancestors(names), index.inputs, dict.fromkeys(names, TensorType()), {})
         request = {"tensors": str(self._export.folder / TENSORS), "slots": self._export.workload.samples}
-        with self._export_service.service() as worker:
-            slots = worker.call(
-                "trtmatrix.sources.tasks:compute_outputs", SERVICE_SECONDS, folder=str(folder), **request
-            ).value
-        if slots:
+        if slots := self._call(tasks.compute_outputs, folder=str(folder), **request).value:
             computed = [read_arrays(folder / TENSORS, each) for each in slots]
             self._values |= {name: [sample[name] for sample in computed] for name in names}
         return bool(slots)
 
-    def _invented(self, name: str) -> list[Array] | None:
-        """Stand in for a value that cannot be computed, if the graph fixes its type and shape."""
-        tensor = self.graph_index.declared.get(name, ValueInfoProto()).type.tensor_type
-        if not tensor.HasField("shape") or not all(axis.dim_value > 0 for axis in tensor.shape.dim):
+    def _random_values(self, name: str) -> list[Array] | None:
+        """Replace a value that cannot be computed, if the graph fixes its type and shape."""
+        element_type, axes = self.graph_index.types.get(name, TensorType())
+        shape = tuple(size for size in axes or () if isinstance(size, int) and size > 0)
+        if axes is None or len(shape) != len(axes):
             return None
-        port, shape = Input(name, tensor.elem_type, None), tuple(axis.dim_value for axis in tensor.shape.dim)
-        return [draw_values(port, shape, "positive", Draw(seed)) for seed in range(len(self._samples))]
+        port = Input(name, element_type, None)
+        return [random_values(port, shape, "positive", Draw(seed)) for seed in range(len(self._samples))]
 
-    def _describe(self, name: str, values: list[Array] | None, like: Sequence[ValueInfoProto] = ()) -> ValueInfoProto:
-        declared = self.graph_index.declared.get(name)
+    def _type_of(self, name: str, values: list[Array] | None, first_input: TensorType | None = None) -> TensorType:
+        declared = self.graph_index.types.get(name)
         if not values:
             # A custom operator's output has whatever type its plugin gives it.
-            guess = like[0].type.tensor_type.elem_type if like else TensorProto.FLOAT
-            rank = len(like[0].type.tensor_type.shape.dim) if like else 1
-            return declared or helper.make_tensor_value_info(name, guess, [None] * rank)
-        axes = [
-            sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(each.shape for each in values), strict=False)
-        ]
-        if declared and any(map(_spans_sizes, self._export.workload.profile.values())):
-            for position, axis in enumerate(declared.type.tensor_type.shape.dim[: len(axes)]):
-                axes[position] = axes[position] if axis.HasField("dim_value") else None
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(values[0].dtype), axes)
+            guess = first_input or TensorType(TensorProto.FLOAT, [None])
+            return declared or TensorType(guess.element_type, [None] * len(guess.shape or ()))
+        shapes = (each.shape for each in values)
+        axes = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=False)]
+        if declared and any(bounds.min != bounds.max for bounds in self._export.workload.profile.values()):
+            for position, size in enumerate((declared.shape or ())[: len(axes)]):
+                axes[position] = axes[position] if isinstance(size, int) else None
+        return TensorType(helper.np_dtype_to_tensor_dtype(values[0].dtype), axes)
 
 
-def _spans_sizes(bounds: ShapeRange) -> bool:
-    return bounds.min != bounds.max
+def _value_of(reply: WorkerReply) -> Any:
+    if reply.ending != "reply":
+        advice = "Check that the temporary folder has room, and that --memory suffices to load the model."
+        raise HostError(f"no subgraph could be extracted: {reply.message}", advice=advice, log=reply.log)
+    return reply.value
 
 
 def _rules_for(outputs: Sequence[str], rules: CompareOptions) -> CompareOptions:

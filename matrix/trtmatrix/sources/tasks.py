@@ -1,4 +1,4 @@
-"""The request that makes an export of a user's file. A worker in the controller's own Python answers it."""
+"""The functions that the ONNX worker runs for users' files, subgraphs and derived graphs. They take and return JSON."""
 
 from __future__ import annotations
 
@@ -8,14 +8,19 @@ from typing import Any
 
 from trtmatrix.config.case import CaseSpec
 from trtmatrix.enums import Outcome, Precision, Stage
+from trtmatrix.errors import InputError
 from trtmatrix.export.finalize import finalize
-from trtmatrix.export.manifest import MODEL, TENSORS, Slots
-from trtmatrix.graph import queries
+from trtmatrix.export.manifest import MODEL, TENSORS, Export, Finalized, Manifest, ReferenceSource, Slots
+from trtmatrix.graph import extract, queries
 from trtmatrix.graph.arrays import Arrays, read_arrays, write_arrays
-from trtmatrix.reference.runtimes import RUNTIMES, ReferenceRun, Runtime, affordable, run_reference
-from trtmatrix.sources import sample_search
+from trtmatrix.graph.files import save_model
+from trtmatrix.graph.input_hints import describe_inputs
+from trtmatrix.graph.validate import validate_model
+from trtmatrix.reference.runtimes import RUNTIMES, ReferenceRun, Runtime, run_reference, runtimes_for_size
 from trtmatrix.sources.check_options import CheckOptions
-from trtmatrix.sources.sample_search import Samples, choose_samples
+from trtmatrix.sources.onnx_file import Inspection, file_stamp
+from trtmatrix.sources.sample_search import Samples, choose_samples, nan_problem, randomness_problem
+from trtmatrix.sources.user_inputs import read_input_spec
 from trtmatrix.store.records import ExportInfo
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.worker import channel
@@ -23,66 +28,128 @@ from trtmatrix.worker import channel
 _ADVICE = "Give sizes that the model works at with --shapes, or real inputs with --inputs."
 
 
+def inspect_file(path: str, shown_as: str, check_options: dict[str, Any]) -> dict[str, Any]:
+    """Return an `Inspection`. Messages call the file `shown_as`."""
+    options = CheckOptions(**check_options)
+    try:
+        validated = validate_model(Path(path), shown_as)
+    except InputError as error:
+        return Inspection(file_problem=str(error)).model_dump()
+    try:
+        read_input_spec(describe_inputs(validated.model, with_hints=False), options)
+    except InputError as error:
+        return Inspection(options_problem=str(error)).model_dump()
+    operators = queries.operators(validated.model)
+    files = (validated.path, *validated.weight_files, *map(Path, (*options.inputs, *options.raw_inputs.values())))
+    return Inspection(
+        files=tuple(map(str, files)),
+        stamp=file_stamp(*files),
+        operators=tuple(operators),
+        precision="int8" if queries.needs_int8_flag(operators) else queries.own_precision(validated.model),
+        output_types=queries.output_types(validated.model),
+    ).model_dump()
+
+
 def export_file(folder: str, runtimes: list[Runtime], path: str, check_options: dict[str, Any]) -> dict[str, Any]:
-    asked = CheckOptions(**check_options)
+    options = CheckOptions(**check_options)
     channel.enter(Stage.VERIFY)
-    choice = choose_samples(Path(path), asked, runtimes)
-    if choice.failure and not choice.samples:
-        return {"facts": ExportInfo(verdict=choice.failure).model_dump()}
-    if not choice.is_usable:
-        message = f"none of the sizes that were tried suits the model: {choice.problem}"
+    chosen = choose_samples(Path(path), options, runtimes)
+    if chosen.failure and not chosen.samples:
+        return Finalized(facts=ExportInfo(verdict=chosen.failure)).model_dump()
+    if not chosen.is_usable:
+        message = f"none of the sizes that were tried suits the model: {chosen.problem}"
         verdict = Attempt(outcome=Outcome.SKIPPED, stage=Stage.VERIFY, message=message, advice=_ADVICE)
-        return {"facts": ExportInfo(verdict=verdict).model_dump()}
-    form = CaseSpec(kind="onnx", **asked.model_dump(include={"precision", "settings", "compare", "timeout"}))
-    form = form.model_copy(update={"precision": "fp32"}) if asked.reference_only else form
-    return finalize_samples(Path(folder), form, choice, Path(path))
+        return Finalized(facts=ExportInfo(verdict=verdict)).model_dump()
+    spec = CaseSpec(kind="onnx", **options.model_dump(include={"precision", "settings", "compare", "timeout"}))
+    spec = spec.model_copy(update={"precision": "fp32"}) if options.reference_only else spec
+    return _finalize_samples(Path(folder), spec, chosen, model=Path(path))
 
 
-def finalize_samples(folder: Path, form: CaseSpec, choice: Samples, model: Path | None = None) -> dict[str, Any]:
-    form = form.model_copy(update={"profile": choice.profile})
-    authority = choice.runtime or "author"
-    known: dict[str, Any] = {"expected": choice.expected, "can_simulate": choice.runtime == "onnxruntime"}
-    finalized = finalize(folder, form, choice.samples, [], authority=authority, model=model, **known)
-    # A model that cannot be run is still built for its sizes.
-    finalized["workload"]["profile"] |= {name: bounds.model_dump() for name, bounds in choice.profile.items()}
-    finalized["workload"]["compared_as"] = choice.compared_as
-    verdict = finalized["facts"]["verdict"]
-    verdict |= {"message": choice.problem, "notes": [*choice.notes, *verdict["notes"]]}
-    if choice.failure:  # Targets still run it at the sizes that work.
-        verdict |= choice.failure.model_dump(exclude_unset=True)
-    return finalized
+def finalize_derived(
+    folder: str, runtimes: list[Runtime], original_folder: str, original: dict[str, Any]
+) -> dict[str, Any]:
+    """Complete the export of a derived graph with the inputs and the reference outputs of the original."""
+    export = Export(Path(original_folder), Manifest(**original))
+    workload, verdict = export.workload, export.manifest.facts.verdict
+    chosen = Samples(
+        samples=list(export.inputs()),
+        profile=workload.profile,
+        expected=list(export.expected()) or None,
+        runtime="onnxruntime" if "onnxruntime" in runtimes and workload.authority != "onnx.reference" else None,
+        problem="" if workload.expected else verdict.message,
+        compared_as=workload.compared_as,
+        failure=verdict if verdict.outcome.is_failure else None,  # Matching a wrong file does not fix it.
+    )
+    return _finalize_samples(Path(folder), workload.case_spec(), chosen, authority=workload.authority)
+
+
+def index_file(path: str, infer_shapes: bool) -> dict[str, Any]:
+    return extract.index_graph(queries.load_graph(Path(path)), infer_shapes=infer_shapes).model_dump()
+
+
+def write_subgraph(
+    folder: str, path: str, nodes: list[Any], inputs: dict[str, Any], outputs: dict[str, Any], constants: Slots
+) -> None:
+    """Write a subgraph of the model at `path` into `folder`, whose tensor file holds the `constants`."""
+    model = extract.extract_subgraph(
+        queries.load_graph(Path(path)),
+        [extract.IndexedNode(*node) for node in nodes],
+        {name: extract.TensorType(*kind) for name, kind in inputs.items()},
+        {name: extract.TensorType(*kind) for name, kind in outputs.items()},
+        read_arrays(Path(folder, TENSORS), constants) if constants else {},
+    )
+    save_model(model, Path(path).parent, Path(folder, MODEL))
 
 
 def compute_outputs(folder: str, tensors: str, slots: list[Slots]) -> list[Slots] | None:
     """Run the folder's model on the samples in `tensors`, and write its outputs beside it."""
-    reference_run = _first_reference_run(
-        Path(folder, MODEL), [read_arrays(Path(tensors), each) for each in slots], RUNTIMES
-    )
+    run = _first_reference_run(Path(folder, MODEL), [read_arrays(Path(tensors), each) for each in slots], RUNTIMES)
     with Path(folder, TENSORS).open("wb") as stream:
-        return [write_arrays(stream, outputs) for outputs in reference_run.outputs or ()] if reference_run else None
+        return [write_arrays(stream, outputs) for outputs in run.outputs or ()] if run else None
 
 
 def finalize_subgraph(
     folder: str,
     runtimes: list[Runtime],
-    form: dict[str, Any],
+    spec: dict[str, Any],
     slots: list[Slots],
     compared_as: Precision,
     with_reference: bool,
 ) -> dict[str, Any]:
-    """Complete the export of a piece. Only a search for wrong numbers needs its reference."""
-    case, model = CaseSpec(**form), Path(folder, MODEL)
-    choice = Samples(
-        [read_arrays(Path(folder, TENSORS), each) for each in slots], case.profile, compared_as=compared_as
-    )
+    """Complete the export of a subgraph. Only a search for wrong numbers needs its reference."""
+    case, model = CaseSpec(**spec), Path(folder, MODEL)
+    samples = [read_arrays(Path(folder, TENSORS), each) for each in slots]
+    chosen = Samples(samples, case.profile, compared_as=compared_as)
     channel.enter(Stage.VERIFY)
-    reference_run = _first_reference_run(model, choice.samples, runtimes) if with_reference and choice.samples else None
-    if reference_run is not None:
-        choice.problem = sample_search.randomness(queries.load_graph(model)) or sample_search.nan_in(reference_run)
-        choice.expected, choice.runtime = None if choice.problem else reference_run.outputs, reference_run.runtime
-    return finalize_samples(Path(folder), case, choice)
+    if with_reference and samples and (run := _first_reference_run(model, samples, runtimes)):
+        chosen.problem = randomness_problem(queries.load_graph(model)) or nan_problem(run)
+        chosen.expected, chosen.runtime = None if chosen.problem else run.outputs, run.runtime
+    return _finalize_samples(Path(folder), case, chosen)
+
+
+def _finalize_samples(
+    folder: Path, spec: CaseSpec, chosen: Samples, model: Path | None = None, authority: ReferenceSource | None = None
+) -> dict[str, Any]:
+    finalized = finalize(
+        folder,
+        spec.model_copy(update={"profile": chosen.profile}),
+        chosen.samples,
+        runtimes=(),
+        expected=chosen.expected,
+        authority=authority or chosen.runtime or "author",
+        model=model,
+        can_simulate=chosen.runtime == "onnxruntime",
+    )
+    assert finalized.workload is not None
+    # A model that cannot be run is still built for its sizes.
+    profile, notes = finalized.workload.profile | chosen.profile, (*chosen.notes, *finalized.facts.verdict.notes)
+    finalized = finalized.with_workload(profile=profile, compared_as=chosen.compared_as)
+    finalized = finalized.with_verdict(message=chosen.problem, notes=notes)
+    if failure := chosen.failure:  # Targets still run it at the sizes that work.
+        finalized = finalized.with_verdict(**{name: getattr(failure, name) for name in failure.model_fields_set})
+    return finalized.model_dump()
 
 
 def _first_reference_run(model: Path, samples: Sequence[Arrays], runtimes: Sequence[Runtime]) -> ReferenceRun | None:
-    reference_runs = (run_reference(runtime, model, samples, {}) for runtime in affordable(runtimes, model))
-    return next((reference_run for reference_run in reference_runs if reference_run.outputs is not None), None)
+    runs = (run_reference(runtime, model, samples, {}) for runtime in runtimes_for_size(runtimes, model))
+    return next((run for run in runs if run.outputs is not None), None)

@@ -1,4 +1,4 @@
-"""Reads a trtexec command line of any era, as it comes out of a bug thread."""
+"""Reads a trtexec command line of any release, as it is pasted from a bug report."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ _RANGES = {"minShapes": "min_shapes", "optShapes": "opt_shapes", "maxShapes": "m
 _PLUGINS = ("plugins", "staticPlugins", "dynamicPlugins")
 _WITH_VALUE = {*_RANGES, *_PLUGINS, "onnx", "shapes", "loadInputs", "workspace", "memPoolSize", "tacticSources"}
 _WITH_VALUE |= {"preview", "builderOptimizationLevel"}
-#: They govern logging, timing and files, or ask for what always happens here.
-_HARMLESS = re.compile(
+#: They control logging, timing and files, or ask for what always happens here.
+_IGNORED = re.compile(
     r"explicitBatch|verbose|saveEngine|(dump|export)\w+|iterations|warmUp|duration|avgRuns|percentile|sleepTime"
     r"|idleTime|useSpinWait|separateProfileRun|profilingVerbosity|nvtxMode|noDataTransfers|includeDataTransfers"
     r"|timingCacheFile|buildOnly|skipInference"
@@ -37,14 +37,14 @@ class TrtexecCommand:
     model: Path | None = None
     plugins: list[Path] = field(default_factory=list)
     check_options: CheckOptions = field(default_factory=CheckOptions)
-    #: The flags that would change a build or a run, and cannot be honoured.
+    #: The flags that would change a build or a run, and cannot be applied.
     refused: list[str] = field(default_factory=list)
-    #: Those that have no bearing on a verdict.
+    #: Those that do not affect a verdict.
     ignored: list[str] = field(default_factory=list)
 
 
 def read_trtexec(line: str) -> TrtexecCommand:
-    pasted = TrtexecCommand()
+    command = TrtexecCommand()
     check_options: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     switches = set()
@@ -54,26 +54,26 @@ def read_trtexec(line: str) -> TrtexecCommand:
         if name in _SWITCHES:
             switches.add(name)
         elif name == "onnx":
-            pasted.model = Path(os.path.expanduser(value))
+            command.model = Path(os.path.expanduser(value))
         elif name in _PLUGINS:
-            pasted.plugins.append(Path(os.path.expanduser(value)))
+            command.plugins.append(Path(os.path.expanduser(value)))
         elif name == "shapes":
             check_options["shapes"] = (parse_shapes(value, "--trtexec: --shapes"),)
         elif name in _RANGES and _RANGES[name] not in check_options:
             check_options[_RANGES[name]] = parse_shapes(value, f"--trtexec: --{name}")
         elif name == "loadInputs" and (files := _input_files(value)):
             check_options["raw_inputs"] = files
-        elif _HARMLESS.fullmatch(name):
-            pasted.ignored.append(f"--{name}")
+        elif _IGNORED.fullmatch(name):
+            command.ignored.append(f"--{name}")
         elif not _read_setting(name, value, settings):
-            pasted.refused.append(f"--{name}={value}" if value else f"--{name}")
+            command.refused.append(f"--{name}={value}" if value else f"--{name}")
     if switches & {"versionCompatible", "vc"}:
         settings["version_compatible"] = True
-    precision = _precision(switches, pasted.refused)
-    pasted.check_options = CheckOptions(
+    precision = _precision(switches, command.refused)
+    command.check_options = CheckOptions(
         **check_options, precision=precision, settings=validate(Settings, settings, "--trtexec")
     )
-    return pasted
+    return command
 
 
 def _flags(line: str) -> Iterator[tuple[str, str]]:
@@ -113,12 +113,12 @@ def _precision(switches: set[str], refused: list[str]) -> Precision:
     if "best" in switches:
         refused.append("--best (taken as --fp16)")
     if "stronglyTyped" in switches:
-        refused.append("--stronglyTyped (only releases that know no other way are strongly typed)")
+        refused.append("--stronglyTyped (only releases without weak typing are strongly typed)")
     return reduced[0] if reduced else "fp32" if "noTF32" in switches else "tf32"
 
 
 def _input_files(value: str) -> dict[str, str]:
-    """A thread's files are often not at hand. Then the flag is named as not honoured."""
+    """A bug report's files are often missing. Then the flag is reported as not applied."""
     files = {unquoted(name): Path(path) for name, _, path in (item.rpartition(":") for item in value.split(","))}
     with suppress(OSError):
         if all(path.is_file() for path in files.values()):

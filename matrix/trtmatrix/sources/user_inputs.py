@@ -1,4 +1,4 @@
-"""Holds the shapes and values that the user gave against the model's inputs."""
+"""Reads the shapes and values that the user gave, and checks them against the model's inputs."""
 
 from __future__ import annotations
 
@@ -11,21 +11,21 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from trtmatrix.config.case import Shape
 from trtmatrix.errors import InputError, suggest
-from trtmatrix.graph.arrays import Array, Arrays, is_exact
+from trtmatrix.graph.arrays import Array, Arrays, is_exact, numpy_type
+from trtmatrix.graph.input_hints import Input
 from trtmatrix.sources.check_options import CheckOptions, Shapes, describe_shape
-from trtmatrix.sources.input_hints import Input
 
 #: For the inputs of one sample together.
-MOST_INPUT_BYTES = 4 << 30
+MAX_INPUT_BYTES = 4 << 30
 
 
 @dataclass(frozen=True)
 class SampleSpec:
-    """What is fixed of one sample."""
+    """What the user gave for one sample."""
 
     shapes: Shapes = field(default_factory=dict)
     values: Arrays = field(default_factory=dict)
@@ -34,7 +34,7 @@ class SampleSpec:
 @dataclass(frozen=True)
 class InputSpec:
     samples: list[SampleSpec]
-    #: The least, the usual and the greatest, if a range was asked for.
+    #: The min, opt and max shapes, if a range was asked for.
     bounds: list[SampleSpec]
 
 
@@ -50,8 +50,8 @@ def read_input_spec(inputs: Sequence[Input], check_options: CheckOptions) -> Inp
     if bounds:
         for sample in samples:
             _check_within(sample, bounds)
-        usual = bounds[1]
-        samples = [SampleSpec(usual.shapes | each.shapes, usual.values | each.values) for each in samples] or [usual]
+        opt = bounds[1]
+        samples = [SampleSpec(opt.shapes | each.shapes, opt.values | each.values) for each in samples] or [opt]
         samples += [] if check_options.inputs or check_options.raw_inputs else [bounds[0], bounds[2]]
     if check_options.raw_inputs:
         samples = [_with_raw(samples[0] if samples else SampleSpec(), check_options.raw_inputs, ports), *samples[1:]]
@@ -59,26 +59,26 @@ def read_input_spec(inputs: Sequence[Input], check_options: CheckOptions) -> Inp
         for port in inputs:
             if port.axes is None and port.can_be_fed and port.name not in sample.shapes:
                 raise InputError(f"Input '{port.name}' has no declared rank. Give its sizes with --shapes.")
-        check_bytes(inputs, {port.name: _least(port) for port in inputs} | sample.shapes)
+        check_bytes(inputs, {port.name: _min_shape(port) for port in inputs} | sample.shapes)
     return InputSpec(samples, bounds)
 
 
 def check_bytes(inputs: Sequence[Input], shapes: Shapes) -> None:
     total = sum(math.prod(shapes[port.name]) * dtype_of(port).itemsize for port in inputs if port.can_be_fed)
-    if total > MOST_INPUT_BYTES:
-        raise InputError(f"The inputs would take {total >> 30:,} GiB, and the limit is {MOST_INPUT_BYTES >> 30} GiB.")
+    if total > MAX_INPUT_BYTES:
+        raise InputError(f"The inputs would take {total >> 30:,} GiB, and the limit is {MAX_INPUT_BYTES >> 30} GiB.")
 
 
 def dtype_of(port: Input) -> np.dtype[np.generic]:
-    return np.dtype(helper.tensor_dtype_to_np_dtype(port.element_type))
+    return numpy_type(port.element_type)
 
 
-def _least(port: Input) -> Shape:
+def _min_shape(port: Input) -> Shape:
     return tuple(1 if axis.size is None else axis.size for axis in port.axes or ())
 
 
 def _bounds(check_options: CheckOptions, ports: dict[str, Input], samples: list[SampleSpec]) -> list[SampleSpec]:
-    low, usual, high = (
+    low, opt, high = (
         _from_shapes(shapes, ports, f"--{bound}-shapes")
         for bound, shapes in (
             ("min", check_options.min_shapes),
@@ -86,12 +86,12 @@ def _bounds(check_options: CheckOptions, ports: dict[str, Input], samples: list[
             ("max", check_options.max_shapes),
         )
     )
-    if not (low.shapes or usual.shapes or high.shapes):
+    if not (low.shapes or opt.shapes or high.shapes):
         return []
     first = samples[0].shapes if samples else {}
-    usual = SampleSpec(low.shapes | high.shapes | first | usual.shapes, low.values | high.values | usual.values)
-    bounds = [SampleSpec(usual.shapes | each.shapes, usual.values | each.values) for each in (low, usual, high)]
-    _check_within(usual, bounds)
+    opt = SampleSpec(low.shapes | high.shapes | first | opt.shapes, low.values | high.values | opt.values)
+    bounds = [SampleSpec(opt.shapes | each.shapes, opt.values | each.values) for each in (low, opt, high)]
+    _check_within(opt, bounds)
     return bounds
 
 
@@ -112,15 +112,15 @@ def _from_shapes(shapes: Shapes, ports: dict[str, Input], source: str) -> Sample
     for written, shape in shapes.items():
         for port in _named(written, ports, source):
             if _gives_values(port, shape):
-                given.values[port.name] = np.array(shape, dtype_of(port)).reshape(_least(port))
-            given.shapes[port.name] = _least(port) if port.name in given.values else _fitting(port, shape, source)
+                given.values[port.name] = np.array(shape, dtype_of(port)).reshape(_min_shape(port))
+            given.shapes[port.name] = _min_shape(port) if port.name in given.values else _fitting(port, shape, source)
     return given
 
 
 def _gives_values(port: Input, shape: Shape) -> bool:
     """For a shape tensor, trtexec's shape options hold the values themselves."""
     is_integer = port.element_type in (TensorProto.INT32, TensorProto.INT64)
-    own = _least(port)
+    own = _min_shape(port)
     return is_integer and not port.is_dynamic and len(own) <= 1 and shape != own and len(shape) == math.prod(own)
 
 
@@ -156,8 +156,8 @@ def load_npz(path: Path, names: Collection[str]) -> Arrays:
     """Read the arrays of a file. If one is wanted and one was saved without a name, it gets that of `names`."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > 2 * MOST_INPUT_BYTES:
-                raise InputError(f"{path} holds more than the limit of {MOST_INPUT_BYTES >> 30} GiB of arrays.")
+            if sum(member.file_size for member in archive.infolist()) > 2 * MAX_INPUT_BYTES:
+                raise InputError(f"{path} holds more than the limit of {MAX_INPUT_BYTES >> 30} GiB of arrays.")
             arrays = {
                 name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
                 for name in archive.namelist()
@@ -189,7 +189,7 @@ def _with_raw(sample: SampleSpec, files: dict[str, str], ports: dict[str, Input]
         for port in _named(written, ports, "--loadInputs"):
             if port.is_dynamic and port.name not in given.shapes:
                 raise InputError(f"--loadInputs: input '{port.name}' is dynamic, so it needs --shapes too.")
-            shape, dtype = given.shapes.setdefault(port.name, _least(port)), dtype_of(port)
+            shape, dtype = given.shapes.setdefault(port.name, _min_shape(port)), dtype_of(port)
             size, count = Path(path).stat().st_size, math.prod(shape)
             # Up to 8.6 an engine takes 64-bit integers as 32-bit ones, and so do the files made for it.
             stored = np.dtype(np.int32) if dtype == np.int64 and size == 4 * count else dtype

@@ -1,4 +1,4 @@
-"""Writes every form of every test as an export. It runs as a program of its own, since a runtime can crash.
+"""Writes every variant of every test as an export. It runs as a program of its own, since a runtime can crash.
 
 python -m trtmatrix.sources.onnx_suite.generate FOLDER RUNTIME...
 """
@@ -15,8 +15,9 @@ import onnx
 from trtmatrix.config.case import CaseSpec
 from trtmatrix.enums import DEFAULT_VARIANT
 from trtmatrix.export.finalize import finalize
-from trtmatrix.export.manifest import MODEL, Manifest, write_manifest
+from trtmatrix.export.manifest import MODEL, write_manifest
 from trtmatrix.graph import queries
+from trtmatrix.graph.files import write_graph
 from trtmatrix.reference.runtimes import RUNTIMES, Runtime
 from trtmatrix.sources.onnx_suite.constant_inputs import with_constant_inputs
 from trtmatrix.sources.onnx_suite.node_tests import NodeTest, load_node_tests
@@ -29,10 +30,10 @@ TIMEOUT_SECONDS = 60
 def write_suite(root: Path, tests: Iterable[NodeTest], runtimes: Sequence[Runtime]) -> None:
     written = []
     for test in tests:
-        forms = {DEFAULT_VARIANT: test, REALISTIC_VARIANT: with_constant_inputs(test, runtimes, root / MODEL)}
-        for variant, form in forms.items():
-            if form is not None:
-                _write_export(form, SuiteSource(root, test.name, variant))
+        variants = {DEFAULT_VARIANT: test, REALISTIC_VARIANT: with_constant_inputs(test, runtimes, root / MODEL)}
+        for variant, each in variants.items():
+            if each is not None:
+                _write_export(each, SuiteSource(root, test.name, variant))
                 written.append((test.name, variant))
     (root / MODEL).unlink(missing_ok=True)
     (root / INDEX).write_text(json.dumps(written), encoding="utf-8")
@@ -40,21 +41,21 @@ def write_suite(root: Path, tests: Iterable[NodeTest], runtimes: Sequence[Runtim
 
 def _write_export(test: NodeTest, model_source: SuiteSource) -> None:
     model_source.folder.mkdir()
-    onnx.save(test.model, model_source.folder / MODEL, "protobuf")
+    write_graph(test.model, model_source.folder / MODEL)
     triggers = (test.node.op_type,) if test.node else ()
-    # Weakly typed releases refuse a reduced graph unless the matching flag is set, and that is no finding.
+    # Weakly typed releases refuse a reduced-precision graph unless the matching flag is set, which is no bug.
     precision = queries.own_precision(test.model)
-    form = CaseSpec(kind="onnx", precision=precision, triggers=triggers, compare=test.rules, timeout=TIMEOUT_SECONDS)
+    spec = CaseSpec(kind="onnx", precision=precision, triggers=triggers, compare=test.rules, timeout=TIMEOUT_SECONDS)
     samples = [] if test.inputs is None else [test.inputs]
     expected = None if test.outputs is None or test.is_random else [test.outputs]
-    finalized = finalize(model_source.folder, form, samples, runtimes=(), expected=expected)
-    if {"QuantizeLinear", "DequantizeLinear"} & set(finalized["workload"]["operators"]):
-        finalized["workload"]["precision"] = "int8"  # The flag alone: one such node is exact, so the tolerance stays.
-    finalized["facts"]["versions"] = {"onnx": onnx.__version__}
+    finalized = finalize(model_source.folder, spec, samples, runtimes=(), expected=expected)
+    finalized = finalized.with_facts(versions={"onnx": onnx.__version__})
+    if queries.needs_int8_flag(queries.operators(test.model)):
+        finalized = finalized.with_workload(precision="int8")  # Only the flag changes, and not the tolerance.
     if expected is None:
         reason = "its outputs are random" if samples else "it has strings, sequences or optionals, so it is only built"
-        finalized["facts"]["verdict"]["message"] = reason
-    write_manifest(model_source.folder, Manifest(**finalized, label=model_source.label))
+        finalized = finalized.with_verdict(message=reason)
+    write_manifest(model_source.folder, finalized.manifest(model_source.label))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
 from trtmatrix.config.case import CompareOptions
 from trtmatrix.graph import queries
 from trtmatrix.graph.arrays import Arrays, has_raw_form
+from trtmatrix.graph.single_node import only_node
 from trtmatrix.reference.comparison import DEFAULTS
 
 
@@ -29,16 +30,13 @@ class NodeTest:
 
     @property
     def node(self) -> NodeProto | None:
-        """The node under test. A decomposition, or any other graph of several nodes, speaks for no one operator."""
-        nodes = [node for node in self.model.graph.node if node.op_type != "Constant"] or self.model.graph.node
-        return nodes[0] if len(nodes) == 1 and "_expanded" not in self.name else None
+        """The node under test. A decomposition, or any other graph of several nodes, tests no single operator."""
+        return None if "_expanded" in self.name else only_node(self.model)
 
     @property
     def is_random(self) -> bool:
-        """Whether its expected outputs are just one draw of one generator."""
-        return any(
-            node.op_type in queries.RANDOM_OPERATORS or self._drops_out(node) for node in queries.all_nodes(self.model)
-        )
+        """Whether its expected outputs depend on one implementation's random numbers."""
+        return bool(queries.random_operators(self.model)) or queries.has_active_dropout(self.model, self.inputs or {})
 
     @property
     def rules(self) -> CompareOptions:
@@ -46,17 +44,11 @@ class NodeTest:
         rtol = self.rtol if self.rtol > DEFAULTS[queries.own_precision(self.model)].rtol else None
         # ONNX gives the selected boxes no order. Its tests list them by class, and TensorRT by score.
         is_unordered = self.node is not None and self.node.op_type == "NonMaxSuppression"
-        return CompareOptions(rtol=rtol, sets=((self.model.graph.output[0].name,),) if is_unordered else ())
-
-    def _drops_out(self, node: NodeProto) -> bool:
-        if node.op_type != "Dropout" or len(node.input) < 3 or not node.input[2]:
-            return False
-        ratio, training = ((self.inputs or {}).get(name, True) for name in node.input[1:])
-        return bool(training) and bool(ratio)
+        return CompareOptions(rtol=rtol, sets=(tuple(queries.output_types(self.model)),) if is_unordered else ())
 
 
 def load_node_tests() -> Iterator[NodeTest]:
-    """This takes seconds: onnx works out every test's outputs as it is imported."""
+    """This takes seconds: onnx computes every test's outputs as it is imported."""
     with warnings.catch_warnings(action="ignore"):  # The tests overflow and divide by zero on purpose.
         from onnx.backend.test.loader import load_model_tests
 

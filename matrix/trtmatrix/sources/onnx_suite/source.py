@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -48,12 +49,15 @@ class SuiteSource:
             return Export.load(self.folder)
         except InputError:
             (self.root / INDEX).unlink(missing_ok=True)
-            advice = "Run the same command again, which writes the tests afresh."
+            advice = "Run the same command again, which writes the tests again."
             raise HostError(f"the cached copy of {self.test} is damaged", advice=advice) from None
 
 
-def suite_sources() -> list[SuiteSource]:
-    """Return each test as ONNX wrote it, followed by its realistic form if it has one. Raises HostError."""
+def suite_sources(report: Callable[[str], None] | None = None) -> list[SuiteSource]:
+    """Return each test as ONNX wrote it, followed by its variant with constant inputs if it has one.
+
+    `report` is given a sentence before the tests are written, which takes a while. Raises HostError.
+    """
     cache = ExportCache()
     code = code_digest("export/*.py", "sources/onnx_suite/*.py", "graph/*.py", "reference/*.py", "worker/*.py")
     root = cache.root / f"suite-{digest(code, *map(version, ('onnx', 'onnxruntime', 'numpy')))}"
@@ -63,7 +67,8 @@ def suite_sources() -> list[SuiteSource]:
     with FileLock(cache.root.parent / "suite.lock"):
         if found := _listed(root):  # Another run wrote it while this one waited.
             return found
-        print(f"Writing the operator tests of onnx {version('onnx')} into the cache, once.", file=sys.stderr)
+        if report:
+            report(f"Writing the operator tests of onnx {version('onnx')} into the cache, once.")
         with cache.draft() as draft, cache.draft() as damaged:
             _write(draft)
             if root.exists():
@@ -82,7 +87,7 @@ def _listed(root: Path) -> list[SuiteSource]:
 
 
 def _write(folder: Path) -> None:
-    """If ONNX Runtime takes the writer down, the realistic forms are checked without it."""
+    """If ONNX Runtime crashes the program, the rewritten tests are checked without it."""
     for runtimes in (["onnxruntime", "onnx.reference"], ["onnx.reference"]):
         command = [sys.executable, "-P", "-m", f"{__package__}.generate", str(folder), *runtimes]
         try:

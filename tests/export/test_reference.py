@@ -1,4 +1,4 @@
-"""The reference can be wrong, so nobody is blamed on its word alone."""
+"""A reference runtime can be wrong, so a mismatch is checked against a second one."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,14 +10,15 @@ import pytest
 from trtmatrix.config.case import CaseSpec
 from trtmatrix.export import verify
 from trtmatrix.export.finalize import finalize
-from trtmatrix.export.manifest import Export, Manifest
+from trtmatrix.export.manifest import Export
 from trtmatrix.graph import queries
 from trtmatrix.reference.runtimes import RUNTIMES, ReferenceRun
 from trtmatrix.reference.simulation import Simulation
 from trtmatrix.runner.output_check import judge_export
+from trtmatrix.store.records import ModelId
 
 X = np.linspace(-1, 1, 16, dtype=np.float32)
-RIGHT, OTHER, THIRD = ([{"y": values}] for values in (np.abs(X), -X, X + 5))
+CORRECT, OTHER, THIRD = ([{"y": values}] for values in (np.abs(X), -X, X + 5))
 
 
 def write_model(folder, opset=13, ir_version=None):
@@ -30,7 +31,7 @@ def write_model(folder, opset=13, ir_version=None):
 @pytest.mark.parametrize(
     ("outputs", "second", "outcome", "note"),
     [
-        (OTHER, RIGHT, "fail", "agrees with onnxruntime"),
+        (OTHER, CORRECT, "fail", "agrees with onnxruntime"),
         (OTHER, OTHER, "pass", "onnxruntime disagrees with both"),
         (OTHER, THIRD, "fail", "disagree with each other"),
         (OTHER, None, "fail", "onnxruntime alone"),
@@ -38,7 +39,7 @@ def write_model(folder, opset=13, ir_version=None):
 )
 def test_a_mismatch_with_onnxruntime_gets_a_second_reference_run(tmp_path, outputs, second, outcome, note):
     write_model(tmp_path)
-    export = Export(tmp_path, Manifest(label={"case": "c"}, **finalize(tmp_path, CaseSpec(), [{"x": X}], RUNTIMES)))
+    export = Export(tmp_path, finalize(tmp_path, CaseSpec(), [{"x": X}], RUNTIMES).manifest(ModelId(case="c")))
     references = SimpleNamespace(simulation=lambda *_: Simulation("fp32"), fallback_reference=lambda _: second)
     verdict = judge_export(outputs, export, references, "fp32")
     assert verdict.outcome == outcome
@@ -46,11 +47,13 @@ def test_a_mismatch_with_onnxruntime_gets_a_second_reference_run(tmp_path, outpu
 
 
 def test_an_exporter_is_not_blamed_for_a_fault_of_onnxruntime(tmp_path, monkeypatch):
-    real = verify.ask
+    real = verify.run_reference
     monkeypatch.setattr(
-        verify, "ask", lambda name, *rest: ReferenceRun(name, OTHER) if name == RUNTIMES[0] else real(name, *rest)
+        verify,
+        "run_reference",
+        lambda name, *rest: ReferenceRun(name, OTHER) if name == RUNTIMES[0] else real(name, *rest),
     )
-    found = verify.verify_against_torch(write_model(tmp_path), [{"x": X}], RIGHT, CaseSpec(), "fp32", RUNTIMES)
+    found = verify.verify_against_torch(write_model(tmp_path), [{"x": X}], CORRECT, CaseSpec(), "fp32", RUNTIMES)
     assert (found.verdict.outcome, found.authority) == ("pass", "torch")
     assert "onnxruntime disagrees" in found.verdict.notes[0]
 
@@ -59,9 +62,9 @@ def test_an_exporter_is_not_blamed_for_a_fault_of_onnxruntime(tmp_path, monkeypa
 def test_a_file_too_new_for_the_runtime_is_not_the_exporters_failure(tmp_path, ir_version):
     model = write_model(tmp_path, 13 if ir_version else onnx.defs.onnx_opset_version(), ir_version)
     for runtimes in (RUNTIMES, RUNTIMES[:1], ()):
-        found = verify.verify_against_torch(model, [{"x": X}], RIGHT, CaseSpec(), "fp32", runtimes)
+        found = verify.verify_against_torch(model, [{"x": X}], CORRECT, CaseSpec(), "fp32", runtimes)
         assert found.verdict.outcome.is_success
-        assert found.expected is RIGHT
+        assert found.expected is CORRECT
 
 
 def test_metadata_does_not_make_two_graphs_differ_and_weights_do():
@@ -74,7 +77,7 @@ def test_metadata_does_not_make_two_graphs_differ_and_weights_do():
 
 
 @pytest.mark.parametrize(
-    ("form", "sample", "words"),
+    ("spec", "sample", "words"),
     [
         (CaseSpec(), {"z": X}, "the graph's inputs are"),
         (CaseSpec(), {"x": X.astype(np.float64)}, "double"),
@@ -83,7 +86,7 @@ def test_metadata_does_not_make_two_graphs_differ_and_weights_do():
         (CaseSpec(compare={"sets": [["boxes"]]}), {"x": X}, "names 'boxes'"),
     ],
 )
-def test_a_mistake_in_a_case_never_reaches_a_target(tmp_path, form, sample, words):
+def test_a_mistake_in_a_case_never_reaches_a_target(tmp_path, spec, sample, words):
     write_model(tmp_path)
     with pytest.raises(ValueError, match=words):
-        finalize(tmp_path, form, [sample], RUNTIMES)
+        finalize(tmp_path, spec, [sample], RUNTIMES)

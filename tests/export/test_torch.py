@@ -1,4 +1,4 @@
-"""Real torch exports, fed to the stand-in so that they reach `compare`."""
+"""Real torch exports, fed to the fake TensorRT so that they reach `compare`."""
 
 import json
 import shutil
@@ -93,7 +93,7 @@ def test_verdict(exported, name, outcome, stage, words):
     assert words in cell["message"]
 
 
-def test_a_wrong_export_is_not_held_against_the_target(exported):
+def test_a_wrong_export_is_not_blamed_on_the_target(exported):
     cell = exported("lying")
     assert [attempt["outcome"] for attempt in cell["attempts"]] == ["pass"]
     assert cell["export"]["verdict"]["notes"] == ["onnx.reference agrees with onnxruntime."]

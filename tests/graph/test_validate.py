@@ -1,9 +1,8 @@
-"""Files as people have them, and things that are not models."""
+"""Damaged ONNX files, and files that are not models."""
 
 import io
 import pickle
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -14,8 +13,8 @@ from onnx import helper
 
 from support import networks
 from trtmatrix.errors import InputError
-from trtmatrix.graph import file_type
-from trtmatrix.graph.validate import case_names, validate_model
+from trtmatrix.graph import validate
+from trtmatrix.graph.validate import validate_model
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 90387606\n"
 
@@ -127,7 +126,7 @@ def test_one_file_over_two_gigabytes_is_refused_unread(tmp_path):
 
 
 def test_too_many_nodes(tmp_path, monkeypatch):
-    monkeypatch.setattr(file_type, "MOST_NODES", 100)
+    monkeypatch.setattr(validate, "MAX_NODES", 100)
     assert "nodes, which is the limit" in refusal(networks.haystack(tmp_path / "m.onnx", "{y} = Relu({x})"))
 
 
@@ -138,7 +137,7 @@ def field(number, payload):
     return bytes([number << 3 | 2]) + length + bytes([size]) + payload
 
 
-@pytest.mark.parametrize("depth", [file_type.MOST_NESTING + 1, 3000])
+@pytest.mark.parametrize("depth", [validate.MAX_NESTING + 1, 3000])
 def test_subgraphs_nested_too_deep(tmp_path, depth):
     graph = b""
     for _ in range(depth):
@@ -155,8 +154,3 @@ def test_functions_that_recurse_or_multiply(tmp_path, callee, words):
         model.functions.append(helper.make_function("own", f"F{level}", ["x"], ["y0"], calls, []))
     onnx.save(model, tmp_path / "m.onnx")
     assert f"{words}, which is the limit" in refusal(tmp_path / "m.onnx")
-
-
-def test_files_that_share_a_name_get_their_folders():
-    paths = ["/a/v1/net.onnx", "/a/v2/net.onnx", "/b/v2/net.onnx", "/a/other.v3.onnx"]
-    assert case_names([Path(path) for path in paths]) == ["v1/net", "a/v2/net", "b/v2/net", "other.v3"]

@@ -38,7 +38,7 @@ def test_rounding_noise_passes_at_any_scale(shape, seed, exponent):
 
 
 @given(shapes.filter(lambda shape: 0 not in shape), seeds, st.integers(-8, 6), st.sampled_from(["fp32", "fp16"]))
-def test_zeros_never_pass_however_faint_the_reference(shape, seed, exponent, precision):
+def test_zeros_never_pass_however_small_the_reference(shape, seed, exponent, precision):
     expected = np.asarray(np.random.default_rng(seed).standard_normal(shape) * 10.0**exponent, np.float32)
     assert "is wrong" in problem(np.zeros_like(expected), expected, precision)
 
@@ -59,7 +59,7 @@ def test_half_precision_rounding_passes_as_fp16_and_fails_as_fp32():
     assert problem(actual, expected, "fp32") != ""
 
 
-def test_a_channel_that_relu_all_but_emptied_is_not_held_to_its_own_tiny_peak():
+def test_a_channel_that_relu_nearly_emptied_is_not_scaled_by_its_own_tiny_peak():
     expected = np.abs(np.random.default_rng(0).standard_normal((1, 4, 64))).astype(np.float32) * 50
     expected[0, 2] = 0
     expected[0, 2, 5] = 1e-4
@@ -96,7 +96,7 @@ def test_detections_match_in_any_order_but_stay_whole(seed, count):
     assert problem(shuffled | {"labels": np.roll(shuffled["labels"], 1)}, expected, sets=[["boxes", "labels"]]) != ""
 
 
-def test_one_detection_cannot_stand_for_two():
+def test_one_detection_cannot_match_two():
     assert problem(np.float32([[1, 2], [1, 2]]), np.float32([[1, 2], [3, 4]]), sets=[["y"]]) != ""
 
 
@@ -117,7 +117,7 @@ def test_the_worst_sample_is_the_one_reported():
 
 
 @given(st.sampled_from([ml_dtypes.bfloat16, ml_dtypes.int4, ml_dtypes.float8_e4m3fn, np.float32]), shapes, seeds)
-def test_every_type_survives_the_trip_as_raw_bytes(dtype, shape, seed):
+def test_every_type_survives_conversion_to_raw_bytes(dtype, shape, seed):
     array = np.asarray(np.random.default_rng(seed).integers(-7, 7, shape)).astype(dtype)
     back = to_array(to_tensor(array))
     assert (back.dtype, back.shape, back.tolist()) == (array.dtype, array.shape, array.tolist())

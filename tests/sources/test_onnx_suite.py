@@ -23,7 +23,7 @@ def exports(model_sources):
     return {name: model_source.make(None) for name, model_source in model_sources.items()}
 
 
-def test_every_test_is_there_and_decompositions_speak_for_no_operator(exports):
+def test_every_test_is_there_and_decompositions_count_for_no_operator(exports):
     assert Counter(export.label.variant for export in exports.values())["default"] > 1600
     for name, export in exports.items():
         facts = export.manifest.facts
@@ -111,7 +111,7 @@ def test_the_builder_gets_the_flag_that_the_graph_needs_and_the_graph_as_it_is(e
     assert export.fp16_model == (export.model if flag == "fp16" else None)
 
 
-def test_a_damaged_export_is_host_host_error_and_has_the_suite_written_again(model_sources, tmp_path):
+def test_a_damaged_export_is_a_host_error_and_has_the_suite_written_again(model_sources, tmp_path):
     copy = SuiteSource(tmp_path, "test_abs", "default")
     shutil.copytree(model_sources["abs"].folder, copy.folder)
     (tmp_path / INDEX).write_text("[]")
@@ -150,7 +150,7 @@ def test_boxes_may_be_selected_in_any_order_but_must_be_the_same(exports):
     assert problem(rows[[0, 0, 1, 3]])
 
 
-def test_a_survey_leaves_wrong_numbers_for_the_next_run_to_confirm(project, tmp_path):
+def test_no_confirm_leaves_wrong_numbers_for_the_next_run_to_confirm(project, tmp_path):
     python = fake_tensorrt.make(tmp_path / "trt", faults={"Sigmoid": "wrong"})
     project.variables |= fake_tensorrt.gpu_variables(tmp_path)
     run = ("--suite", "onnx", "--case=test_abs", "--case=test_sigmoid", "--target", f"python:{python}", "--jobs=1")

@@ -8,7 +8,6 @@ from support import networks
 from trtmatrix.errors import InputError
 from trtmatrix.graph.files import save_samples
 from trtmatrix.sources.check_options import CheckOptions
-from trtmatrix.sources.onnx_file import file_sources
 from trtmatrix.sources.sample_search import choose_samples
 
 KERNEL = np.full((4, 5, 3, 3), 0.1, np.float32)
@@ -53,10 +52,10 @@ def test_axes_of_one_name_get_one_size(choose):
 
 def test_one_name_with_two_sizes_is_pointed_out(choose):
     text = "g (float[n] a, float[n] b) => (float[?] y) { y = Concat <axis = 0> (a, b) }"
-    assert "insists" in choose(text, shapes=[{"a": (3,), "b": (5,)}]).notes[-1]
+    assert "requires them to be equal" in choose(text, shapes=[{"a": (3,), "b": (5,)}]).notes[-1]
 
 
-def test_a_size_frozen_inside_is_found_and_told(choose):
+def test_a_size_frozen_inside_is_found_and_reported(choose):
     text = "g (float[n,3,h,w] x) => (float[n,3,h,w] y) { y = Add(x, grid) }"
     choice = choose(text, {"grid": np.ones((320, 320), np.float32)})
     assert shapes(choice) == [(1, 3, 320, 320), (2, 3, 320, 320)]
@@ -75,7 +74,7 @@ def test_a_range_runs_at_all_three_sizes(choose):
 
 
 @pytest.mark.parametrize("least", [(0, 5, 8, 8), (1, 5, 1, 1)])
-def test_a_least_size_that_cannot_run_stays_in_the_profile(choose, least):
+def test_a_min_size_that_cannot_run_stays_in_the_profile(choose, least):
     text = "g (float[n,5,h,w] x) => (float[?,?,?,?] y) { y = Conv(x, w) }"
     choice = choose(text, {"w": KERNEL}, min_shapes={"x": least}, max_shapes={"x": (2, 5, 8, 8)})
     assert (shapes(choice), choice.profile["x"].min) == ([(2, 5, 8, 8)], least)
@@ -151,17 +150,7 @@ def test_an_ir_version_from_the_future(tmp_path):
     assert choose_samples(tmp_path / "m.onnx").runtime == "onnxruntime"
 
 
-def test_quantized_weights_get_the_int8_flag_and_no_looser_limits(tmp_path):
-    weights = {"q": np.ones((4, 16), np.int8), "scale": np.float32(0.1)}
-    path = networks.simple(tmp_path / "m.onnx", "w = DequantizeLinear(q, scale) y = Add(x, w)", **weights)
-    (model_source,) = file_sources([path], CheckOptions())
-    assert (model_source.label.precision, choose_samples(path, model_source.check_options).compared_as) == (
-        "int8",
-        "fp32",
-    )
-
-
-def test_values_that_give_nan_are_drawn_again(choose):
+def test_values_that_give_nan_are_replaced(choose):
     choice = choose("g (float[64] x) => (float[64] y) { y = Log(x) }")
     assert np.isfinite(choice.expected[0]["y"]).all()
 

@@ -1,4 +1,4 @@
-"""Shape options and trtexec lines, as they stand in bug threads."""
+"""Shape options and trtexec lines, as they are pasted from bug reports."""
 
 from pathlib import Path
 
@@ -89,7 +89,7 @@ def test_trtexec_allows_tf32_unless_told_not_to():
     assert read_trtexec("--onnx=a.onnx").check_options.precision == "tf32"
 
 
-def test_input_files_are_honoured_only_if_they_are_at_hand(tmp_path):
+def test_input_files_are_applied_only_if_they_exist(tmp_path):
     (tmp_path / "x.bin").touch()
     assert read_trtexec(f"--loadInputs=x:0:{tmp_path}/x.bin").check_options.raw_inputs == {"x:0": f"{tmp_path}/x.bin"}
     assert read_trtexec("--loadInputs=x:gone.bin").refused == ["--loadInputs=x:gone.bin"]

@@ -50,7 +50,7 @@ class ReferenceCache:
         return None
 
     def _cached(self, export: Export, precision: Precision | None, read: Callable[[Path, Any], Found]) -> Found | None:
-        """Read the simulation at `precision`, or the fallback reference if that is None. Compute it if it is missing."""
+        """Return the simulation at `precision`, or the fallback reference if that is None."""
         key = digest(export.reference_key, precision, self._export_service.code)
         folder = self._export_service.cache.root / f"reference-{key}"
         with self._locks[key]:
@@ -72,6 +72,8 @@ class ReferenceCache:
         """Have the ONNX worker write the tensors, and return their index. It is None if the runtime crashed."""
         from trtmatrix.export import tasks
 
+        if not export.reference_model.is_file():
+            raise HostError(f"the model {export.reference_model} is missing", advice="Run the command again.")
         request = {"folder": str(export.folder), "manifest": export.manifest.model_dump(mode="json")}
         request |= {"precision": precision} if precision else {}
         with self._export_service.onnx_worker() as worker:

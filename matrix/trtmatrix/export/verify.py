@@ -151,7 +151,7 @@ def _silently_wrong(
         if compare(other.outputs or (), first.outputs, precision, rules).problem
         else f"{other.runtime} agrees with {first.runtime}."
         for other, _ in others
-    ] or [f"Only {first.runtime} shows this."]
+    ] or [f"This rests on {first.runtime} alone."]
     verdict = _verdict(Outcome.FAIL, message=difference.problem, silent=True, notes=notes, **figures(difference))
     return Verification(verdict, first.outputs, first.runtime)
 

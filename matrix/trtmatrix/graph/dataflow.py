@@ -31,7 +31,7 @@ def for_analysis(model: ModelProto) -> ir.Model:
         return ir.from_proto(model)
     except ir.serde.SerdeError:
         model = copy.deepcopy(model)
-    kept = (AttributeProto.INT, AttributeProto.GRAPH, AttributeProto.GRAPHS)
+    kept = (AttributeProto.INT, AttributeProto.TENSOR, AttributeProto.GRAPH, AttributeProto.GRAPHS)
     for node in queries.all_nodes(model):
         for attribute in [each for each in node.attribute if each.type not in kept]:
             node.attribute.remove(attribute)

@@ -57,7 +57,7 @@ def describe_inputs(model: ModelProto, *, with_hints: bool = True) -> list[Input
     """Without hints, the nodes are not read, which is quicker."""
     values: dict[str | None, ir.Value] = {}
     if with_hints:
-        with suppress(RuntimeError, ValueError):  # Hints are optional, and TensorRT takes files that onnx-ir does not.
+        with suppress(Exception):  # Hints are optional, and TensorRT takes files that onnx-ir does not.
             analysed = dataflow.for_analysis(model)
             values = {value.name: value for value in analysed.graph.inputs}
             dataflow.inline_functions(analysed)

@@ -17,7 +17,7 @@ _FORMER_NAMES = {("GridSample", b"linear"): b"bilinear", ("GridSample", b"cubic"
 
 
 def lower_opset(model: ModelProto, opset: int) -> ModelProto | None:
-    """Return a copy at that opset, or None if it cannot express the node. The caller must check what the copy computes."""
+    """Return a copy at that opset, or None if it cannot express the node. The caller must verify the copy."""
     older = copy.deepcopy(model)
     node = only_node(older)
     assert node is not None

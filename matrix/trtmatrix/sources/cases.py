@@ -133,10 +133,10 @@ class CaseSource:
             reply = worker.call(exporter_tasks.export, self._seconds, folder=str(written), **request)
             result = ExportReply(*reply.value) if reply.ending == "reply" else None
             if reply.ending == "timeout" and reply.stage is None:
-                attempt = host_errors.verdict_without_result(reply)
+                attempt = host_errors.verdict_without_reply(reply)
                 attempt = attempt.model_copy(update=case_timeout_fields(attempt))
             elif result is None:
-                attempt = host_errors.verdict_without_result(reply)
+                attempt = host_errors.verdict_without_reply(reply)
             elif result.status == ExportStatus.BROKEN_CASE:
                 message = f"error in the case: {worker.scrub(result.message)}"
                 advice = "Fix the case, or set `torch` in case.toml to the releases that can run it."

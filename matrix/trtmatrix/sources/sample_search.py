@@ -148,7 +148,7 @@ class _SampleSearch:
         return plan
 
     def _check_asked_size(self, shapes: Shapes, given: SampleSpec, distribution: Distribution) -> None:
-        """The model has failed at sizes that the user gave. That is its fault, unless random values may be the cause."""
+        """The model has failed at sizes that the user gave. That is its fault, unless random values may be."""
         asked = {port.name: shapes[port.name] for port in self._inputs if port.is_dynamic}
         node = self._failing_node(shapes, given, distribution) if asked.keys() & given.shapes.keys() else None
         if node and not node.reads_guess and not self._result.failure:
@@ -157,7 +157,7 @@ class _SampleSearch:
             )
 
     def _check_batch(self, plan: list[tuple[Shapes, SampleSpec]], distribution: Distribution) -> None:
-        """Fail a model that declares a dynamic batch and runs at one size only, unless --shapes asks for no other."""
+        """Fail a model that declares a dynamic batch and runs at one size only, unless --shapes gives only that."""
         axes, runtime = BatchAxes(self._inputs), self._result.runtime
         sizes = {axes.size_in(shapes) for shapes, _ in plan}
         if len(sizes) > 1 or None in sizes or runtime is None:

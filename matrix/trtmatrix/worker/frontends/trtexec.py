@@ -103,7 +103,7 @@ class Trtexec(PythonApi):
             _Call("run").run([*command, "--dumpRawBindingsToFile"], folder)
             return read_raw_outputs(folder, io_tensors)
         _Call("run").run([*command, "--exportOutput=" + _OUTPUTS_FILE], folder)
-        with open(os.path.join(folder.TEXT_FILE), encoding="utf-8", errors="replace") as stream:
+        with open(os.path.join(folder, _OUTPUTS_FILE), encoding="utf-8", errors="replace") as stream:
             return read_text_outputs(stream.read(), io_tensors)
 
 

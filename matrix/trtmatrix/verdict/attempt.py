@@ -114,7 +114,7 @@ class Attempt(Record):
 
     @property
     def is_suspect(self) -> bool:
-        """Whether it is a failure that an earlier cell of its worker could have caused: any except a plain rejection."""
+        """Whether an earlier cell of its worker could have caused this failure, unlike a plain rejection."""
         is_plain_rejection = (
             self.outcome is Outcome.FAIL
             and self.stage in (Stage.PARSE, Stage.BUILD)

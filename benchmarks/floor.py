@@ -1,8 +1,8 @@
-"""The floor: one process that parses, builds and runs each model, with no checks, no store and no protection.
+"""The lower bound: one process parses, builds and runs each model, with no checks, store or crash isolation.
 
     python floor.py MODULE SETTINGS_JSON build|run MODEL...
 
-It runs in the target's Python, and prints what Polygraphy must be told to build alike. Models have one float input.
+It runs in the target's Python, and prints the Polygraphy options for the same build. Models have one float input.
 """
 
 import ctypes
@@ -41,22 +41,22 @@ class Gpu:
             assert self._driver.cuMemAlloc_v2(ctypes.byref(buffer), ctypes.c_size_t(BUFFER_BYTES)) == 0
 
     def run(self, engine: Any) -> None:
-        given, made = (np.ones(tuple(engine.get_tensor_shape(name)), np.float32) for name in "xy")
-        self._driver.cuMemcpyHtoD_v2(self._buffers[0], given.ctypes, ctypes.c_size_t(given.nbytes))
+        x, y = (np.ones(tuple(engine.get_tensor_shape(name)), np.float32) for name in "xy")
+        self._driver.cuMemcpyHtoD_v2(self._buffers[0], x.ctypes, ctypes.c_size_t(x.nbytes))
         context = engine.create_execution_context()
         for name, buffer in zip("xy", self._buffers, strict=True):
             context.set_tensor_address(name, buffer.value)
         assert context.execute_async_v3(0)  # The default stream, for which the copy waits.
-        self._driver.cuMemcpyDtoH_v2(made.ctypes, self._buffers[1], ctypes.c_size_t(made.nbytes))
+        self._driver.cuMemcpyDtoH_v2(y.ctypes, self._buffers[1], ctypes.c_size_t(y.nbytes))
 
 
-def main(module: str, settings_json: str, depth: str, *models: str) -> None:
+def main(module: str, settings_json: str, last_stage: str, *models: str) -> None:
     trt, settings = importlib.import_module(module), json.loads(settings_json)
     logger = trt.Logger(trt.Logger.ERROR)
     builder = trt.Builder(logger)
     flags = trt.NetworkDefinitionCreationFlag
     flag = flags.EXPLICIT_BATCH if module == "tensorrt" and hasattr(trt.BuilderFlag, "FP16") else flags.STRONGLY_TYPED
-    runtime, gpu = (trt.Runtime(logger), Gpu()) if depth == "run" else (None, None)
+    runtime, gpu = (trt.Runtime(logger), Gpu()) if last_stage == "run" else (None, None)
     for model in models:
         network = builder.create_network(1 << int(flag))
         parser = trt.OnnxParser(network, logger)

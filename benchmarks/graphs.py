@@ -1,4 +1,4 @@
-"""The benchmark's model file: ten kinds of small graph, from everyday layers. Each number gives another graph."""
+"""The benchmark's model file: ten kinds of small graph, from common layers. Each number gives another graph."""
 
 import numpy as np
 import onnx

@@ -1,4 +1,4 @@
-"""Follows the memory of a long run: the controller's, its workers', and the GPUs'."""
+"""Measures the memory of a long run: the main process, its workers and the GPUs."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Sample(NamedTuple):
     """Sizes are resident MiB."""
 
     cells: int
-    controller: int
+    main_process: int
     largest_worker: int
     all_workers: int
     gpu: int
@@ -37,23 +37,25 @@ def measure(folder: Path, store: Path | None, small: int | None, arguments: Sequ
     earlier = set(out.glob("runs/*"))
 
     def watch(pid: int) -> None:
-        controller, cells, offset = psutil.Process(pid), 0, 0
-        while controller.status() != psutil.STATUS_ZOMBIE:
+        main_process, cells, offset = psutil.Process(pid), 0, 0
+        while main_process.status() != psutil.STATUS_ZOMBIE:
             for path in set(out.glob("runs/*.jsonl")) - earlier:
                 with suppress(OSError, psutil.Error), path.open("rb") as stream:
                     stream.seek(offset)
                     lines = [line for line in stream if line.endswith(b"\n")]
                     offset += sum(map(len, lines))
                     cells += sum(line.startswith(b'{"cell"') for line in lines)
-                    workers = [_resident(each) for each in controller.children(recursive=True)]
-                    samples.append(Sample(cells, _resident(controller), max(workers, default=0), sum(workers), _gpu()))
+                    workers = [_resident(each) for each in main_process.children(recursive=True)]
+                    samples.append(
+                        Sample(cells, _resident(main_process), max(workers, default=0), sum(workers), _gpu())
+                    )
             time.sleep(1)
 
     command = [*TRTMATRIX, "run", *arguments, "--out", out]
     done = timed(command, folder=folder if small else None, allowed=(0, 1, 3), watch=watch)
     total = samples[-1].cells if samples else 0
     print(f"\n{total:,} cells in {done.seconds:.0f} s. Peaks, in MiB:")
-    print_heading("Cells", "Controller", "Largest worker", "All workers", "GPU")
+    print_heading("Cells", "Main process", "Largest worker", "All workers", "GPU")
     for part in range(PARTS):
         low, high = total * part // PARTS, total * (part + 1) // PARTS
         if within := [sample[1:] for sample in samples if low < sample.cells <= high]:

@@ -12,10 +12,10 @@ from trtmatrix.config.catalog import load_catalog
 
 REPEATS = 5
 _WORKER_MARK = "benchmark: a worker starts"
-#: The command, which also says when it starts a worker.
-_TELLING = f"""
+#: Runs trtmatrix, and prints a line each time it starts a worker.
+_COUNTING_WORKERS = f"""
 import sys
-sys.addaudithook(lambda event, given: event == "subprocess.Popen" and "serve" in given[1] and print({_WORKER_MARK!r}))
+sys.addaudithook(lambda event, args: event == "subprocess.Popen" and "serve" in args[1] and print({_WORKER_MARK!r}))
 from trtmatrix.cli import main
 main()
 """
@@ -31,23 +31,23 @@ def measure_help(folder: Path) -> None:
 
 def measure_local(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    _again("The `local` profile", folder, ["run"])
+    _measure_rerun("The `local` profile", folder, ["run"])
 
 
 def measure_many(folder: Path, cells: int) -> None:
     catalog = load_catalog()
     write_cases(folder, cells // len(catalog.select_targets(catalog.profile("local").targets)))
-    _again("Small graphs on its targets", folder, ["run", "--case", "small-*"])
+    _measure_rerun("Small graphs on its targets", folder, ["run", "--case", "small-*"])
 
 
-def _again(name: str, folder: Path, arguments: Sequence[str]) -> None:
+def _measure_rerun(name: str, folder: Path, arguments: Sequence[str]) -> None:
     first = timed([*TRTMATRIX, *arguments], folder=folder)
     cells = next(line for line in reversed(first.text.splitlines()) if " cells: " in line).partition(":")[0]
     _repeat(f"{name} again, {cells}", folder, arguments)
 
 
 def _repeat(name: str, folder: Path, arguments: Sequence[str]) -> None:
-    runs = [timed([sys.executable, "-c", _TELLING, *arguments], folder=folder) for _ in range(REPEATS)]
+    runs = [timed([sys.executable, "-c", _COUNTING_WORKERS, *arguments], folder=folder) for _ in range(REPEATS)]
     seconds = [run.seconds for run in runs]
     peak, workers = max(run.peak_megabytes for run in runs), sum(run.text.count(_WORKER_MARK) for run in runs)
     print_row(name, f"{statistics.median(seconds):.2f} s", f"{max(seconds):.2f} s", f"{peak:.0f} MB", workers)

@@ -1,4 +1,4 @@
-"""Small cells by three routes: trtmatrix, one Polygraphy command each, and a bare loop in one process."""
+"""Runs small cells in three ways: trtmatrix, one Polygraphy command each, and a bare loop in one process."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _POLYGRAPHY = "import sys; from polygraphy.tools import main; sys.exit(main())"
 
 
 def measure(folder: Path, name: str, cells: int, sample: int, jobs: Sequence[str]) -> None:
-    """Every route starts from the same ONNX files, with the environment installed and read once."""
+    """Every method starts from the same ONNX files, with the environment installed and read once."""
     [target] = load_catalog().select_targets([name])
     python, variables = _with_polygraphy(target)
     write_cases(folder, cells)
@@ -48,11 +48,11 @@ def measure(folder: Path, name: str, cells: int, sample: int, jobs: Sequence[str
 
     print(f"\n{cells} small cells on {first.column} ({observed.version}), {observed.gpu or 'no GPU'}.")
     print(f"Exporting them, which no row includes, took {export.seconds:.1f} s.")
-    print_heading("Route", "Seconds", "A cell", "Times the loop", "Time against the floor", "In parse and build")
+    print_heading("Method", "Seconds", "Per cell", "Speed-up over Polygraphy", "Time over the floor", "Parse and build")
 
-    def row(route: str, seconds: float, building: str = "") -> None:
-        against = f"{seconds / floor.seconds - 1:+.0%}"
-        print_row(route, f"{seconds:.1f}", f"{seconds / cells:.3f} s", f"{loop / seconds:.1f}", against, building)
+    def row(method: str, seconds: float, building: str = "") -> None:
+        overhead = f"{seconds / floor.seconds - 1:+.0%}"
+        print_row(method, f"{seconds:.1f}", f"{seconds / cells:.3f} s", f"{loop / seconds:.1f}", overhead, building)
 
     row(f"Polygraphy loop, scaled from a sample of {len(commands)}", loop)
     row("Floor", floor.seconds)
@@ -75,11 +75,11 @@ def _run(folder: Path, target: str, *options: str) -> tuple[float, list[Result]]
 
 
 def _with_polygraphy(target: Target) -> tuple[Path, dict[str, str]]:
-    """Return the target's Python and its variables. A virtual environment gets a twin that has Polygraphy too."""
+    """Return the target's Python and its variables. A virtual environment is copied, with Polygraphy added."""
     if unknown := set(target.settings.changed()) - {"tactic_sources", "optimization_level"}:
-        raise SystemExit(f"The floor and the loop cannot be given {', '.join(sorted(unknown))}.")
-    twin = target.model_copy(update={"pip": (*target.pip, "polygraphy")}) if target.pip else target
-    environment = environment_for(twin, default_options())
+        raise SystemExit(f"The floor and the Polygraphy loop do not support {', '.join(sorted(unknown))}.")
+    extended = target.model_copy(update={"pip": (*target.pip, "polygraphy")}) if target.pip else target
+    environment = environment_for(extended, default_options())
     if not isinstance(environment, Interpreter):
         raise SystemExit("Name a virtual environment or an interpreter. For an image, run the benchmark inside it.")
     environment.prepare(RunControl())

@@ -13,14 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TRTMATRIX = (sys.executable, "-m", "trtmatrix")
-VARIANTS_A_CASE = 10
+VARIANTS_PER_CASE = 10
 
 
 @dataclass(frozen=True)
 class Timed:
     #: From the start of the process to its end.
     seconds: float
-    #: Of the largest process among it and those that it waited for.
+    #: The peak of the process or of any child that it waited for, whichever is largest.
     peak_megabytes: float
     text: str
 
@@ -53,12 +53,12 @@ def timed(
 def write_cases(folder: Path, count: int) -> None:
     """Make `folder` a project with `count` small graphs as the cases ``small-*``, and with this folder's catalogue."""
     shutil.rmtree(folder / "cases", ignore_errors=True)
-    for first in range(0, count, VARIANTS_A_CASE):
+    for first in range(0, count, VARIANTS_PER_CASE):
         case = folder / "cases" / f"small-{first:05}"
         case.mkdir(parents=True)
         shutil.copyfile(Path(__file__).with_name("graphs.py"), case / "model.py")
         lines = ['title = "Small graphs"', 'kind = "onnx"', f"params.number = {first}"]
-        others = range(first + 1, min(first + VARIANTS_A_CASE, count))
+        others = range(first + 1, min(first + VARIANTS_PER_CASE, count))
         lines += [f"variants.kind-{number - first}.params.number = {number}" for number in others]
         (case / "case.toml").write_text("\n".join(lines))
     if Path("containers").is_dir():

@@ -52,7 +52,7 @@ def test_junit_keeps_failures_errors_and_passes_apart(tmp_path):
         cell("built", case="unrun"),
         cell(attempt("fail build no kernel", log="the log"), case="bad"),
         cell("fail parse no importer", case="known"),
-        cell("pass", case="healed"),
+        cell("pass", case="fixed"),
         cell(attempt("error", message="disk full", advice="Free some space."), case="host", target="other"),
         cell("error", export="fail verify wrong", case="hidden-host", target="other", suite="onnx"),
         cell("skipped", case="absent", target="other"),
@@ -60,7 +60,7 @@ def test_junit_keeps_failures_errors_and_passes_apart(tmp_path):
         cell("fail parse", case="newly-bad", suite="onnx"),
     ]
     before = [cell("pass", case="newly-bad"), cell("pass", case="host", target="other")]
-    root = ElementTree.parse(written(tmp_path, "junit", results, before, known=["known", "healed"])).getroot()
+    root = ElementTree.parse(written(tmp_path, "junit", results, before, known=["known", "fixed"])).getroot()
     verdicts = {
         case.get("name").split()[0]: [(child.tag, child.get("type")) for child in case if child.tag != "system-out"]
         for case in root.iter("testcase")
@@ -70,7 +70,7 @@ def test_junit_keeps_failures_errors_and_passes_apart(tmp_path):
         "unrun": [("skipped", "built")],
         "bad": [("failure", "unexpected-failure")],
         "known": [("skipped", "known-failure")],
-        "healed": [("failure", "unexpected-pass")],
+        "fixed": [("failure", "unexpected-pass")],
         "host": [("error", "host")],
         "hidden-host": [("error", "host")],
         "absent": [("skipped", "skipped")],
@@ -91,9 +91,9 @@ def test_markdown_opens_on_what_changed(tmp_path):
         timed(1.5, case="net", target="new", version="10.1"),
     ]
     text = written(tmp_path, "markdown", results, [cell("pass"), *results[1:]]).read_text()
-    assert "**1 regressed.** Cells: 4. Unexpected: 1. Untested for host trouble: 1." in text
+    assert "**1 regressed.** Cells: 4. Unexpected: 1. Untested because of host errors: 1." in text
     assert "## Regressed\n\n- fail at build: `no kernel`\n  - `pool (fp32) on trt`: pass -> fail at build" in text
-    assert "## Trouble with the host\n\n- `disk full`" in text
+    assert "## Host errors\n\n- `disk full`" in text
     assert "1 ms -> 1.5 ms (+50%)" in text
 
 
@@ -136,13 +136,13 @@ def test_any_text_stays_text(tmp_path_factory, text):
     assert judgement.status == "unexpected-failure"
 
 
-def test_one_unwritable_file_does_not_cost_the_others(tmp_path):
+def test_one_unwritable_file_does_not_stop_the_others(tmp_path):
     with pytest.raises(InputError, match=r"Cannot write .*Is a directory"):
         write_files([], [], [], junit=tmp_path, csv=tmp_path / "cells.csv")
     assert (tmp_path / "cells.csv").read_text().startswith("case,")
 
 
-def test_the_console_groups_causes_and_obeys_no_markup():
+def test_the_console_groups_causes_and_escapes_markup():
     before = [cell("pass", case=f"case-{n}") for n in range(8)]
     after = [cell("fail build [/bold] \x1b[2Jno kernel", case=f"case-{n}") for n in range(8)] + [cell("pass")]
     console = Console(file=io.StringIO())

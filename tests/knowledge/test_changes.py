@@ -28,7 +28,7 @@ def kinds(before, after):
         (["fail parse builder.cpp:12 size 320"], "fail parse builder.cpp:99 size 640", []),
         ([], "pass", ["new"]),
         ([], "fail parse", ["new"]),
-        # Trouble with the host is no change, and hides none.
+        # A host error is not a change, and does not hide a change.
         (["pass"], "error", []),
         (["pass"], "skipped", []),
         (["fail parse"], "error", []),
@@ -51,17 +51,17 @@ def kinds(before, after):
         (["fail parse", "built"], "fail compare", ["new"]),
     ],
 )
-def test_tonight_against_the_history(history, tonight, expected):
+def test_tonight_is_compared_with_the_history(history, tonight, expected):
     assert kinds([cell(each) for each in history], cell(tonight)) == expected
 
 
-def test_an_export_without_the_trigger_is_no_fix_and_hides_none():
-    broken, dodged = cell("fail parse"), cell("pass", absent=True)
-    assert kinds([broken], dodged) == []
-    assert kinds([broken, dodged], cell("pass")) == ["fixed"]
+def test_an_export_without_the_trigger_is_not_a_fix_and_does_not_hide_one():
+    broken, without_trigger = cell("fail parse"), cell("pass", absent=True)
+    assert kinds([broken], without_trigger) == []
+    assert kinds([broken, without_trigger], cell("pass")) == ["fixed"]
 
 
-def test_the_two_sides_change_apart():
+def test_the_two_sides_change_separately():
     found = changes([cell("fail build")], [cell("pass", export="fail verify wrong numbers")])
     assert [(change.kind, change.side) for change in found] == [("regressed", "exporter"), ("fixed", "target")]
 
@@ -131,7 +131,7 @@ def test_results_do_not_differ_from_themselves(history):
 
 @thorough
 @given(st.lists(any_cell(), max_size=5), any_cell(), st.integers(0, 5))
-def test_a_night_of_host_host_error_makes_no_difference(history, tonight, place):
+def test_a_night_of_host_errors_makes_no_difference(history, tonight, place):
     host_error = cell(export="error")
     assert changes([*history[:place], host_error, *history[place:]], [tonight]) == changes(history, [tonight])
     assert changes(history, [host_error]) == []

@@ -1,4 +1,4 @@
-"""Finding the known case of a failure. tests/report/test_questions.py holds the site's search to the same rules."""
+"""Finding the known case of a failure. tests/report/test_questions.py checks that the site's search agrees."""
 
 import re
 
@@ -40,7 +40,7 @@ def test_a_case_without_triggers_is_found_by_its_message():
         ("fail parse NonZero plugin creator version 1 was not found", "tensorrt-rtx 1.7"),
     ],
 )
-def test_an_innocent_operator_finds_no_case(words, release):
+def test_an_unrelated_operator_finds_no_case(words, release):
     assert found(words, {"Conv", "Gather", "NonZero"}, release) == [("nonzero", True)]
 
 

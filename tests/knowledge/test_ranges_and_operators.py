@@ -1,13 +1,15 @@
-"""Ranges, upgrades and operator support: the verdicts that the report draws from results."""
+"""Ranges, upgrades and operator support: the conclusions that the report shows."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support.fake_store import TACTICS_OFF, attempt, result, suite_result, timed, wrong
+from trtmatrix.knowledge.case_summary import WorkaroundStatus, workaround_results
+from trtmatrix.knowledge.latency import slower_columns
 from trtmatrix.knowledge.operator_support import operator_support
-from trtmatrix.knowledge.upgrade import shift, slower_columns, workaround_shifts
 from trtmatrix.knowledge.version_ranges import ranges, short_version
+from trtmatrix.verdict.comparison import shift
 from trtmatrix.versions import release
 
 VERDICTS = {
@@ -29,12 +31,12 @@ def on(version, word, **fields):
     return result("a", f"trt-{version}", VERDICTS[word], **fields)
 
 
-def sentences(results, product="tensorrt", known=KNOWN):
-    return [each.sentence for each in ranges(results, known) if each.conditions.product == product]
+def summaries(results, product="tensorrt", known=KNOWN):
+    return [each.summary for each in ranges(results, known) if each.conditions.product == product]
 
 
 @pytest.mark.parametrize(
-    ("words", "sentence"),
+    ("words", "summary"),
     [
         ("parse parse parse pass", "fails at parse on 8.5.1 to 8.5.3; passes on 8.6.0"),
         ("pass - pass pass", "passes on 8.5.1 and 8.5.3 to 8.6.0"),
@@ -44,19 +46,19 @@ def sentences(results, product="tensorrt", known=KNOWN):
         ("- - - - pass pass pass", "passes on 8.6.1 and 10.0.1 to 10.1.0"),
     ],
 )
-def test_ranges(words, sentence):
+def test_ranges(words, summary):
     results = [on(version, word) for version, word in zip(RELEASES, words.split(), strict=False) if word != "-"]
-    assert sentences(results) == [sentence]
+    assert summaries(results) == [summary]
 
 
 def test_version_numbers_show_a_gap_that_no_catalogue_lists():
-    assert sentences([on(version, "pass") for version in ("10.9", "10.10", "10.12")], known={}) == [
+    assert summaries([on(version, "pass") for version in ("10.9", "10.10", "10.12")], known={}) == [
         "passes on 10.9 to 10.10 and 10.12"
     ]
 
 
 @given(st.dictionaries(st.sampled_from(RELEASES), st.sampled_from(sorted(VERDICTS))))
-def test_a_span_holds_only_tested_releases_with_its_answer(words):
+def test_a_span_holds_only_tested_releases_with_its_verdict(words):
     found = ranges([on(version, word, exporter=None) for version, word in words.items()], KNOWN)
     spans = [span for each in found for span in each.spans]
     for span in spans:
@@ -70,7 +72,7 @@ def test_a_span_holds_only_tested_releases_with_its_answer(words):
 
 @pytest.mark.parametrize("other", [{"settings": TACTICS_OFF}, {"gpu": "T4"}, {"exporter": "torch-2.4"}, {"opset": 18}])
 def test_other_conditions_get_a_range_of_their_own(other):
-    assert sentences([on("8.5.3", "parse"), on("8.6.0", "pass", **other)]) == [
+    assert summaries([on("8.5.3", "parse"), on("8.6.0", "pass", **other)]) == [
         "fails at parse on 8.5.3",
         "passes on 8.6.0",
     ]
@@ -83,8 +85,8 @@ def test_each_product_is_judged_by_its_own_side():
         on("8.6.0", "pass", exporter="torch-2.4"),
         on("8.6.0", "pass", exporter="torch-2.5", facts={"missing_triggers": ("Foo",)}),
     ]
-    assert sentences(results, "torch") == ["is silently wrong on 2.3.0; passes on 2.4.0; lacks the trigger on 2.5.0"]
-    assert sentences(results) == ["passes on 8.6.0", "lacks the trigger on 8.6.0"]
+    assert summaries(results, "torch") == ["is silently wrong on 2.3.0; passes on 2.4.0; lacks the trigger on 2.5.0"]
+    assert summaries(results) == ["passes on 8.6.0", "lacks the trigger on 8.6.0"]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,12 @@ def test_slower_needs_the_same_gpu_and_more_than_noise():
 def test_a_workaround_counts_only_where_it_got_past_the_failure():
     own = [on("8.5.1", "wrong"), on("8.5.2", "wrong"), on("8.5.3", "parse"), on("8.6.0", "parse"), on("8.6.1", "pass")]
     tried = [on("8.5.1", "pass", opset=11), on("8.5.2", "built"), on("8.5.3", "other"), on("8.6.1", "pass")]
-    assert [moved for *_, moved in workaround_shifts(own, tried)] == ["fixed", "unknown", "fails-on-both", "unknown"]
+    assert [each.status for each in workaround_results(own, tried)] == [
+        WorkaroundStatus.WORKS,
+        WorkaroundStatus.UNTESTED,
+        WorkaroundStatus.FAILS,
+        WorkaroundStatus.UNTESTED,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -139,7 +146,7 @@ def test_a_workaround_counts_only_where_it_got_past_the_failure():
     ],
 )
 def test_operator_levels(tests, level, realistic_only):
-    """Each test is given as written and then, if it has one, in its realistic form."""
+    """Each test is given as written and then, if it has one, as its realistic variant."""
     results = [
         suite_result(f"test_{number}", "Foo", "trt-8.6.0", VERDICTS[word], variant=variant)
         for number, test in enumerate(tests)
@@ -148,10 +155,10 @@ def test_operator_levels(tests, level, realistic_only):
     found = operator_support([*results, suite_result("test_expanded", None, "trt-8.6.0", wrong())])
     assert list(found) == ["Foo"]
     (support,) = found["Foo"].values()
-    assert (support.level, sum(trial.realistic_only for trial in support.trials)) == (level, realistic_only)
+    assert (support.level, sum(test.realistic_only for test in support.tests)) == (level, realistic_only)
 
 
-def test_half_a_run_of_the_suite_leaves_tests_untried():
+def test_half_a_run_of_the_suite_leaves_tests_untested():
     whole = [
         suite_result("test_a", "Foo", "rtx-1.7", VERDICTS["parse"]),
         suite_result("test_a", "Foo", "rtx-1.7", VERDICTS["built"], variant="realistic"),
@@ -162,13 +169,16 @@ def test_half_a_run_of_the_suite_leaves_tests_untried():
 
 
 @pytest.mark.parametrize(
-    ("realistic", "excused"), [("pass", True), ("built", False), ("parse", False), ("wrong", False)]
+    ("realistic", "expected"), [("pass", True), ("built", False), ("parse", False), ("wrong", False)]
 )
-def test_wrong_only_as_written_takes_right_numbers_in_the_realistic_form(realistic, excused):
-    forms = {"default": "wrong", "realistic": realistic}
-    results = [suite_result("test_a", "Foo", "trt-8.6.0", VERDICTS[word], variant=form) for form, word in forms.items()]
+def test_wrong_only_as_written_needs_the_realistic_variant_to_pass(realistic, expected):
+    variants = {"default": "wrong", "realistic": realistic}
+    results = [
+        suite_result("test_a", "Foo", "trt-8.6.0", VERDICTS[word], variant=variant)
+        for variant, word in variants.items()
+    ]
     (support,) = operator_support(results)["Foo"].values()
-    assert (support.level, support.wrong_only_as_written) == ("wrong", excused)
+    assert (support.level, support.wrong_only_as_written) == ("wrong", expected)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What holds for every page: no dead link, no barrier, a phone's width, and hostile text that stays text."""
+"""Checks on every page: links, accessibility, fit on a phone, and escaping of hostile text."""
 
 from html.parser import HTMLParser
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -17,7 +17,7 @@ NOW = "2026-03-02T02:00:00Z"
 #: A page of each kind, and what shows that it has been drawn.
 PAGES = {
     "index.html": "[data-ready]",
-    "changes.html": ".news",
+    "changes.html": ".changes",
     "upgrade.html": "#breaks",
     "exporters.html": "[data-ready]",
     "operators.html": "[data-ready]",

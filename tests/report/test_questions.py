@@ -23,7 +23,7 @@ def cell(page, name, target):
 
 def test_what_changed_since_last_night(visit):
     page = visit("index.html")
-    items = page.locator(".news > li")
+    items = page.locator(".changes > li")
     expect(items.locator("summary .chip")).to_have_text(["Regressed", "Slower", "Fixed", "Host error"])
     expect(items.first.locator("summary")).to_contain_text(
         re.compile(r"detector, segmenter\s+on trt-8.6.0.*2 cells", re.S)
@@ -45,7 +45,7 @@ def test_does_this_work_on_my_versions(visit):
     expect(cell(page, "reduce-mean", "trt-8.5.2")).to_have_text("not run")
     expect(cell(page, "resnet", "rtx-1.4")).to_have_text("Skipped")
     expect(cell(page, "resnet", "rtx-1.7")).to_have_text("Built varies")
-    expect(page.locator(".tracks [data-track]")).to_have_text(
+    expect(page.locator(".groups [data-group]")).to_have_text(
         ["TensorRT 3 tactic sources off · from torch-2.11", "TensorRT-RTX from torch-2.14"]
     )
     expect(page.locator(".releases th").first).to_have_text("8.5.1 trt-8.5.1 H100 2 Mar 2026")
@@ -115,7 +115,7 @@ def test_why_did_it_fail(visit):
 
     page.go_back()
     cell(page, "reduce-mean", "trt-8.6.0").get_by_role("link").click()
-    expect(page.locator(".verdict")).to_contain_text(re.compile(r"Silently wrong.*0\.26 \(26%\).*allowed0\.001"))
+    expect(page.locator(".verdict")).to_contain_text(re.compile(r"Silently wrong.*0\.26 \(26%\).*Tolerance0\.001"))
 
 
 def test_since_when_and_what_do_i_do(visit):
@@ -129,12 +129,12 @@ def test_since_when_and_what_do_i_do(visit):
             "passes on 2.11.0 and 2.14.0",
         ]
     )
-    workarounds = page.get_by_role("region", name="What to do")
+    workarounds = page.get_by_role("region", name="Workarounds")
     expect(workarounds.locator(".row")).to_have_text(["Works trt-8.5.1 trt-8.5.3", "Not tested trt-8.5.2"])
     known = page.get_by_role("region", name="Known failures").locator("li")
     expect(known).to_contain_text([re.compile(r"^\s*measured\s+TensorRT ≥8.5"), "reported, not measured"])
     expect(row(page, "torch-2.14").locator("td")).to_have_text(["Pass"] + ["not run"] * 4 + ["Built unchecked"] * 4)
-    expect(page.locator("figcaption")).to_contain_text(["Error", "Build time", "Latency", "History"])
+    expect(page.locator("figcaption")).to_contain_text(["Difference", "Build time", "Latency", "History"])
 
     page = visit("cases/reduce-mean.html")
     expect(page.locator(".span").first).to_have_text("is silently wrong on 8.5.1 and 8.5.3 to 8.6.0")
@@ -161,7 +161,7 @@ def test_is_it_safe_to_go_from_a_to_b(visit):
 
     page.get_by_role("combobox", name="To").select_option("rtx-1.7")
     page.reload()
-    expect(page.locator("#answer")).to_contain_text("Nothing is seen to break")
+    expect(page.locator("#answer")).to_contain_text("No breakage found")
     expect(page.locator("#unknown")).to_contain_text("reduce-mean")  # `built` does not fix wrong numbers.
     expect(page.locator("#fixed")).to_have_count(0)
     expect(visit("upgrade.html?from=trt-5").locator("#answer")).to_have_text("This report has no results from trt-5.")
@@ -222,5 +222,5 @@ def test_the_search_page_applies_the_rules_for_known_cases_as_check_does(visit):
     texts += ["qwerty asdf", "Plugin not found", "[E] Error Code 1: output SIGSEGV"]
     search = "([rules, texts]) => texts.map((text) => matchPatterns(rules, text).map((rule) => rules.indexOf(rule)))"
     found = visit("search.html").evaluate(search, [[rule._asdict() for rule in rules], texts])
-    assert found == [[place for place, rule in enumerate(rules) if rule.matches(text)] for text in texts]
+    assert found == [[index for index, rule in enumerate(rules) if rule.matches(text)] for text in texts]
     assert (sum(map(bool, found)) > 20, found[-3:]) == (True, [[], [], []])

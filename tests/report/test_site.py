@@ -1,4 +1,4 @@
-"""Writing the site: when it is done again, what it leaves, and the data that it publishes."""
+"""Writing the site: when it is rewritten, which files it keeps, and the data that it publishes."""
 
 import json
 import shlex
@@ -14,8 +14,8 @@ from support.fake_store import CASES, TACTICS_OFF, add_run, attempt, result, sam
 from trtmatrix import load_results
 from trtmatrix.errors import InputError
 from trtmatrix.logs import PART_LIMIT, printable
-from trtmatrix.report.commands import rerun_command
-from trtmatrix.report.output import file_name
+from trtmatrix.report.addresses import file_name
+from trtmatrix.report.cell_data import rerun_command
 from trtmatrix.report.site import write_site
 from trtmatrix.store.store import Store
 
@@ -26,7 +26,7 @@ def night(store, day, *results, hour=2):
     return add_run(store, f"2026-03-{day:02}T{hour:02}:00:00Z", results)
 
 
-def latest_news(store):
+def latest_changes(store):
     return write_site(store, {}).read_text().partition("What changed")[2].partition("The matrix")[0]
 
 
@@ -56,7 +56,7 @@ def test_stale_pages_go_and_the_users_files_stay(tmp_path):
     assert (folder / "CNAME").exists()
 
 
-def test_a_folder_that_is_not_ours_is_left_alone(tmp_path):
+def test_a_folder_with_other_files_is_left_alone(tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/index.html").write_text("mine")
     with pytest.raises(InputError, match="did not write"):
@@ -91,22 +91,22 @@ def test_an_empty_store_has_a_site(tmp_path):
     assert "No case has a result yet" in write_site(Store(tmp_path), CASES).read_text()
 
 
-def test_each_cell_is_held_against_its_own_last_finding(tmp_path):
+def test_each_cell_is_compared_with_its_last_conclusive_result(tmp_path):
     store = night(Store(tmp_path), 1, result("a", "trt-8.6.0", PASS))
     night(store, 2, result("a", "trt-8.6.0", ERROR))
     night(store, 3, result("a", "trt-8.6.0", FAIL))
     night(store, 3, result("b", "rtx-1.7", PASS), hour=5)  # Another host reports later that night.
-    assert "Regressed" in latest_news(store)
+    assert "Regressed" in latest_changes(store)
     night(store, 3, result("a", "trt-8.6.0", FAIL), hour=9)  # Someone confirms it.
-    assert "Regressed" in latest_news(store)
+    assert "Regressed" in latest_changes(store)
     night(store, 4, result("a", "trt-8.6.0", FAIL))
     night(store, 5, result("a", "trt-8.6.0", FAIL))
-    assert "Nothing." in latest_news(store)
+    assert "No changes." in latest_changes(store)
     assert "Regressed" in (tmp_path / "site/changes.html").read_text()
 
 
 @pytest.mark.parametrize("megabytes", [5, pytest.param(500, marks=pytest.mark.slow)])
-def test_a_log_that_nobody_clipped_keeps_its_head_tail_and_errors(tmp_path, megabytes):
+def test_an_unclipped_log_keeps_its_head_tail_and_errors(tmp_path, megabytes):
     filler = "[I] nothing to note\n" * 25_000 * megabytes
     log = f"the head\n{filler}[E] the cause\n{filler}the tail\n"
     write_site(night(Store(tmp_path), 1, result("a", "rtx-1.7", attempt("fail", "build", "x" * 10**6, log=log))), {})
@@ -127,13 +127,15 @@ def test_compat_json_follows_its_schema(site):
     assert (site / case["page"]).exists()
 
 
-@pytest.mark.parametrize(("opset", "remark"), [(13, "right at opset 13"), (18, "right with constants")])
-def test_the_operator_table_says_which_form_of_a_wrong_operator_is_right(tmp_path, opset, remark):
-    def form(variant, verdict, opset):
+@pytest.mark.parametrize(("opset", "remark"), [(13, "opset 13 passes"), (18, "constant inputs pass")])
+def test_the_operator_table_says_which_variant_of_a_wrong_operator_passes(tmp_path, opset, remark):
+    def variant_result(variant, verdict, opset):
         facts = {"triggers": ("Foo",), "opset": opset}
         return result("onnx/test_a", "trt-8.6.0", verdict, exporter=None, facts=facts, suite="onnx", variant=variant)
 
-    write_site(night(Store(tmp_path), 1, form("default", wrong(), 18), form("realistic", PASS, opset)), {})
+    write_site(
+        night(Store(tmp_path), 1, variant_result("default", wrong(), 18), variant_result("realistic", PASS, opset)), {}
+    )
     assert remark in (tmp_path / "site/operators.html").read_text()
 
 
@@ -145,8 +147,8 @@ def test_an_operator_that_passes_its_tests_is_marked_where_a_case_is_silently_wr
     site = tmp_path / "site"
     (found,) = json.loads((site / "compat.json").read_text())["operators"]["Foo"]
     assert (found["level"], found["wrong_cases"]) == ("supported", wrong_cases)
-    assert ("a case is wrong" in (site / "operators.html").read_text()) == bool(wrong_cases)
-    assert ("gives wrong results" in (site / "operators/foo.html").read_text()) == bool(wrong_cases)
+    assert ("wrong in a case" in (site / "operators.html").read_text()) == bool(wrong_cases)
+    assert ("a case listed below gives wrong outputs" in (site / "operators/foo.html").read_text()) == bool(wrong_cases)
 
 
 def test_the_data_frame_has_the_cells_of_compat_json(site):
@@ -179,7 +181,7 @@ def test_the_rerun_command_of_a_real_result_makes_the_same_cell(project):
     (first,) = store.results()
     assert project.command(*shlex.split(rerun_command(first))[1:]).code == 0
     assert [(each.cell, each.reused) for each in store.results()] == [(first.cell, False)] * 2
-    assert "1 cell compared with its own previous result" in (store.root / "site/index.html").read_text()
+    assert "1 cell compared with its previous result" in (store.root / "site/index.html").read_text()
 
 
 def test_rerun_commands():

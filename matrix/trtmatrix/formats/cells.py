@@ -1,4 +1,4 @@
-"""What the output formats and the console say of a cell, in the same words."""
+"""A cell with its judgement and changes, and the names that the output formats and the console share."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from trtmatrix.verdict.attempt import Attempt
 
 
 class Row(NamedTuple):
-    """A cell with all that was concluded about it."""
+    """A cell's result, how it compares with the expectations, and how it changed."""
 
     result: Result
     judgement: Judgement
@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
     @property
     def host_error(self) -> Attempt | None:
-        """The side that met an `error`. The exporter's failure would otherwise hide the target's."""
+        """The verdict of the side whose outcome is `error`. An exporter's failure does not hide the target's error."""
         sides = (self.result.verdict, self.result.target_verdict)
         return next((side for side in sides if side and side.outcome is Outcome.ERROR), None)
 
@@ -61,6 +61,6 @@ def cell_name(result: Result) -> str:
 
 
 def tally(changes: Iterable[Change]) -> str:
-    """Such as ``2 regressed, 1 fixed``. It counts cells, also where both sides of one changed."""
+    """Such as ``2 regressed, 1 fixed``. It counts cells, so a cell counts once if both its sides changed."""
     counts = Counter(kind for kind, _ in {(change.kind, change.cell) for change in changes})
     return ", ".join(f"{counts[kind]} {kind.label}" for kind in Kind if counts[kind])

@@ -7,14 +7,11 @@ from pathlib import Path
 
 from trtmatrix.config.entries import describe_settings
 from trtmatrix.files import replacing
-from trtmatrix.formats.cells import Row, rows
-from trtmatrix.knowledge.changes import Change
-from trtmatrix.knowledge.expectations import Judgement
+from trtmatrix.formats.cells import Row
 from trtmatrix.knowledge.latency import latency_of
 from trtmatrix.logs import printable
-from trtmatrix.store.records import Result
 
-#: People script against these, so columns are only ever added at the end.
+#: Users' scripts read these columns, so new columns go at the end.
 COLUMNS: dict[str, Callable[[Row], object]] = {
     "case": lambda row: row.result.case,
     "variant": lambda row: row.result.variant,
@@ -44,12 +41,10 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
 }
 
 
-def write_csv(
-    path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
-) -> None:
+def write_csv(path: Path, cells: Sequence[Row]) -> None:
     import pandas as pd  # It loads slowly, and most commands write no CSV.
 
-    table = [[_field(read(row)) for read in COLUMNS.values()] for row in rows(results, judgements, changes)]
+    table = [[_field(read(row)) for read in COLUMNS.values()] for row in cells]
     frame = pd.DataFrame(table, columns=list(COLUMNS), dtype=object)
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
         frame.to_csv(stream, index=False, lineterminator="\r\n")
@@ -62,5 +57,5 @@ def _field(value: object) -> str:
     if not isinstance(value, str):
         return "" if value is None else str(value)
     text = printable(value)
-    # A spreadsheet would run such text as a formula, quoted or not. The apostrophe is its own mark for text.
+    # A spreadsheet would run such text as a formula, quoted or not. A leading apostrophe marks it as text.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t") else text

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from trtmatrix.errors import HostError, InputError
+from trtmatrix.formats.cells import Row, rows
 from trtmatrix.formats.csv_output import write_csv
 from trtmatrix.formats.json_output import write_json
 from trtmatrix.formats.junit import write_junit
@@ -26,12 +28,19 @@ def write_files(
     markdown: Path | None = None,
     csv: Path | None = None,
 ) -> None:
-    """Write each file that has a path. One that cannot be written does not stop the others."""
+    """Write each file that has a path. If one file cannot be written, the others still are."""
+    cells = rows(results, judgements, changes)
+    writers: list[tuple[Path | None, Callable[[Path, Sequence[Row]], None]]] = [
+        (json, partial(write_json, changes=changes)),
+        (junit, write_junit),
+        (markdown, partial(write_markdown, changes=changes)),
+        (csv, write_csv),
+    ]
     problems, is_full = [], False
-    for path, write in ((json, write_json), (junit, write_junit), (markdown, write_markdown), (csv, write_csv)):
+    for path, write in writers:
         try:
             if path:
-                write(path, results, judgements, changes)
+                write(path, cells)
         except OSError as error:
             problems.append(f"Cannot write {path}: {error.strerror}.")
             is_full |= error.errno in (errno.ENOSPC, errno.EDQUOT)

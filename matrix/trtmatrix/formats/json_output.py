@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from trtmatrix.files import write_atomically
+from trtmatrix.formats.cells import Row
 from trtmatrix.knowledge.changes import Change
 from trtmatrix.knowledge.expectations import Judgement
 from trtmatrix.store.records import FORMAT, Result
 from trtmatrix.verdict.attempt import Attempt
 
 _LOGS: dict[str, Any] = {"attempts": {"__all__": {"log"}}, "export": {"verdict": {"log"}}}
-_SPELLED_OUT = {"advice", "error", "node", "operator", "precision_built", "signal", "reason", "outputs"}
+_VERDICT_FIELDS = {"advice", "error", "node", "operator", "precision_built", "signal", "reason", "outputs"}
 
 
-def write_json(
-    path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
-) -> None:
-    cells = [cell_as_json(result, judged) for result, judged in zip(results, judgements, strict=True)]
-    write_atomically(path, document_text(cells, changes=[change_as_json(change) for change in changes]))
+def write_json(path: Path, cells: Sequence[Row], changes: Sequence[Change]) -> None:
+    documents = [cell_as_json(cell.result, cell.judgement) for cell in cells]
+    write_atomically(path, document_text(documents, changes=[change_as_json(change) for change in changes]))
 
 
 def document_text(cells: Sequence[dict[str, Any]], **sections: Any) -> str:
@@ -29,16 +28,16 @@ def document_text(cells: Sequence[dict[str, Any]], **sections: Any) -> str:
 
 
 def cell_as_json(result: Result, judgement: Judgement) -> dict[str, Any]:
-    """Return a result without its logs, and with its verdict spelled out."""
-    spelled_out = _verdict(result.verdict) | {
-        **result.verdict.model_dump(mode="json", include=_SPELLED_OUT),
+    """Return a result without its logs, and with its verdict's fields repeated at the top level."""
+    top_level = _verdict(result.verdict) | {
+        **result.verdict.model_dump(mode="json", include=_VERDICT_FIELDS),
         "blame": result.blame,
         "column": result.column,
         "trigger_absent": result.trigger_absent,
         "unconfirmed": result.unconfirmed,
         "status": judgement.status,
     }
-    return result.model_dump(mode="json", exclude=_LOGS) | spelled_out
+    return result.model_dump(mode="json", exclude=_LOGS) | top_level
 
 
 def change_as_json(change: Change) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from trtmatrix.enums import Outcome
 from trtmatrix.files import write_atomically
-from trtmatrix.formats.cells import Row, column_name, model_name, rows
-from trtmatrix.knowledge.changes import Change, describe
-from trtmatrix.knowledge.expectations import Judgement, Status
+from trtmatrix.formats.cells import Row, column_name, model_name
+from trtmatrix.knowledge.changes import describe
+from trtmatrix.knowledge.expectations import Status
 from trtmatrix.logs import one_line, printable
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
@@ -20,12 +20,10 @@ from trtmatrix.verdict.attempt import Attempt
 LOG_LIMIT = 8000
 
 
-def write_junit(
-    path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
-) -> None:
-    """Write `failure` for the unexpected and the regressed, and `error` for host trouble. Only `pass` passes."""
+def write_junit(path: Path, cells: Sequence[Row]) -> None:
+    """Write `failure` for unexpected results and regressions, and `error` for host errors. Only `pass` passes."""
     columns: dict[str, list[Element]] = defaultdict(list)
-    for row in rows(results, judgements, changes):
+    for row in cells:
         columns[column_name(row.result)].append(_test_case(row))
     root = _element("testsuites", name="trtmatrix", **_totals([case for cases in columns.values() for case in cases]))
     for name, cases in columns.items():
@@ -50,35 +48,35 @@ def _test_case(row: Row) -> Element:
 def _verdict(row: Row) -> Element | None:
     result, status = row.result, row.judgement.status
     if regression := row.regression:
-        return _finding("failure", "regressed", regression.transition, regression.new.message, _details(result))
+        return _verdict_element("failure", "regressed", regression.transition, regression.new.message, _details(result))
     if status is Status.UNEXPECTED_PASS:
         stage = row.judgement.expectation.stage if row.judgement.expectation else None
         summary = f"{describe(row.culprit)}, but a failure{f' at {stage}' if stage else ''} was expected"
-        return _finding("failure", status, summary, "", "Narrow or remove the expectation in the case's file.")
+        return _verdict_element("failure", status, summary, "", "Narrow or remove the expectation in the case's file.")
     if status.fails_run:
-        return _finding("failure", status, describe(row.culprit), row.culprit.message, _details(result))
+        return _verdict_element("failure", status, describe(row.culprit), row.culprit.message, _details(result))
     if host_error := row.host_error:
-        return _finding("error", "host", "error", host_error.message, _account(host_error))
+        return _verdict_element("error", "host", "error", host_error.message, _attempt_text(host_error))
     if status is Status.KNOWN_FAILURE:
-        return _finding("skipped", status, f"known: {describe(result.verdict)}", result.message)
-    if result.outcome is not Outcome.PASS:  # JUnit has no word for `built` or `ran`, and they are no passes.
+        return _verdict_element("skipped", status, f"known: {describe(result.verdict)}", result.message)
+    if result.outcome is not Outcome.PASS:  # JUnit has no state for `built` or `ran`, which are not passes.
         reason = "the numbers were not compared" if result.outcome.is_success else result.message
-        return _finding("skipped", result.outcome, result.outcome, reason)
+        return _verdict_element("skipped", result.outcome, result.outcome, reason)
     return None
 
 
 def _details(result: Result) -> str:
-    """Tell of every side and attempt that failed."""
+    """Describe every attempt that failed, the exporter's included."""
     sides = ([result.export.verdict] if result.export else []) + list(result.attempts)
-    return "\n\n".join(_account(attempt) for attempt in sides if attempt.outcome.is_failure)
+    return "\n\n".join(_attempt_text(attempt) for attempt in sides if attempt.outcome.is_failure)
 
 
-def _account(attempt: Attempt) -> str:
+def _attempt_text(attempt: Attempt) -> str:
     log = attempt.log if len(attempt.log) <= LOG_LIMIT else "[...]" + attempt.log[-LOG_LIMIT:]
     return "\n".join(filter(None, [f"{describe(attempt)}: {attempt.message}", attempt.advice, log]))
 
 
-def _finding(tag: str, kind: str, summary: str, message: str, text: str = "") -> Element:
+def _verdict_element(tag: str, kind: str, summary: str, message: str, text: str = "") -> Element:
     element = _element(tag, type=kind, message=one_line(f"{summary}: {message}" if message else summary, 1000))
     element.text = printable(text) or None
     return element

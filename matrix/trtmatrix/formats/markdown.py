@@ -9,31 +9,29 @@ from pathlib import Path
 
 from trtmatrix.enums import Outcome
 from trtmatrix.files import write_atomically
-from trtmatrix.formats.cells import Row, cell_name, column_name, rows, tally
+from trtmatrix.formats.cells import Row, cell_name, column_name, tally
 from trtmatrix.knowledge.changes import Change, Kind, describe, group_by_cause
-from trtmatrix.knowledge.expectations import Judgement, Status
+from trtmatrix.knowledge.expectations import Status
 from trtmatrix.knowledge.latency import describe_slowdown, slowdowns
 from trtmatrix.logs import one_line
 from trtmatrix.store.records import Result
 
-#: They keep the summary of any run within what a job's page takes, which is 1 MiB on GitHub.
+#: These limits keep the summary of any run below GitHub's limit of 1 MiB for a job summary.
 ITEM_LIMIT = 20
 CELL_LIMIT = 8
 
 #: A cause, and a line for each of its cells.
-Item = tuple[str, list[str]]
+_CauseItem = tuple[str, list[str]]
 
 
-def write_markdown(
-    path: Path, results: Sequence[Result], judgements: Sequence[Judgement], changes: Sequence[Change]
-) -> None:
-    cells = rows(results, judgements, changes)
+def write_markdown(path: Path, cells: Sequence[Row], changes: Sequence[Change]) -> None:
+    results = [row.result for row in cells]
     sections = {
         **_changed(changes),
         "Unexpected failures": _unexpected(cells, Status.UNEXPECTED_FAILURE),
         "Unexpected passes": _unexpected(cells, Status.UNEXPECTED_PASS),
-        "Trouble with the host": _host_error(cells),
-        "Slower than the release before": _slower_releases(results),
+        "Host errors": _host_errors(cells),
+        "Slower than the previous release": _slower_releases(results),
     }
     lines = ["# trtmatrix", "", _headline(cells, changes)]
     for title, items in sections.items():
@@ -42,15 +40,15 @@ def write_markdown(
     write_atomically(path, "\n".join(lines) + "\n")
 
 
-def _headline(cells: list[Row], changes: Sequence[Change]) -> str:
+def _headline(cells: Sequence[Row], changes: Sequence[Change]) -> str:
     unexpected = sum(row.judgement.status.fails_run for row in cells)
     errors = sum(row.host_error is not None for row in cells)
-    counts = f"Cells: {len(cells)}. Unexpected: {unexpected}. Untested for host trouble: {errors}."
+    counts = f"Cells: {len(cells)}. Unexpected: {unexpected}. Untested because of host errors: {errors}."
     return f"**{tally(changes) or 'No changes'}.** {counts}"
 
 
-def _changed(changes: Sequence[Change]) -> dict[str, list[Item]]:
-    sections: dict[str, list[Item]] = defaultdict(list)
+def _changed(changes: Sequence[Change]) -> dict[str, list[_CauseItem]]:
+    sections: dict[str, list[_CauseItem]] = defaultdict(list)
     for group in group_by_cause(changes):
         if group.failure:
             heading = f"{'was ' if group.is_gone else ''}{describe(group.failure)}"
@@ -66,8 +64,8 @@ def _change_line(change: Change) -> str:
     return f"{_code(cell_name(change.after))}: {change.transition}{was}"
 
 
-def _unexpected(cells: list[Row], status: Status) -> list[Item]:
-    items: dict[object, Item] = {}
+def _unexpected(cells: Sequence[Row], status: Status) -> list[_CauseItem]:
+    items: dict[object, _CauseItem] = {}
     for row in cells:
         if row.judgement.status is status:
             verdict = row.culprit
@@ -76,7 +74,7 @@ def _unexpected(cells: list[Row], status: Status) -> list[Item]:
     return list(items.values())
 
 
-def _host_error(cells: list[Row]) -> list[Item]:
+def _host_errors(cells: Sequence[Row]) -> list[_CauseItem]:
     items: dict[str, list[str]] = defaultdict(list)
     for row in cells:
         if host_error := row.host_error:
@@ -84,7 +82,7 @@ def _host_error(cells: list[Row]) -> list[Item]:
     return list(items.items())
 
 
-def _slower_releases(results: Sequence[Result]) -> list[Item]:
+def _slower_releases(results: Sequence[Result]) -> list[_CauseItem]:
     items: dict[str, list[str]] = defaultdict(list)
     for each in slowdowns(results):
         heading = f"{_code(each.older.column)} to {_code(each.newer.column)}"
@@ -92,7 +90,7 @@ def _slower_releases(results: Sequence[Result]) -> list[Item]:
     return list(items.items())
 
 
-def _listing(items: list[Item]) -> Iterator[str]:
+def _listing(items: list[_CauseItem]) -> Iterator[str]:
     for heading, lines in items[:ITEM_LIMIT]:
         yield f"- {heading}"
         yield from (f"  - {line}" for line in lines[:CELL_LIMIT])
@@ -116,7 +114,7 @@ def _table(results: Sequence[Result]) -> Iterator[str]:
 
 
 def _code(text: str) -> str:
-    """Put text in a code span, where it is no markup, link or mention of a user."""
+    """Put text in a code span, so that it cannot become markup, a link or a mention of a user."""
     line = one_line(text) or "-"
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
     padding = " " if len(fence) > 1 else ""

@@ -1,4 +1,4 @@
-"""What changed since the results before: regressed, fixed, changed cause, case edited, new, flaky, slower."""
+"""Compares a night with earlier results: regressed, fixed, changed cause, case edited, new, flaky, slower."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Kind(StrEnum):
     FIXED = "fixed"
     #: The verdict changed together with the case or the test, so the software under test may well be the same.
     EDITED = "case-edited"
-    #: The first finding of a cell, or a failure at a stage that the cell had never reached.
+    #: The first conclusive result of a cell, or a failure at a stage that the cell had never reached.
     NEW = "new"
 
     @property
@@ -43,9 +43,9 @@ class Change(NamedTuple):
     kind: Kind
     side: Side
     after: Result
-    #: The verdict of that side now.
+    #: The side's new verdict.
     new: Attempt
-    #: The result that it was held against, and its verdict. None for `new`, and may be for `flaky`.
+    #: The result that it was compared with, and its verdict. None for `new`, and sometimes for `flaky`.
     before: Result | None = None
     old: Attempt | None = None
     #: For `flaky`: the attempts that disagree, of one run or of the night's runs.
@@ -66,7 +66,7 @@ class Change(NamedTuple):
 
     @property
     def failure(self) -> Attempt | None:
-        """The failure that came or went. None if there is none on either side."""
+        """The failure that appeared or disappeared. None if neither verdict is a failure."""
         if self.kind is Kind.FLAKY:
             return next((each for each in self.attempts if each.outcome.is_failure), None)
         return next((each for each in (self.new, self.old) if each and each.outcome.is_failure), None)
@@ -76,7 +76,7 @@ class Group(NamedTuple):
     """Changes of one kind that have one cause."""
 
     kind: Kind
-    #: That of the first change. The others differ from it only in names and numbers.
+    #: The failure of the first change. The other failures differ from it only in names and numbers.
     failure: Attempt | None
     changes: list[Change]
 
@@ -101,25 +101,25 @@ class Changes(list[Change]):
 def changes(before: Iterable[Result], night: Iterable[Result], future: Collection[str] = ()) -> Changes:
     """Compare each cell's newest conclusive result of `night` with its last one in `before`. Both are oldest first.
 
-    A rerun within the night is thus compared with the night before too, and neither hides a regression nor makes a
-    fix. Only a cell that has no earlier night is compared with its own first result of this one.
-    Nothing counts as fixed against the runs whose ids are in `future`, which may really be the newer ones.
+    A rerun within the night is also compared with the earlier night, so it cannot hide a regression or look like a
+    fix. Only a cell with no earlier night is compared with its first result of this night.
+    `future` holds the ids of runs dated in the future. They may be newer than `night`, so no fix is based on them.
     """
     tonight: dict[CellId, list[Result]] = defaultdict(list)
     for result in night:
         tonight[result.cell].append(result)
-    pasts = {cell: _Past() for cell in tonight}
+    by_cell = {cell: _Baseline() for cell in tonight}
     for result in before:
-        if past := pasts.get(result.cell):
-            past.add(result)
+        if baseline := by_cell.get(result.cell):
+            baseline.add(result)
     found = Changes()
     for cell, results in tonight.items():
         tested = sum(result.is_conclusive for result in results)
         found.tested += tested > 0
-        found.compared += tested > 1 or (tested > 0 and pasts[cell].tested is not None)
+        found.compared += tested > 1 or (tested > 0 and by_cell[cell].tested is not None)
         found += [
             change
-            for change in pasts[cell].changes_to(results)
+            for change in by_cell[cell].changes_to(results)
             if not (change.kind is Kind.FIXED and change.before and change.before.run in future)
         ]
     found.sort(key=lambda change: list(Kind).index(change.kind))
@@ -131,16 +131,25 @@ def is_edited(before: Result, after: Result) -> bool:
     old, new = before.export, after.export
     if old is None or new is None:
         return False
-    if old.source and new.source:  # A new comment changes the source, and leaves what targets are given alone.
+    if old.source and new.source:  # A new comment changes the source, but not the content that targets get.
         return old.source != new.source and not (old.content and old.content == new.content)
-    # The first release stored no fingerprints. There a new reuse key with the very same software shows our own edit.
+    # The first release stored no fingerprints. There, a new reuse key with the same software means an edit.
     is_same_software = (before.observed, old.versions) == (after.observed, new.versions)
     has_new_key = "" not in (before.key, after.key) and before.key != after.key
     return not (old.source or new.source) and is_same_software and has_new_key
 
 
+def once_per_export(found: Iterable[Change]) -> list[Change]:
+    """Keep one change of the exporter for each export. Many cells use one export, and each of them has that change."""
+    distinct = {
+        (each.kind, each.cell._replace(column="", gpu=None) if each.side == "exporter" else each.cell, each.side): each
+        for each in found
+    }
+    return list(distinct.values())
+
+
 def group_by_cause(found: Iterable[Change]) -> list[Group]:
-    """Gather changes so that one cause reads as one item. Within a kind, failures and large groups come first."""
+    """Group changes by kind and cause. Within a kind, failures and large groups come first."""
     members: dict[tuple[object, ...], list[Change]] = defaultdict(list)
     for change in found:
         signature = change.failure and change.after.signature(change.failure)
@@ -150,61 +159,62 @@ def group_by_cause(found: Iterable[Change]) -> list[Group]:
 
 
 def baselines(results: Iterable[Result]) -> list[Result]:
-    """Return those of `results` that a later run may be held against. The rest can go without changing any diff."""
+    """Return the results that a later run may be compared with. Deleting the others changes no diff."""
     kept: dict[CellId, list[Result]] = defaultdict(list)
     for result in results:
         own = kept[result.cell]
         own.append(result)
-        known = _Past.of(own).standing()
-        # Overruled on both sides is not enough: it may be all that overrules one side of another that stays.
+        known = _Baseline.of(own).contents()
+        # A result that is replaced on both sides may still be needed, if it alone replaces one side of an older result.
         for candidate in own[:]:
             rest = [each for each in own if each is not candidate]
-            if _Past.of(rest).standing() == known:
+            if _Baseline.of(rest).contents() == known:
                 own[:] = rest
     return [result for own in kept.values() for result in own]
 
 
-class _Finding(NamedTuple):
+class _SideResult(NamedTuple):
     result: Result
     verdict: Attempt
 
 
 @dataclass
-class _Past:
-    """What is known of one cell."""
+class _Baseline:
+    """The earlier results of one cell that a new result is compared with."""
 
-    #: For each side, oldest first, the findings that no later one has overruled. A night that stopped at `built`
-    #: says nothing about `compare`, so the finding before it stays.
-    findings: dict[Side, list[_Finding]] = field(default_factory=lambda: {side: [] for side in SIDES})
+    #: For each side, oldest first, the conclusive verdicts that no later verdict has replaced. A night that stopped
+    #: at `built` says nothing about `compare`, so the verdict before it stays.
+    sides: dict[Side, list[_SideResult]] = field(default_factory=lambda: {side: [] for side in SIDES})
+    #: The newest conclusive result, and the newest result with a latency.
     tested: Result | None = None
     timed: Result | None = None
 
     @classmethod
-    def of(cls, results: Iterable[Result]) -> _Past:
-        past = cls()
+    def of(cls, results: Iterable[Result]) -> _Baseline:
+        baseline = cls()
         for result in results:
-            past.add(result)
-        return past
+            baseline.add(result)
+        return baseline
 
     def add(self, result: Result) -> None:
         self.tested = result if result.is_conclusive else self.tested
         self.timed = result if latency_of(result) else self.timed
-        for side, verdict in _findings(result):
+        for side, verdict in _conclusive_sides(result):
             if not (side == "target" and result.flaky):
-                new = _Finding(result, verdict)
-                self.findings[side] = [old for old in self.findings[side] if not _overrules(new, old)] + [new]
+                new = _SideResult(result, verdict)
+                self.sides[side] = [old for old in self.sides[side] if not _replaces(new, old)] + [new]
 
-    def standing(self) -> object:
-        """Return a value that is equal for two pasts in which the same results stand."""
+    def contents(self) -> object:
+        """Return a value that is equal for two baselines that hold the same result objects."""
         return (
-            [[id(finding.result) for finding in self.findings[side]] for side in SIDES],
+            [[id(each.result) for each in self.sides[side]] for side in SIDES],
             id(self.tested),
             id(self.timed),
         )
 
     def changes_to(self, night: Sequence[Result]) -> Iterator[Change]:
         (newest,) = newest_conclusive(night).values()
-        found = [change for side in SIDES if (change := self._over_night(side, night))]
+        found = [change for side in SIDES if (change := self._compare_night(side, night))]
         yield from found
         if not found and self.tested is None and newest.outcome.is_success:
             yield Change(Kind.NEW, "target" if newest.attempts else "exporter", newest, newest.verdict)
@@ -213,24 +223,31 @@ class _Past:
             kind = Kind.EDITED if is_edited(timed, newest) else Kind.SLOWER
             yield Change(kind, "target", newest, newest.attempts[newest.chosen], timed, timed.target_verdict)
 
-    def _over_night(self, side: Side, night: Sequence[Result]) -> Change | None:
-        seen = [_Finding(result, verdict) for result in night for own, verdict in _findings(result) if own == side]
+    def _compare_night(self, side: Side, night: Sequence[Result]) -> Change | None:
+        seen = [
+            _SideResult(result, verdict)
+            for result in night
+            for own, verdict in _conclusive_sides(result)
+            if own == side
+        ]
         if len(seen) < 2:
             return self._compare(side, *seen[0]) if seen else None
         # A rerun that stops short of the failing stage does not undo the failure.
-        failure = next((each for each in _Past.of(night).findings[side] if each.verdict.outcome.is_failure), None)
+        failure = next((each for each in _Baseline.of(night).sides[side] if each.verdict.outcome.is_failure), None)
         last = seen[-1] if seen[-1].result.flaky else failure or seen[-1]
         change = self._compare(side, *last)
         if change is not None and change.kind is not Kind.NEW:
             return change
         earlier = list(takewhile(lambda each: each.result is not last.result, seen))
-        if change is not None or not self.findings[side]:  # No earlier night says anything about it.
+        if change is not None or not self.sides[side]:  # No earlier night says anything about it.
             unclear = (Shift.UNKNOWN, Shift.UNCHECKED)
             first = next((each for each in earlier if shift(each.verdict, last.verdict) not in unclear), None)
-            within = _Past.of([first.result])._compare(side, *last) if first else None
-            # A failure that came and went within the night is no fix.
-            came = first is not None and any(_is_flip(each, first) for each in earlier[: earlier.index(first)])
-            if within is not None and within.kind is not Kind.NEW and not came:
+            within = _Baseline.of([first.result])._compare(side, *last) if first else None
+            # A failure that appeared and disappeared within the night is not a fix.
+            appeared_tonight = first is not None and any(
+                _is_flip(each, first) for each in earlier[: earlier.index(first)]
+            )
+            if within is not None and within.kind is not Kind.NEW and not appeared_tonight:
                 return within
         if any(_is_flip(each, last) for each in earlier):
             return Change(Kind.FLAKY, side, *last, attempts=tuple(each.verdict for each in seen))
@@ -239,21 +256,21 @@ class _Past:
         return change or next(filter(None, flaky), None)
 
     def _compare(self, side: Side, result: Result, new: Attempt) -> Change | None:
-        earlier = self.findings[side][::-1]
+        earlier = self.sides[side][::-1]
         if side == "target" and result.flaky:
-            if self.tested and (result.reused or _made(result) == _made(self.tested)):
-                return None  # It was reported when it was made.
+            if self.tested and (result.reused or _identity(result) == _identity(self.tested)):
+                return None  # An earlier night has already reported this result.
             flaky = Change(Kind.FLAKY, side, result, new, attempts=result.attempts)
             return flaky._replace(before=earlier[0].result, old=earlier[0].verdict) if earlier else flaky
         for before, old in earlier:
-            moved = shift(old, new, trigger_absent=result.trigger_absent)
+            transition = shift(old, new, trigger_absent=result.trigger_absent)
             # The first release recorded no reasons, so a reason that is known only now is no change.
             is_first_release = before.export is not None and not before.export.source
             comparable = new.model_copy(update={"reason": old.reason}) if is_first_release and new.reason else new
-            if moved is Shift.FAILS_ON_BOTH and ended_alike(old, comparable):
+            if transition is Shift.FAILS_ON_BOTH and ended_alike(old, comparable):
                 return None
-            if moved in _KINDS:
-                kind = Kind.EDITED if is_edited(before, result) else _KINDS[moved]
+            if transition in _KINDS:
+                kind = Kind.EDITED if is_edited(before, result) else _KINDS[transition]
                 return Change(kind, side, result, new, before, old)
         return Change(Kind.NEW, side, result, new) if new.outcome.is_failure else None
 
@@ -261,24 +278,24 @@ class _Past:
 _KINDS = {Shift.BREAKS: Kind.REGRESSED, Shift.FIXED: Kind.FIXED, Shift.FAILS_ON_BOTH: Kind.CHANGED_CAUSE}
 
 
-def _is_flip(old: _Finding, new: _Finding) -> bool:
-    moved = shift(old.verdict, new.verdict, trigger_absent=new.result.trigger_absent)
-    return moved in (Shift.BREAKS, Shift.FIXED) and not is_edited(old.result, new.result)
+def _is_flip(old: _SideResult, new: _SideResult) -> bool:
+    transition = shift(old.verdict, new.verdict, trigger_absent=new.result.trigger_absent)
+    return transition in (Shift.BREAKS, Shift.FIXED) and not is_edited(old.result, new.result)
 
 
-def _findings(result: Result) -> Iterator[tuple[Side, Attempt]]:
+def _conclusive_sides(result: Result) -> Iterator[tuple[Side, Attempt]]:
     verdicts = (result.export.verdict if result.export else None, result.target_verdict)
     for side, verdict in zip(SIDES, verdicts, strict=True):
         if verdict and verdict.outcome.is_finding:
             yield side, verdict
 
 
-def _made(result: Result) -> tuple[str, list[tuple[str, Outcome]]]:
-    """Tell one result of a cell from another, also where a copy lacks the logs."""
+def _identity(result: Result) -> tuple[str, list[tuple[str, Outcome]]]:
+    """Return a value that identifies a result of a cell, and is the same for a copy without logs."""
     return result.run, [(attempt.date, attempt.outcome) for attempt in result.attempts]
 
 
-def _overrules(new: _Finding, old: _Finding) -> bool:
+def _replaces(new: _SideResult, old: _SideResult) -> bool:
     if new.verdict.outcome.is_failure:
         return True
     if old.verdict.outcome.is_failure:

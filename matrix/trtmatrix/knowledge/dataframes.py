@@ -40,9 +40,8 @@ def operator_support_frame(results: Iterable[Result]) -> pd.DataFrame:
     rows = []
     for operator, targets in operator_support(newest_conclusive(results).values()).items():
         for target, support in targets.items():
-            own = (result for test in support.trials for result in test.results)
-            observed = max(own, key=lambda result: (bool(result.observed.version), result.run)).observed
+            observed = max(support.results, key=lambda result: (bool(result.observed.version), result.run)).observed
             by_outcome = support.counts
-            counts = (len(support.trials), *(by_outcome[outcome] for outcome in OperatorTestOutcome))
+            counts = (len(support.tests), *(by_outcome[outcome] for outcome in OperatorTestOutcome))
             rows.append((operator, *target, observed.product, observed.version, support.level.value, *counts))
     return pd.DataFrame(rows, columns=list(_SUPPORT_TYPES)).astype(_SUPPORT_TYPES)

@@ -1,4 +1,4 @@
-"""Holds a result against what its case expects."""
+"""Compares a result with the expectations of its case."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from trtmatrix.versions import in_range
 
 
 class Status(StrEnum):
-    """In order of weight: of a cell's two sides, the earlier one here speaks for it."""
+    """In order of priority: a cell has the status of whichever of its two sides comes first here."""
 
     UNEXPECTED_FAILURE = "unexpected-failure"
     UNEXPECTED_PASS = "unexpected-pass"
@@ -32,17 +32,17 @@ class Status(StrEnum):
 
 class Judgement(NamedTuple):
     status: Status
-    #: The one that was met, or that did not come true.
+    #: The expectation that the failure matches, or that an unexpected pass contradicts.
     expectation: Expectation | None = None
-    #: For a failure: the verdict of the side that it is about.
+    #: For a failure: the verdict of the side that failed.
     attempt: Attempt | None = None
 
 
-_WEIGHT = {status: position for position, status in enumerate(Status)}
+_PRIORITY = {status: position for position, status in enumerate(Status)}
 
 
 def judge(result: Result, expectations: Sequence[Expectation]) -> Judgement:
-    """Judge the exporter's side and the target's apart, and return the weightier judgement.
+    """Judge the exporter and the target separately, and return the judgement with the higher priority.
 
     A suite has no expectations, so its failures count as known. Only a regression makes them fail a run.
     """
@@ -53,13 +53,15 @@ def judge(result: Result, expectations: Sequence[Expectation]) -> Judgement:
         _judge_side(result, attempt, [each for each in applying if each.stage.is_exporters == exporters])
         for attempt, exporters in sides
     ]
-    return min(judgements, key=lambda judgement: _WEIGHT[judgement.status])
+    return min(judgements, key=lambda judgement: _PRIORITY[judgement.status])
 
 
 def _judge_side(result: Result, attempt: Attempt, expectations: list[Expectation]) -> Judgement:
     if attempt.outcome.is_failure:
-        met = next((each for each in expectations if describes(each, attempt)), None)
-        return Judgement(Status.KNOWN_FAILURE if met or result.suite else Status.UNEXPECTED_FAILURE, met, attempt)
+        matched = next((each for each in expectations if describes(each, attempt)), None)
+        return Judgement(
+            Status.KNOWN_FAILURE if matched or result.suite else Status.UNEXPECTED_FAILURE, matched, attempt
+        )
     if not attempt.outcome.is_finding:
         return Judgement(Status.UNTESTED)
     for each in expectations:
@@ -69,7 +71,7 @@ def _judge_side(result: Result, attempt: Attempt, expectations: list[Expectation
 
 
 def applies(expectation: Expectation, result: Result) -> bool:
-    """Say whether the cell lies where the failure is expected."""
+    """Say whether the expectation covers the cell's release, variant, opset and other conditions."""
     export = result.export
     torch = export.versions.get("torch", "") if export else ""
     if expectation.product == "torch":
@@ -102,8 +104,8 @@ def describes(expectation: Expectation, attempt: Attempt) -> bool:
     )
 
 
-#: An export that no expectation is about, and that leaves the target's side to speak for the cell.
-_UNREMARKABLE = Attempt(outcome=Outcome.PASS)
+#: An export verdict that no expectation matches, so that only the target's side is judged.
+_NEUTRAL_EXPORT = Attempt(outcome=Outcome.PASS)
 
 
 def judge_exporter(result: Result, expectations: Sequence[Expectation]) -> Judgement:
@@ -112,8 +114,8 @@ def judge_exporter(result: Result, expectations: Sequence[Expectation]) -> Judge
 
 
 def judge_sides(result: Result, expectations: Sequence[Expectation]) -> tuple[Judgement | None, Judgement | None]:
-    """Return the judgements of the exporter and of the target. A side that was not tried has none."""
+    """Return the judgements of the exporter and of the target. A side that did not run has none."""
     if result.export is None:
         return None, judge(result, expectations)
-    alone = result.model_copy(update={"export": result.export.model_copy(update={"verdict": _UNREMARKABLE})})
+    alone = result.model_copy(update={"export": result.export.model_copy(update={"verdict": _NEUTRAL_EXPORT})})
     return judge_exporter(result, expectations), judge(alone, expectations) if result.attempts else None

@@ -1,7 +1,8 @@
-"""Turns the patterns of a case's expectations into the rules that find the case from an error message.
+"""Finds the known case that matches a failure, with rules made from the message patterns of the cases' expectations.
 
-An expectation only has to tell its own case's failures apart, so its pattern may be as loose as ``.``. A rule is
-tried on anybody's message. `trtmatrix check` applies the rules here, and the site's search page gets them as data.
+An expectation only has to distinguish the failures of its own case, so its pattern may be as loose as ``.``. A rule
+is applied to any user's message, so it must be specific. `trtmatrix check` applies the rules here, and the site's
+search page gets them as data.
 """
 
 from __future__ import annotations
@@ -18,9 +19,9 @@ from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import in_range
 
-#: A pattern that spells out fewer characters than this identifies nothing.
-_LEAST_LITERAL = 8
-#: Words that unrelated failures share. A pattern that one of these satisfies identifies nothing either.
+#: A pattern with fewer literal characters than this is too loose to identify a case.
+_MIN_LITERAL = 8
+#: Words that unrelated failures share. A pattern that matches one of these lines is also too loose.
 _COMMON_WORDS = (
     "[TRT] [E] Error Code 1: Internal Error (Assertion failed: the input tensor is not supported.)",
     "API Usage Error (Parameter check failed, condition: false) RuntimeError: Unsupported operator, invalid node",
@@ -43,7 +44,7 @@ _FLAGS = re.compile(r"(\(\?[a-z]+\))*")
 class MessageRule(NamedTuple):
     #: Must be found in a line of the text.
     pattern: str
-    #: If there are any, the text must also hold one of them as a word.
+    #: If there are any, the text must also contain one of them as a word.
     operators: tuple[str, ...]
 
     def matches(self, text: str) -> bool:
@@ -72,8 +73,8 @@ def message_rules(case: CaseFile, expectation: Expectation) -> list[MessageRule]
     return rules
 
 
-def has_telling_words(expectation: Expectation, message: str) -> bool:
-    """Say whether the message satisfies an alternative that is not loose, whatever operator it is about."""
+def _matches_specific_pattern(expectation: Expectation, message: str) -> bool:
+    """Say whether the message matches an alternative of the pattern that is not loose, ignoring operators."""
     patterns = _alternatives(expectation.message or "")
     return any(re.search(pattern, message) for pattern in patterns if not _is_loose(pattern, ()))
 
@@ -81,13 +82,13 @@ def has_telling_words(expectation: Expectation, message: str) -> bool:
 def _is_loose(pattern: str, triggers: Sequence[str]) -> bool:
     literal = sum(token.isalnum() or token == "_" for token in _TOKEN.findall(_FLAGS.sub("", pattern, count=1)))
     try:
-        return literal < _LEAST_LITERAL or any(re.search(pattern, text) for text in (*_COMMON_WORDS, *triggers))
+        return literal < _MIN_LITERAL or any(re.search(pattern, text) for text in (*_COMMON_WORDS, *triggers))
     except re.error:  # It refers to a group of another alternative.
         return True
 
 
 def _alternatives(pattern: str) -> Iterator[str]:
-    """Split at each ``|`` that is outside any group. Flags at the start hold for every alternative."""
+    """Split at each ``|`` that is outside any group. Flags at the start apply to every alternative."""
     body = _FLAGS.sub("", pattern, count=1)
     flags, current, depth = pattern.removesuffix(body), "", 0
     for token in _TOKEN.findall(body):
@@ -103,9 +104,9 @@ def _alternatives(pattern: str) -> Iterator[str]:
 class KnownCase(NamedTuple):
     case: str
     title: str
-    #: False if only the operators, the release and the kind of failure agree, since there is no message to go by.
+    #: False if only the operators, the release and the kind of failure agree, and no message identifies the case.
     same_message: bool
-    #: What each does, by variant.
+    #: The description of each workaround, by variant.
     workarounds: dict[str, str]
     link: str | None
 
@@ -118,27 +119,27 @@ def known_cases(result: Result, operators: Collection[str], cases: Mapping[str, 
     found = []
     for name, case in cases.items():
         alike = [each for each in case.expect if _fails_alike(each, result, failure)]
-        sure = [each for each in alike if _has_same_message(each, case, failure, operators)]
-        if met := sure or [each for each in alike if _is_plausible(each, case, result, failure, operators)]:
-            workarounds = {variant: form.description for variant, form in case.variants.items() if form.workaround}
-            link = next(filter(None, (*(each.link for each in met), *case.links)), None)
-            found.append(KnownCase(name, case.title, bool(sure), workarounds, link))
+        certain = [each for each in alike if _has_same_message(each, case, failure, operators)]
+        if matched := certain or [each for each in alike if _is_plausible(each, case, result, failure, operators)]:
+            workarounds = {key: variant.description for key, variant in case.variants.items() if variant.workaround}
+            link = next(filter(None, (*(each.link for each in matched), *case.links)), None)
+            found.append(KnownCase(name, case.title, bool(certain), workarounds, link))
     return [each for each in found if each.same_message] or found
 
 
 def _fails_alike(known: Expectation, result: Result, failure: Attempt) -> bool:
     return (
         known.product != "torch"
-        # How wrong the numbers are depends on the rest of the model.
+        # The size of the error depends on the rest of the model.
         and describes(known.model_copy(update={"error": None}), failure)
         and in_range(str(result.export.opset if result.export else ""), known.opsets)
     )
 
 
 def _has_same_message(known: Expectation, case: CaseFile, failure: Attempt, operators: Collection[str]) -> bool:
-    culprits = _culprits(failure)
-    text = " ".join([failure.message, *(culprits or operators)])
-    has_triggers = any(each & culprits or each <= set(operators) for each in trigger_sets(case, known))
+    named = _named_operators(failure)
+    text = " ".join([failure.message, *(named or operators)])
+    has_triggers = any(each & named or each <= set(operators) for each in trigger_sets(case, known))
     return not failure.silent and has_triggers and any(rule.matches(text) for rule in message_rules(case, known))
 
 
@@ -151,12 +152,12 @@ def _is_plausible(
         return False
     triggers = list(filter(None, trigger_sets(case, known)))
     if not triggers:
-        return has_telling_words(known, failure.message)
-    if culprits := _culprits(failure):
-        return any(each & culprits for each in triggers)
-    says_no_cause = failure.silent or failure.outcome is not Outcome.FAIL
-    return says_no_cause and any(each <= set(operators) for each in triggers)
+        return _matches_specific_pattern(known, failure.message)
+    if named := _named_operators(failure):
+        return any(each & named for each in triggers)
+    names_no_cause = failure.silent or failure.outcome is not Outcome.FAIL
+    return names_no_cause and any(each <= set(operators) for each in triggers)
 
 
-def _culprits(failure: Attempt) -> set[str]:
+def _named_operators(failure: Attempt) -> set[str]:
     return set(filter(None, (failure.operator, *failure.unsupported)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from trtmatrix.store.records import Result
 
 
 class OperatorTestOutcome(StrEnum):
-    """What one test says, its two forms taken together."""
+    """The outcome of one test. Of the outcomes of its variants, the one listed first here counts."""
 
     WRONG = "wrong"
     PASS = "pass"
@@ -27,17 +27,18 @@ class OperatorTestOutcome(StrEnum):
         return self in (OperatorTestOutcome.PASS, OperatorTestOutcome.RAN, OperatorTestOutcome.BUILT)
 
     @property
-    def is_refusal(self) -> bool:
+    def fails(self) -> bool:
+        """Whether the test failed with an error, a crash or a hang. A silently wrong test does not count."""
         return self in (OperatorTestOutcome.CRASHED, OperatorTestOutcome.REJECTED)
 
 
 class SupportLevel(StrEnum):
-    """What all the tests of an operator say."""
+    """The summary of all the tests of an operator."""
 
-    #: At least one gave wrong numbers with no complaint, whatever the others did.
+    #: At least one test gave wrong outputs with no error, whatever the other tests did.
     WRONG = "wrong"
     SUPPORTED = "supported"
-    #: All were accepted, but not all were run, or none was compared.
+    #: Every test built, but some were not run, or none was compared with its reference.
     UNCHECKED = "unchecked"
     PARTIAL = "partial"
     UNSUPPORTED = "unsupported"
@@ -47,41 +48,49 @@ class SupportLevel(StrEnum):
 class OperatorTest(NamedTuple):
     """One test on one target."""
 
-    answer: OperatorTestOutcome
-    #: Whether it works only with constant axes and shapes, or an older opset, as real models have them.
+    outcome: OperatorTestOutcome
+    #: Whether only its constant-input variant works. That variant has constant axes and shapes, or an older opset.
     realistic_only: bool
     types: tuple[str, ...]
     results: Sequence[Result]
 
     @property
+    def is_wrong(self) -> bool:
+        return self.outcome is OperatorTestOutcome.WRONG
+
+    @property
     def wrong_only_as_written(self) -> bool:
-        """Whether it is silently wrong, and yet its realistic form gives the right numbers."""
-        others = [_answer(result) for result in self.results if result.variant != DEFAULT_VARIANT]
-        return self.answer is OperatorTestOutcome.WRONG and others == [OperatorTestOutcome.PASS]
+        """Whether its default variant is silently wrong and its constant-input variant passes."""
+        others = [_outcome(result) for result in self.results if result.variant != DEFAULT_VARIANT]
+        return self.is_wrong and others == [OperatorTestOutcome.PASS]
 
 
-class Support(NamedTuple):
-    """Some tests of one operator on one target."""
+class OperatorSupport(NamedTuple):
+    """The tests of one operator on one target, and the cases of the corpus that have the operator as a trigger."""
 
-    trials: list[OperatorTest]
-    #: The cases of the corpus that are about the operator and work there. ONNX's tests can miss its usual form.
+    tests: list[OperatorTest]
+    #: The cases that work on the target. ONNX's tests can miss the way in which models usually use an operator.
     cases: tuple[str, ...] = ()
-    #: Those that are silently wrong there. The cause may lie in another of their nodes, so they change no level.
+    #: The cases that are silently wrong. Another node may be the cause, so they do not change the level.
     wrong_cases: tuple[str, ...] = ()
-    #: Those that the parser accepted and the host could not build, and which may therefore work.
+    #: The cases that parse, and that the host could not build. They may work on another host.
     undecided_cases: tuple[str, ...] = ()
 
     @property
     def counts(self) -> Counter[OperatorTestOutcome]:
-        return Counter(trial.answer for trial in self.trials)
+        return Counter(test.outcome for test in self.tests)
 
     @property
     def working(self) -> int:
-        return sum(trial.answer.works for trial in self.trials)
+        return sum(test.outcome.works for test in self.tests)
 
     @property
     def tested(self) -> int:
-        return sum(trial.answer is not OperatorTestOutcome.UNTESTED for trial in self.trials)
+        return sum(test.outcome is not OperatorTestOutcome.UNTESTED for test in self.tests)
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for test in self.tests for result in test.results]
 
     @property
     def level(self) -> SupportLevel:
@@ -94,34 +103,46 @@ class Support(NamedTuple):
             return SupportLevel.UNTESTED if self.undecided_cases else SupportLevel.UNSUPPORTED
         if self.working < self.tested:
             return SupportLevel.PARTIAL
-        return (
-            SupportLevel.SUPPORTED
-            if counts[OperatorTestOutcome.PASS] and not counts[OperatorTestOutcome.BUILT]
-            else SupportLevel.UNCHECKED
-        )
+        is_checked = counts[OperatorTestOutcome.PASS] and not counts[OperatorTestOutcome.BUILT]
+        return SupportLevel.SUPPORTED if is_checked else SupportLevel.UNCHECKED
+
+    @property
+    def works_only_in_cases(self) -> bool:
+        return self.level is SupportLevel.PARTIAL and not self.working
+
+    @property
+    def wrong_only_in_cases(self) -> bool:
+        return bool(self.wrong_cases) and self.level is not SupportLevel.WRONG
 
     @property
     def wrong_only_as_written(self) -> bool:
-        wrong = [trial for trial in self.trials if trial.answer is OperatorTestOutcome.WRONG]
-        return bool(wrong) and all(trial.wrong_only_as_written for trial in wrong)
+        wrong = [test for test in self.tests if test.is_wrong]
+        return bool(wrong) and all(test.wrong_only_as_written for test in wrong)
+
+    @property
+    def older_passing_opset(self) -> int | None:
+        """Where `wrong_only_as_written`: the opset of the variants that pass, if it is older than the wrong ones'."""
+        results = [result for test in self.tests if test.is_wrong for result in test.results]
+        opsets = [(result.outcome.is_success, result.export.opset or 0) for result in results if result.export]
+        passing, wrong = (max(opset for passed, opset in opsets if passed is wanted) for wanted in (True, False))
+        return passing if passing < wrong else None
 
     @property
     def working_types(self) -> list[str]:
-        """The types of the tests that work, commonest first, less those of a test that is silently wrong."""
-        wrong = {name for trial in self.trials if trial.answer is OperatorTestOutcome.WRONG for name in trial.types}
-        found = Counter(name for trial in self.trials if trial.answer.works for name in trial.types)
+        """The types of the tests that work, commonest first, without the types of any silently wrong test."""
+        wrong = {name for test in self.tests if test.is_wrong for name in test.types}
+        found = Counter(name for test in self.tests if test.outcome.works for name in test.types)
         return sorted(found.keys() - wrong, key=lambda name: (-found[name], name))
 
     @property
     def fails_only_for_types(self) -> bool:
         """Whether each test that fails has a type that no working test has."""
         working = set(self.working_types)
-        failing = (trial for trial in self.trials if trial.answer.is_refusal)
-        return not any(working.issuperset(trial.types) for trial in failing)
+        return not any(working.issuperset(test.types) for test in self.tests if test.outcome.fails)
 
-    def by_type(self) -> dict[str, Support]:
-        names = sorted({name for trial in self.trials for name in trial.types})
-        return {name: Support([trial for trial in self.trials if name in trial.types]) for name in names}
+    def by_type(self) -> dict[str, OperatorSupport]:
+        names = sorted({name for test in self.tests for name in test.types})
+        return {name: OperatorSupport([test for test in self.tests if name in test.types]) for name in names}
 
 
 class TargetKey(NamedTuple):
@@ -129,10 +150,13 @@ class TargetKey(NamedTuple):
     gpu: str | None
 
 
-def operator_support(results: Iterable[Result]) -> dict[str, dict[TargetKey, Support]]:
-    """Gather the newest results of suite cells by operator. A test with no operator of its own is left out.
+SupportByTarget = Mapping[TargetKey, OperatorSupport]
 
-    A test that ran in one place counts as untested in the others, so that half a run cannot pass for a whole one.
+
+def operator_support(results: Iterable[Result]) -> dict[str, SupportByTarget]:
+    """Return each operator's support, from the newest result of each cell. A test with no trigger is left out.
+
+    A test that ran on one target counts as untested on the others, so that a partial run does not look complete.
     """
     tests: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     cases: dict[str, list[Result]] = defaultdict(list)
@@ -145,26 +169,31 @@ def operator_support(results: Iterable[Result]) -> dict[str, dict[TargetKey, Sup
     return {name: _support(tests[name].values(), cases[name]) for name in sorted(tests, key=str.lower)}
 
 
-def _support(tests: Collection[list[Result]], cases: Collection[Result]) -> dict[TargetKey, Support]:
-    places = dict.fromkeys(TargetKey(result.column, result.gpu) for results in tests for result in results)
-    found = {place: _from_cases([each for each in cases if (each.column, each.gpu) == place]) for place in places}
+def most_tested_first(targets: SupportByTarget) -> list[tuple[TargetKey, OperatorSupport]]:
+    """Order targets so that the first of each column represents it. A host with a GPU comes before one without."""
+    return sorted(targets.items(), key=lambda item: (item[1].tested == 0, item[0].gpu is None, -item[1].tested))
+
+
+def _support(tests: Collection[list[Result]], cases: Collection[Result]) -> SupportByTarget:
+    targets = dict.fromkeys(TargetKey(result.column, result.gpu) for results in tests for result in results)
+    found = {target: _from_cases([each for each in cases if (each.column, each.gpu) == target]) for target in targets}
     for results in tests:
-        tried: dict[TargetKey, list[Result]] = defaultdict(list)
+        by_target: dict[TargetKey, list[Result]] = defaultdict(list)
         for result in results:
-            tried[TargetKey(result.column, result.gpu)].append(result)
-        forms = len({result.variant for result in results})
+            by_target[TargetKey(result.column, result.gpu)].append(result)
+        variants = len({result.variant for result in results})
         types = tuple(sorted({name for result in results if result.export for name in result.export.types}))
-        for place, support in found.items():
-            support.trials.append(_trial(tried[place], forms, types))
+        for target, support in found.items():
+            support.tests.append(_test(by_target[target], variants, types))
     return found
 
 
-def _from_cases(results: Collection[Result]) -> Support:
-    """Return what the cases about an operator show in one place, with no tests yet."""
-    return Support(
+def _from_cases(results: Collection[Result]) -> OperatorSupport:
+    """Return what an operator's cases show on one target, with no tests yet."""
+    return OperatorSupport(
         [],
-        cases=_names(each for each in results if each.outcome.is_success and _answer(each).works),
-        wrong_cases=_names(each for each in results if _answer(each) is OperatorTestOutcome.WRONG),
+        cases=_names(each for each in results if each.outcome.is_success and _outcome(each).works),
+        wrong_cases=_names(each for each in results if _outcome(each) is OperatorTestOutcome.WRONG),
         undecided_cases=_names(filter(_is_undecided, results)),
     )
 
@@ -174,21 +203,21 @@ def _names(results: Iterable[Result]) -> tuple[str, ...]:
 
 
 def _is_undecided(result: Result) -> bool:
-    # A case with builder settings of its own is also skipped where the release lacks one of them.
+    # A case with its own builder settings may have been skipped because the release lacks a setting.
     is_skipped = result.outcome is Outcome.SKIPPED and not result.case_settings
     return is_skipped and result.verdict.cleared(Stage.PARSE) and not result.trigger_absent
 
 
-def _trial(results: list[Result], forms: int, types: tuple[str, ...]) -> OperatorTest:
-    answers = [_answer(result) for result in results] + [OperatorTestOutcome.UNTESTED] * (forms - len(results))
-    answer = next(each for each in OperatorTestOutcome if each in answers)
-    if answer.is_refusal and OperatorTestOutcome.UNTESTED in answers:
-        answer = OperatorTestOutcome.UNTESTED  # The other form may well work.
-    refused_as_written = any(_answer(result).is_refusal for result in results if result.variant == DEFAULT_VARIANT)
-    return OperatorTest(answer, answer.works and refused_as_written, types, results)
+def _test(results: list[Result], variants: int, types: tuple[str, ...]) -> OperatorTest:
+    outcomes = [_outcome(result) for result in results] + [OperatorTestOutcome.UNTESTED] * (variants - len(results))
+    outcome = next(each for each in OperatorTestOutcome if each in outcomes)
+    if outcome.fails and OperatorTestOutcome.UNTESTED in outcomes:
+        outcome = OperatorTestOutcome.UNTESTED  # The untested variant may work.
+    default_fails = any(_outcome(result).fails for result in results if result.variant == DEFAULT_VARIANT)
+    return OperatorTest(outcome, outcome.works and default_fails, types, results)
 
 
-def _answer(result: Result) -> OperatorTestOutcome:
+def _outcome(result: Result) -> OperatorTestOutcome:
     verdict = result.target_verdict
     if verdict is None or not verdict.outcome.is_finding or result.trigger_absent or verdict.is_models_fault:
         return OperatorTestOutcome.UNTESTED

@@ -1,4 +1,4 @@
-"""A result as one flat row: the form that ``compat.json`` and the DataFrame share."""
+"""A result as one flat row: ``compat.json`` and the DataFrame have the same columns."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class CellRow:
     torch: str | None
     """The release of PyTorch that was loaded."""
     opset: int | None
-    """Read back from the file or, if there is no file, as it was asked for."""
+    """Read back from the file or, if there is no file, the requested opset."""
     precision: str
     target: str
     column: str
@@ -37,7 +37,7 @@ class CellRow:
     gpu: str | None
     """Null on a host without one."""
     outcome: Outcome
-    """The exporter's if it failed, else the target's. Only `pass` says that the numbers are right."""
+    """The exporter's outcome if it failed, else the target's. Only `pass` means that the outputs are correct."""
     stage: Stage | None
     """The last stage entered."""
     status: Status
@@ -48,14 +48,14 @@ class CellRow:
     """The line that names the cause."""
     export_outcome: Outcome | None
     target_outcome: Outcome | None
-    """What the target made of the file, even if the export was wrong. Null if there was no file."""
+    """The target's outcome, even if the export was wrong. Null if there was no ONNX file."""
     silent: bool
-    """Whether the output was wrong though nothing complained."""
+    """Whether the output was wrong although no error was reported."""
     trigger_absent: bool
-    """Whether the export lacks the operators that carry the bug. Such a cell is no evidence of a fix."""
+    """Whether the export lacks the operators that trigger the bug. Such a cell is no evidence of a fix."""
     flaky: bool
     error: float | None
-    """The largest difference from the reference, as a share of its channel's scale."""
+    """The largest difference from the reference, as a fraction of its channel's scale."""
     build_seconds: float | None
     latency_ms: float | None
     """The median time of one inference."""
@@ -65,9 +65,9 @@ class CellRow:
     unconfirmed: bool = False
     """Whether the target's failure still awaits a second attempt in a fresh worker."""
     reason: str | None = None
-    """Why it ended so: `overflow`, `fixed-size`, `too-sensitive` or `precision-unused`. Null for most cells."""
+    """The reason for the outcome: `overflow`, `fixed-size`, `too-sensitive`, `precision-unused` or, usually, null."""
     precision_built: str | None = None
-    """What the engine computes in."""
+    """The precision that the engine computes in."""
     unsupported_gpu: bool = False
     """Whether the vendor does not list the GPU for this release."""
 

@@ -1,1 +1,1 @@
-"""The static site and ``compat.json``. `site.write_site` is the way in."""
+"""Renders the static site and ``compat.json``. The entry point is `site.write_site`."""

@@ -1,58 +1,59 @@
-"""The data behind cell.html. Cells share files, since a file for each would swamp a disk or a static host."""
+"""The data of cell.html. Cells share data files, since one file for each cell is too many for a static host."""
 
 from __future__ import annotations
 
+import glob
+import shlex
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
-from trtmatrix.config.entries import describe_settings
+from trtmatrix.config.entries import describe_settings, setting_words
 from trtmatrix.knowledge.expectations import Judgement, Status, judge_sides
+from trtmatrix.knowledge.snapshot import CellSummary, Snapshot
 from trtmatrix.knowledge.table import file_opset
-from trtmatrix.report.cell_style import look_of
-from trtmatrix.report.commands import rerun_command
-from trtmatrix.report.grid import Numbering
+from trtmatrix.logs import printable
+from trtmatrix.report.addresses import case_href, cell_id, operator_href
+from trtmatrix.report.cell_style import style_of, verdict_style
 from trtmatrix.report.labels import link_name, product_name
-from trtmatrix.report.log_store import Logbook
-from trtmatrix.report.matrices import case_href
-from trtmatrix.report.operators import operator_href
-from trtmatrix.report.output import Output
-from trtmatrix.report.snapshot import Cell, Snapshot
+from trtmatrix.report.writer import LogStore, Numbering, SiteWriter
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
 
-_CELLS_A_FILE = 400
+_CELLS_PER_FILE = 400
 
 
-def write_details(output: Output, snapshot: Snapshot, logbook: Logbook) -> int:
+def write_cell_data(writer: SiteWriter, snapshot: Snapshot, logs: LogStore) -> int:
     """Write the files, and return their number. cell.js finds a cell's file by the same rule."""
-    shards: list[list[Cell]] = [[] for _ in range(len(snapshot.cells) // _CELLS_A_FILE + 1)]
+    shards: list[dict[str, CellSummary]] = [{} for _ in range(len(snapshot.cells) // _CELLS_PER_FILE + 1)]
     for cell in snapshot.cells.values():
-        shards[int(cell.id[:4], 16) % len(shards)].append(cell)
+        id_ = cell_id(cell.key)
+        shards[int(id_[:4], 16) % len(shards)][id_] = cell
     for number, cells in enumerate(shards):
-        shard = _Shard(snapshot, logbook)
-        described = {cell.id: shard.describe(cell) for cell in cells}
-        looks = [look._asdict() for look in shard.looks]
-        output.data(f"cells-{number}", {"cells": described, "shared": shard.shared, "looks": looks})
-    logbook.flush()
+        shard = _Shard(snapshot, logs)
+        described = {id_: shard.describe(cell) for id_, cell in cells.items()}
+        styles = [style._asdict() for style in shard.styles]
+        writer.data(f"cells-{number}", {"cells": described, "shared": shard.shared, "styles": styles})
+    logs.flush()
     return len(shards)
 
 
 class _Shard:
-    """Describes the cells of one file. What several have in common is written once, and they hold its number."""
+    """Describes the cells of one file. A part that several cells share is written once, and they hold its index."""
 
-    def __init__(self, snapshot: Snapshot, logbook: Logbook) -> None:
+    def __init__(self, snapshot: Snapshot, logs: LogStore) -> None:
         self._snapshot = snapshot
-        self._logbook = logbook
+        self._logs = logs
         self._numbers: dict[object, int] = {}
         self.shared: list[dict[str, Any]] = []
-        self.looks = Numbering()
+        self.styles = Numbering()
 
-    def describe(self, cell: Cell) -> dict[str, Any]:
+    def describe(self, cell: CellSummary) -> dict[str, Any]:
         result = cell.result
         return {
             "about": self._share((result.case, result.variant), lambda: self._about(cell)),
-            "history": [(date, self.looks[look]) for date, look in cell.history],
-            "command": rerun_command(result, is_users=cell.is_users),
+            "history": [(date, self.styles[style_of(state)]) for date, state in cell.history],
+            "command": rerun_command(result, is_private=cell.is_private),
             "now": self._result(result, cell),
             "before": cell.before and self._result(cell.before, cell),
             "untested": cell.untested and self._result(cell.untested, cell),
@@ -61,24 +62,24 @@ class _Shard:
     def _share(self, key: object, describe: Callable[[], Mapping[str, Any]]) -> int:
         if key not in self._numbers:
             self._numbers[key] = len(self.shared)
-            self.shared.append(_filled(describe()))
+            self.shared.append(_without_empty(describe()))
         return self._numbers[key]
 
-    def _about(self, cell: Cell) -> dict[str, Any]:
+    def _about(self, cell: CellSummary) -> dict[str, Any]:
         result = cell.result
-        file = None if cell.is_users else self._snapshot.files.get(result.case)
+        file = None if cell.is_private else self._snapshot.files.get(result.case)
         operators = result.export.triggers if result.export else ()
         if result.suite:
-            home = (operators[0], operator_href(operators[0])) if operators else None
+            parent = (operators[0], operator_href(operators[0])) if operators else None
         else:
-            home = file.title if file else result.case, case_href(result.case)
+            parent = file.title if file else result.case, case_href(result.case)
         links = [(link, link_name(link)) for link in file.links] if file else ()
-        return {"name": result.title, "home": home, "suite": result.suite, "links": links}
+        return {"name": result.title, "parent": parent, "suite": result.suite, "links": links}
 
-    def _result(self, result: Result, cell: Cell) -> dict[str, Any]:
+    def _result(self, result: Result, cell: CellSummary) -> dict[str, Any]:
         export, observed = result.export, result.observed
         described = {
-            "place": self._share((cell.key.column, result.gpu, observed.product), lambda: _place(result)),
+            "column": self._share((cell.key.column, result.gpu, observed.product), lambda: _column(result)),
             "observed": self._share(id(observed), lambda: vars(observed)),
             "export": export
             and self._share(id(export), lambda: vars(export) | {"verdict": self._attempt(export.verdict)}),
@@ -92,22 +93,24 @@ class _Shard:
             "unconfirmed": result.unconfirmed,
             "judgements": self._judgements(result, cell),
         }
-        return _filled(described)
+        return _without_empty(described)
 
-    def _judgements(self, result: Result, cell: Cell) -> list[dict[str, Any] | None]:
-        """Return how the exporter's side and the target's stand against what was expected."""
-        if cell.is_users or result.suite or (result is cell.result and cell.judgement.status is Status.EXPECTED):
+    def _judgements(self, result: Result, cell: CellSummary) -> list[dict[str, Any] | None]:
+        """Return how the exporter's verdict and the target's compare with the expectations."""
+        if cell.is_private or result.suite or (result is cell.result and cell.judgement.status is Status.EXPECTED):
             return []
         file = self._snapshot.files.get(result.case)
         return [_judgement(side) for side in judge_sides(result, file.expect if file else ())]
 
     def _attempt(self, attempt: Attempt) -> dict[str, Any]:
-        log = self._logbook.publish(attempt.log) if attempt.log else None
-        outputs = [_filled(vars(output)) for output in attempt.outputs]
-        return _filled(vars(attempt) | {"log": log, "outputs": outputs, "look": self.looks[look_of(attempt)]})
+        log = self._logs.publish(attempt.log) if attempt.log else None
+        outputs = [_without_empty(vars(each)) for each in attempt.outputs]
+        return _without_empty(
+            vars(attempt) | {"log": log, "outputs": outputs, "style": self.styles[verdict_style(attempt)]}
+        )
 
 
-def _place(result: Result) -> dict[str, Any]:
+def _column(result: Result) -> dict[str, Any]:
     return {
         "target": result.target,
         "product": product_name(result.observed.product),
@@ -120,10 +123,36 @@ def _place(result: Result) -> dict[str, Any]:
 def _judgement(judgement: Judgement | None) -> dict[str, Any] | None:
     if judgement is None:
         return None
-    status, met = judgement.status, judgement.expectation
-    return {"status": status, "note": met and met.note, "link": met and met.link and (met.link, link_name(met.link))}
+    status, matched = judgement.status, judgement.expectation
+    return {
+        "status": status,
+        "note": matched and matched.note,
+        "link": matched and matched.link and (matched.link, link_name(matched.link)),
+    }
 
 
-def _filled(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out what is empty. Zero is a figure, and stays."""
+def _without_empty(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out empty values, but keep zeros."""
     return {key: value for key, value in values.items() if value or (value is not False and value == 0)}
+
+
+def rerun_command(result: Result, *, is_private: bool = False) -> str:
+    """Return the command that runs a result's cell again."""
+    if is_private:
+        path = f"{'./' if result.case.startswith('-') else ''}{result.case}.onnx"
+        return printable(shlex.join(["trtmatrix", "check", path, "--target", result.target]))
+    options = [
+        ("--case", f"{glob.escape(result.case)}/{result.variant}"),
+        ("--suite", result.suite),
+        ("--exporter", result.exporter),
+        ("--target", result.target),
+        ("--opset", None if result.suite or result.opset is None else str(result.opset)),
+        ("--frontend", None if result.frontend == "python" else result.frontend),
+        *(("--setting", setting) for setting in setting_words(result.settings)),
+    ]
+    return f"trtmatrix run {' '.join(_option(name, value) for name, value in options if value)} --fresh"
+
+
+@lru_cache(maxsize=1024)
+def _option(name: str, value: str) -> str:
+    return f"{name} {shlex.quote(printable(value))}"

@@ -1,4 +1,4 @@
-"""How each state of a cell is worded. The style sheet gives each tone its icon and colour."""
+"""The words and the CSS class for each state of a cell. states.css gives each class its icon and colour."""
 
 from __future__ import annotations
 
@@ -7,75 +7,80 @@ from typing import NamedTuple
 
 from trtmatrix.enums import Outcome, Stage
 from trtmatrix.knowledge.expectations import Status
+from trtmatrix.knowledge.snapshot import CellState, cell_state
 from trtmatrix.verdict.attempt import Attempt
 
 
-class Look(NamedTuple):
-    tone: str
+class CellStyle(NamedTuple):
+    css_class: str
     word: str
+    #: The second line.
     note: str = ""
-    #: A word that calls for attention.
+    #: A key of `TAGS`.
     tag: str = ""
-    #: A third line.
+    #: The third line.
     extra: str = ""
-    #: None if it is no evidence either way.
+    #: None if the result is not conclusive.
     failed: bool | None = None
+    #: Whether the filter "Silently wrong" selects it.
+    is_wrong: bool = False
 
 
-NOT_RUN = Look("none", "not run")
+NOT_RUN = CellStyle("none", "not run")
 
-#: The legend, in its order.
+#: The legend, in its order: the word and the meaning of each CSS class.
 MEANINGS = {
-    "pass": ("Pass", "ran on a GPU and matched the reference"),
-    "built": ("Built", "the engine was built but never run, so its numbers are unchecked"),
-    "ran": ("Ran", "its numbers are unchecked: it has no reference, is too sensitive, or did not use the precision"),
-    "fail": ("Fail", "TensorRT refused it at the stage shown"),
-    "wrong": ("Wrong", "the output is wrong, and nothing complained"),
+    "pass": ("Pass", "the engine ran on a GPU, and its outputs match the reference"),
+    "built": ("Built", "the engine was built but not run, so its outputs are unchecked"),
+    "ran": (
+        "Ran",
+        "the engine ran, but its outputs are unchecked: there is no reference, the model is too sensitive to rounding,"
+        " or the engine does not use the requested precision",
+    ),
+    "fail": ("Fail", "TensorRT reported an error at the stage shown"),
+    "wrong": ("Wrong", "the output is wrong, and no error was reported"),
     "model": ("Model", "the model itself overflows at this precision, or cannot run at a size that it declares"),
-    "crash": ("Crash", "the process died"),
-    "timeout": ("Timeout", "the process hung"),
-    "torch": ("Export", "PyTorch wrote no file, or a wrong one"),
-    "absent": ("No trigger", "the export lacks the operator that carries the bug, so this is no fix"),
-    "skipped": ("Skipped", "this cell cannot exist on the host that tried it"),
-    "error": ("Host error", "the host broke, which says nothing about the model"),
-    "none": ("not run", "nobody has tried it"),
+    "crash": ("Crash", "the worker process crashed"),
+    "timeout": ("Timeout", "the worker process exceeded the time limit"),
+    "torch": ("Export", "PyTorch wrote no ONNX file, or a file whose outputs are wrong"),
+    "absent": ("No trigger", "the operator that triggers the bug is not in the export, so this does not show a fix"),
+    "skipped": ("Skipped", "this cell cannot run on the host that tried it"),
+    "error": ("Host error", "a problem on the host stopped the test. This says nothing about the model"),
+    "none": ("not run", "this cell has no result"),
 }
 
 TAGS = {
-    "new": "solid colour: no known failure of the case matches it. A tinted failure is a known one",
-    "unexpected": "a failure was expected here, and did not happen",
-    "flaky": "its attempts disagreed",
-    "once": "the failure is unconfirmed: it was seen once, in a worker that had served other cells",
-    "varies": "another exporter, opset, GPU or precision gives the opposite answer. The case's page has them all",
+    "new": "the failure matches no known failure of the case. New failures have a solid colour, known failures a tint",
+    "unexpected": "the case expects a failure here, and the cell did not fail",
+    "flaky": "repeated attempts gave different verdicts",
+    "once": "the failure is unconfirmed: it was seen once, in a worker that had already run other cells",
+    "varies": "the cell fails with some exporters, opsets, GPUs or precisions only. The case's page shows them all",
     "crash": "at least one test crashed or hung",
 }
 
-_STATUS_TAGS = {Status.UNEXPECTED_FAILURE: "new", Status.UNEXPECTED_PASS: "unexpected"}
+_STATUS_TAGS: dict[Status | None, str] = {Status.UNEXPECTED_FAILURE: "new", Status.UNEXPECTED_PASS: "unexpected"}
 
 
-def look_of(
-    verdict: Attempt, status: Status | None = None, *, absent: bool = False, flaky: bool = False, once: bool = False
-) -> Look:
-    tag = _STATUS_TAGS.get(status, "") if status else ""
-    doubt = "flaky" if flaky else "once" if once else ""
-    if verdict.is_models_fault:
-        return Look("model", MEANINGS["model"][0], str(verdict.reason).replace("-", " "), tag or doubt, failed=True)
-    return _look(verdict.outcome, verdict.stage, verdict.silent, absent, tag or doubt)
+def verdict_style(verdict: Attempt, *, trigger_absent: bool = False) -> CellStyle:
+    return style_of(cell_state(verdict, trigger_absent=trigger_absent))
 
 
 @cache
-def _look(outcome: Outcome, stage: Stage | None, silent: bool, absent: bool, tag: str) -> Look:
-    exporters = stage is not None and stage.is_exporters
+def style_of(state: CellState) -> CellStyle:
+    outcome, stage = state.outcome, state.stage
+    tag = _STATUS_TAGS.get(state.status) or ("flaky" if state.flaky else "once" if state.unconfirmed else "")
+    is_exporters = stage is not None and stage.is_exporters
+    if state.model_fault:
+        return CellStyle("model", MEANINGS["model"][0], state.model_fault.replace("-", " "), tag, failed=True)
     if outcome.is_failure:
-        if exporters:
-            word = "Wrong" if stage is Stage.VERIFY and silent else outcome.capitalize()
-            return Look("torch", word, str(stage), tag, failed=True)
-        tone = "wrong" if silent else str(outcome)
-        return Look(tone, MEANINGS[tone][0], str(stage or ""), tag, failed=True)
+        is_wrong = state.silent and stage is not Stage.EXPORT
+        css_class = "torch" if is_exporters else "wrong" if is_wrong else str(outcome)
+        word = MEANINGS["wrong" if is_wrong else outcome][0]
+        return CellStyle(css_class, word, str(stage or ""), tag, failed=True, is_wrong=is_wrong)
     if not outcome.is_success:
-        return Look(str(outcome), MEANINGS[outcome][0], "", tag)
-    if absent:
-        return Look("absent", "No trigger", str(outcome), tag)
+        return CellStyle(str(outcome), MEANINGS[outcome][0], "", tag)
+    if state.trigger_absent:
+        return CellStyle("absent", MEANINGS["absent"][0], str(outcome), tag)
     if outcome is Outcome.PASS:
-        return Look("pass", "Pass", "", tag, failed=False)
-    return Look(str(outcome), "Exported" if exporters else MEANINGS[outcome][0], "unchecked", tag, failed=False)
+        return CellStyle("pass", MEANINGS["pass"][0], "", tag, failed=False)
+    return CellStyle(str(outcome), "Exported" if is_exporters else MEANINGS[outcome][0], "unchecked", tag, failed=False)

@@ -1,23 +1,22 @@
-"""What changed: in the newest night, and before it."""
+"""The lists of changes on the front page and on changes.html."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from trtmatrix.enums import Outcome
-from trtmatrix.knowledge.changes import Change, Group, Kind, group_by_cause
-from trtmatrix.knowledge.expectations import Status
-from trtmatrix.report.cell_style import Look, look_of
+from trtmatrix.knowledge.changes import Change, Group, Kind, group_by_cause, once_per_export
+from trtmatrix.knowledge.snapshot import Alert, CellSummary, Snapshot
+from trtmatrix.report.addresses import cell_href
+from trtmatrix.report.cell_style import CellStyle, style_of, verdict_style
 from trtmatrix.report.labels import day, natural, target_name
-from trtmatrix.report.snapshot import Cell, Snapshot
-from trtmatrix.verdict.comparison import normalized
+from trtmatrix.store.records import Result
 
-#: Of an item's cells, how many are listed.
-_LISTED = 50
+#: How many cells an item lists.
+_MAX_LINES = 50
 
-#: The heading and tone of each kind of item, in the order of the page.
+#: The heading and CSS class of each kind of item, in the order of the page.
 KINDS = {
     "regressed": ("Regressed", "fail"),
     "new": ("New failure", "fail"),
@@ -31,18 +30,22 @@ KINDS = {
 }
 
 
-class Line(NamedTuple):
-    cell: Cell
-    place: str
-    old: Look | None
-    new: Look
-    #: None where the site no longer has that result.
+class ChangeLine(NamedTuple):
+    """One cell of an item."""
+
+    title: str
+    #: The exporter, the target, or both.
+    environment: str
+    old: CellStyle | None
+    new: CellStyle
+    #: None if the site no longer has the old result.
     old_href: str | None
     new_href: str
+    #: Shown instead of `old` and `new`, for a flaky or slower cell.
     remark: str = ""
 
 
-class Item(NamedTuple):
+class ChangeItem(NamedTuple):
     """Cells that changed in one way, for one cause."""
 
     kind: str
@@ -50,15 +53,15 @@ class Item(NamedTuple):
     total: int
     cases: list[str]
     #: The targets or exporters.
-    places: list[str]
-    lines: list[Line]
-    #: Whether `message` is of a failure that is no longer there.
+    environments: list[str]
+    lines: list[ChangeLine]
+    #: Whether `message` is of a failure that no longer occurs.
     is_gone: bool = False
 
 
-class Night(NamedTuple):
+class NightView(NamedTuple):
     date: str
-    items: list[Item]
+    items: list[ChangeItem]
 
     @property
     def totals(self) -> Counter[str]:
@@ -68,49 +71,43 @@ class Night(NamedTuple):
         return totals
 
 
-class News(NamedTuple):
-    latest: Night
-    #: How many cells the latest night tested that had a result before, and how many that had none.
+class ChangesView(NamedTuple):
+    latest: NightView
+    #: Of the cells that the latest night tested, how many had an earlier result, and how many had none.
     compared: int
     first: int
-    earlier: list[Night]
+    earlier: list[NightView]
     warnings: list[str]
 
 
-def gather_news(snapshot: Snapshot) -> News:
+def changes_view(snapshot: Snapshot) -> ChangesView:
     if not snapshot.nights:
-        return News(Night("", []), 0, 0, [], [])
-    *earlier, (started, latest) = snapshot.nights
-    cells = [cell for key, cell in snapshot.cells.items() if key in snapshot.tonight]
-    items = _items(latest, snapshot) + _notices(cells, {change.cell for change in latest})
-    nights = [Night(day(date), _items(found, snapshot)) for date, found in reversed(earlier) if found]
-    return News(Night(day(started), items), latest.compared, latest.tested - latest.compared, nights, snapshot.warnings)
+        return ChangesView(NightView("", []), 0, 0, [], [])
+    *earlier, (started, found) = snapshot.nights
+    latest = NightView(day(started), [*_items(found, snapshot), *map(_alert_item, snapshot.alerts())])
+    nights = [NightView(day(date), _items(changes, snapshot)) for date, changes in reversed(earlier) if changes]
+    return ChangesView(latest, found.compared, found.tested - found.compared, nights, snapshot.warnings)
 
 
-def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[Item]:
-    # One export feeds many cells, and its change is told once.
-    distinct = {
-        (each.kind, each.cell._replace(column="", gpu=None) if each.side == "exporter" else each.cell, each.side): each
-        for each in changes
-    }
+def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[ChangeItem]:
     items = [
-        Item(
+        ChangeItem(
             group.kind,
             _message(group),
             len(group.changes),
             list(dict.fromkeys(change.after.title for change in group.changes)),
             sorted({_side_name(change) for change in group.changes}, key=natural),
-            [_line(change, snapshot.cell_of(change.after)) for change in group.changes[:_LISTED]],
+            [_line(change, snapshot.cells[change.cell]) for change in group.changes[:_MAX_LINES]],
             group.is_gone,
         )
-        for group in group_by_cause(distinct.values())
+        for group in group_by_cause(once_per_export(changes))
     ]
     return sorted(items, key=lambda item: list(KINDS).index(item.kind))
 
 
 def _message(group: Group) -> str:
     if group.failure and group.failure.silent and len({change.after.case for change in group.changes}) > 1:
-        return "wrong output, with no complaint"  # One case's figures would not speak for the others.
+        return "wrong output, with no error reported"  # The message has figures that apply to one case only.
     return group.failure.message if group.failure else ""
 
 
@@ -118,41 +115,35 @@ def _side_name(change: Change) -> str:
     return (change.after.exporter if change.side == "exporter" else None) or target_name(change.after)
 
 
-def _line(change: Change, cell: Cell) -> Line:
-    result, href = change.after, f"{cell.href}&side={change.side}"
-    place = _side_name(change) if change.side == "exporter" else _place(cell)
-    old_href = f"{href}&result=before" if change.before is cell.before else None
-    remark = change.transition.replace("->", "→") if change.kind in (Kind.SLOWER, Kind.FLAKY) else ""
-    new = look_of(change.new, absent=result.trigger_absent)
-    return Line(cell, place, look_of(change.old) if change.old else None, new, old_href, href, remark)
+def _line(change: Change, cell: CellSummary) -> ChangeLine:
+    href = cell_href(cell.key, change.side)
+    return ChangeLine(
+        cell.result.title,
+        _side_name(change) if change.side == "exporter" else _exporter_and_target(cell.result),
+        old=verdict_style(change.old) if change.old else None,
+        new=verdict_style(change.new, trigger_absent=change.after.trigger_absent),
+        old_href=f"{href}&result=before" if change.before is cell.before else None,
+        new_href=href,
+        remark=change.transition.replace("->", "→") if change.kind in (Kind.SLOWER, Kind.FLAKY) else "",
+    )
 
 
-def _notices(cells: list[Cell], changed: set[object]) -> list[Item]:
-    """Return what needs attention although no verdict changed."""
-    groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
-    for cell in cells:
-        newest = cell.untested or cell.result
-        if newest.outcome is Outcome.ERROR:
-            groups["error", normalized(newest.message)].append(cell)
-        elif cell.judgement.status is Status.UNEXPECTED_PASS and cell.key not in changed and not cell.untested:
-            groups["unexpected-pass", ""].append(cell)
-    return [
-        Item(
-            kind,
-            (members[0].untested or members[0].result).message if kind == "error" else "",
-            len(members),
-            list(dict.fromkeys(cell.result.title for cell in members)),
-            sorted({target_name(cell.result) for cell in members}, key=natural),
-            [_notice(cell) for cell in members[:_LISTED]],
-        )
-        for (kind, _), members in sorted(groups.items(), key=lambda group: (group[0][0] == "error", -len(group[1])))
-    ]
+def _alert_item(alert: Alert) -> ChangeItem:
+    return ChangeItem(
+        alert.kind,
+        alert.cells[0].newest.message if alert.kind == "error" else "",
+        len(alert.cells),
+        list(dict.fromkeys(cell.result.title for cell in alert.cells)),
+        sorted({target_name(cell.result) for cell in alert.cells}, key=natural),
+        [_alert_line(cell) for cell in alert.cells[:_MAX_LINES]],
+    )
 
 
-def _notice(cell: Cell) -> Line:
-    href = f"{cell.href}&result=untested" if cell.untested else cell.href
-    return Line(cell, _place(cell), None, cell.history[-1][1], None, href)
+def _alert_line(cell: CellSummary) -> ChangeLine:
+    href = cell_href(cell.key) + ("&result=untested" if cell.untested else "")
+    _, state = cell.history[-1]
+    return ChangeLine(cell.result.title, _exporter_and_target(cell.result), None, style_of(state), None, href)
 
 
-def _place(cell: Cell) -> str:
-    return " → ".join(filter(None, (cell.key.exporter, target_name(cell.result))))
+def _exporter_and_target(result: Result) -> str:
+    return " → ".join(filter(None, (result.exporter, target_name(result))))

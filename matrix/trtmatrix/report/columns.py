@@ -8,33 +8,32 @@ from typing import NamedTuple
 
 from trtmatrix.config.entries import describe_settings
 from trtmatrix.knowledge.version_ranges import short_version
-from trtmatrix.report.labels import day, gpu_name, natural, product_name, route_name, target_name
-from trtmatrix.report.snapshot import Cell
+from trtmatrix.report.labels import configuration_name, day, gpu_name, natural, product_name, target_name
 from trtmatrix.store.records import Result
 from trtmatrix.versions import release
 
 
-class Track(NamedTuple):
-    """Releases of one product that were all driven in the same way."""
+class ColumnGroup(NamedTuple):
+    """Releases of one product with the same front end and settings."""
 
     product: str
-    route: str
+    configuration: str
     #: The settings in full.
     settings: str
 
     @property
     def label(self) -> str:
-        return f"{self.product}, {self.route}" if self.route else self.product
+        return f"{self.product}, {self.configuration}" if self.configuration else self.product
 
 
-class Column(NamedTuple):
+class GridColumn(NamedTuple):
     #: `Result.column`, or an exporter's name.
     key: str
-    #: The target or exporter, alone and with its front end.
+    #: The name of the target or exporter, without and with its front end.
     entry: str
     name: str
     version: str
-    track: Track
+    group: ColumnGroup
     #: Where and when its results were made.
     host: str
     date: str
@@ -45,49 +44,49 @@ class Column(NamedTuple):
 
     @property
     def label(self) -> str:
-        extras = ", ".join(filter(None, (self.entry, self.track.route)))
-        return f"{self.track.product} {self.heading} ({extras})"
+        extras = ", ".join(filter(None, (self.entry, self.group.configuration)))
+        return f"{self.group.product} {self.heading} ({extras})"
 
 
-def target_columns(cells: Iterable[Cell]) -> list[Column]:
+def target_columns(results: Iterable[Result]) -> list[GridColumn]:
     grouped = defaultdict(list)
-    for cell in cells:
-        grouped[cell.key.column].append(cell.result)
-    columns = _in_order(_target_column(key, results) for key, results in grouped.items())
-    # Each product's fullest track comes first. Other front ends and settings are, as a rule, tried on a few cases only.
-    sizes: Counter[Track] = Counter()
+    for result in results:
+        grouped[result.column].append(result)
+    columns = _in_order(_target_column(key, members) for key, members in grouped.items())
+    # Each product's largest group comes first. Other front ends and settings usually have only a few cases.
+    sizes: Counter[ColumnGroup] = Counter()
     for column in columns:
-        sizes[column.track] += len(grouped[column.key])
-    fullest = {track.product: track for track, _ in reversed(sizes.most_common())}
-    return sorted(columns, key=lambda column: column.track != fullest[column.track.product])
+        sizes[column.group] += len(grouped[column.key])
+    largest = {group.product: group for group, _ in reversed(sizes.most_common())}
+    return sorted(columns, key=lambda column: column.group != largest[column.group.product])
 
 
-def _target_column(key: str, results: list[Result]) -> Column:
+def _target_column(key: str, results: list[Result]) -> GridColumn:
     newest = max(results, key=lambda result: (bool(result.observed.version), result.run))
     settings = describe_settings(newest.settings)
-    track = Track(product_name(newest.observed.product), route_name(newest.frontend, settings), settings)
+    group = ColumnGroup(product_name(newest.observed.product), configuration_name(newest.frontend, settings), settings)
     gpus = sorted({gpu_name(result.gpu) for result in results})
     unsupported = {gpu_name(result.gpu) for result in results if result.observed.unsupported_gpu}
     host = ", ".join(f"{gpu} (unsupported)" if gpu in unsupported else gpu for gpu in gpus)
     host = host if len(gpus) < 3 else f"{len(gpus)} GPUs"
     date = max((result.target_verdict or result.verdict).date for result in results)
-    return Column(key, newest.target, target_name(newest), newest.observed.version, track, host, day(date))
+    return GridColumn(key, newest.target, target_name(newest), newest.observed.version, group, host, day(date))
 
 
-def exporter_columns(cells: Iterable[Cell]) -> list[Column]:
+def exporter_columns(results: Iterable[Result]) -> list[GridColumn]:
     grouped = defaultdict(list)
-    for cell in cells:
-        if cell.result.exporter and cell.result.export:
-            grouped[cell.result.exporter].append(cell.result.export)
+    for result in results:
+        if result.exporter and result.export:
+            grouped[result.exporter].append(result.export)
     columns = []
     for name, exports in grouped.items():
         newest = max(exports, key=lambda export: ("torch" in export.versions, export.verdict.date))
-        track = Track(product_name("torch"), route_name(None, "", newest.mode), "")
+        group = ColumnGroup(product_name("torch"), configuration_name(None, "", newest.mode), "")
         onnx = f"onnx {newest.versions['onnx']}" if "onnx" in newest.versions else ""
         version = newest.versions.get("torch", "")
-        columns.append(Column(name, name, name, version, track, onnx, day(newest.verdict.date)))
+        columns.append(GridColumn(name, name, name, version, group, onnx, day(newest.verdict.date)))
     return _in_order(columns)
 
 
-def _in_order(columns: Iterable[Column]) -> list[Column]:
-    return sorted(columns, key=lambda column: (column.track, release(column.version), natural(column.key)))
+def _in_order(columns: Iterable[GridColumn]) -> list[GridColumn]:
+    return sorted(columns, key=lambda column: (column.group, release(column.version), natural(column.key)))

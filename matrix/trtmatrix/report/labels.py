@@ -22,8 +22,8 @@ def product_name(product: str | None) -> str:
 
 
 @cache
-def route_name(frontend: str | None, settings: str, mode: str | None = None) -> str:
-    """Say briefly what sets a series of releases apart from the stock ones. Empty if nothing does."""
+def configuration_name(frontend: str | None, settings: str, mode: str | None = None) -> str:
+    """Name the export mode, front end and builder settings, where they are not the defaults."""
     words = settings.split()
     if len(off := [word for word in words if _TACTIC_OFF.fullmatch(word)]) > 1:
         words = [*(word for word in words if word not in off), f"{len(off)} tactic sources off"]
@@ -40,8 +40,12 @@ def gpu_name(gpu: str | None) -> str:
     return (re.sub(r"^(NVIDIA |Tesla |GeForce )+|[ -]\d+GB.*", "", gpu) or gpu) if gpu else "no GPU"
 
 
+def opset_name(opset: int | None) -> str:
+    return f"opset {opset}" if opset else ""
+
+
 @cache
-def hint(facets: tuple[str, ...], date: str) -> Markup:
+def tooltip(facets: tuple[str, ...], date: str) -> Markup:
     return Markup(" · ").join(filter(None, (*facets, date)))
 
 
@@ -69,7 +73,7 @@ def type_name(name: str) -> str:
 
 
 def prose(text: str) -> Markup:
-    """Escape a description, and set what it has between backticks as code."""
+    """Escape a description, and mark the text between backticks as code."""
     parts = re.split(r"`([^`]+)`", text)
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
 
@@ -86,8 +90,8 @@ def range_name(versions: str) -> str:
     return versions.replace(">=", "≥").replace("<=", "≤").replace("==", "").replace(",", ", ") or "(any release)"
 
 
-def limits(expectation: Expectation) -> str:
-    """Say where a known failure applies, beyond its product's releases."""
+def conditions_name(expectation: Expectation) -> str:
+    """Describe an expectation's conditions, other than its product's releases."""
     keys = {"variants", "opsets", "torch", "mode", "exporter", "precision", "frontend", "gpu"}
     given = expectation.model_dump(include=keys, exclude_defaults=True)
     variants = given.pop("variants", ())
@@ -98,4 +102,4 @@ def limits(expectation: Expectation) -> str:
 @cache
 def natural(name: str) -> tuple[Any, ...]:
     """A sort key that puts ``torch-2.4`` before ``torch-2.14``."""
-    return tuple(int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]{1,9})", name)))
+    return tuple(int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,9})", name)))

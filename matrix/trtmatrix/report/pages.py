@@ -1,33 +1,39 @@
-"""Makes a whole site in an empty folder."""
+"""Writes every file of the site into an empty folder."""
 
 from __future__ import annotations
 
 import gc
+import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from trtmatrix import __version__
 from trtmatrix.config.case import CaseFile
+from trtmatrix.knowledge.case_summary import by_variant
+from trtmatrix.knowledge.compat import Compat, compat_cells, compat_facts
 from trtmatrix.knowledge.operator_support import operator_support
-from trtmatrix.knowledge.version_ranges import Releases, ranges, releases_in
+from trtmatrix.knowledge.snapshot import Snapshot, take_snapshot
+from trtmatrix.knowledge.table import CellRow
+from trtmatrix.knowledge.version_ranges import Releases, ranges_by_case
 from trtmatrix.report import labels
-from trtmatrix.report.cases import case_page
-from trtmatrix.report.cell_data import write_details
-from trtmatrix.report.changes_page import KINDS, gather_news
-from trtmatrix.report.columns import Column, target_columns
-from trtmatrix.report.compat import write_compat
-from trtmatrix.report.grid import Grid, across, tracks
-from trtmatrix.report.log_store import Logbook
-from trtmatrix.report.matrices import by_variant, case_href, exporter_grid, target_grid
-from trtmatrix.report.operators import operator_grid, operator_href, operator_page
-from trtmatrix.report.output import Output, short_hash
-from trtmatrix.report.search_data import write_search_data, write_upgrade_data
-from trtmatrix.report.snapshot import Snapshot, take_snapshot
+from trtmatrix.report.addresses import case_href, operator_href, short_hash
+from trtmatrix.report.case_page import case_page
+from trtmatrix.report.cell_data import write_cell_data
+from trtmatrix.report.changes_page import KINDS, changes_view
+from trtmatrix.report.columns import GridColumn, target_columns
+from trtmatrix.report.failures import write_search_data
+from trtmatrix.report.grid import Grid, across, column_groups
+from trtmatrix.report.matrices import exporter_grid, target_grid
+from trtmatrix.report.operator_pages import operator_grid, operator_page
+from trtmatrix.report.upgrade_data import write_upgrade_data
+from trtmatrix.report.writer import LogStore, SiteWriter
 from trtmatrix.store.store import StoredRun
 
 _STATIC = Path(__file__).with_name("static")
@@ -35,87 +41,95 @@ _FILTERS: dict[str, Any] = {
     "day": labels.day,
     "count_of": labels.count,
     "product": labels.product_name,
-    "settings_name": partial(labels.route_name, None),
+    "settings_name": partial(labels.configuration_name, None),
     "prose": labels.prose,
     "link_name": labels.link_name,
     "range_name": labels.range_name,
-    "limits": labels.limits,
-    "hint": labels.hint,
-    "tracks": tracks,
+    "conditions_name": labels.conditions_name,
+    "tooltip": labels.tooltip,
+    "column_groups": column_groups,
     "across": across,
 }
 
 
-def write_pages(folder: Path, runs: Sequence[StoredRun], cases: Mapping[str, CaseFile], catalogued: Releases) -> None:
+def write_pages(folder: Path, runs: Sequence[StoredRun], cases: Mapping[str, CaseFile], in_catalog: Releases) -> None:
     for name in ("assets", "cases", "data", "more", "operators"):
         (folder / name).mkdir(parents=True)
     for path in _STATIC.iterdir():
         shutil.copyfile(path, folder / "assets" / path.name)
-    output = Output(folder, _FILTERS)
-    with tempfile.TemporaryFile(dir=folder) as spool, _without_collector():
-        logbook = Logbook(spool, output)
-        snapshot = take_snapshot(runs, cases, logbook)
-        shards = write_details(output, snapshot, logbook)
-        _write_views(output, snapshot, catalogued)
-        output.page("cell.html", "cell.html", shards=shards)
-        del snapshot  # Or the collector's first pass would walk all of it.
+    writer = SiteWriter(folder, _FILTERS)
+    with tempfile.TemporaryFile(dir=folder) as spool, _gc_disabled():
+        logs = LogStore(spool, writer)
+        snapshot = take_snapshot(runs, cases, logs.save)
+        shards = write_cell_data(writer, snapshot, logs)
+        _write_views(writer, snapshot, in_catalog)
+        writer.page("cell.html", "cell.html", shards=shards)
+        del snapshot  # Otherwise the garbage collector's next pass would visit all of it.
 
 
-def _write_views(output: Output, snapshot: Snapshot, catalogued: Releases) -> None:
-    cells = snapshot.cells.values()
-    cases, columns = snapshot.by_case(), target_columns(cells)
-    support = operator_support(cell.result for cell in cells)
-    variants = {name: by_variant(members, snapshot.files.get(name)) for name, members in cases.items()}
-    matrix, exporters = target_grid(variants, snapshot.files), exporter_grid(variants, snapshot.files)
-    operators = operator_grid(support, target_columns(cell for cell in cells if cell.result.suite))
-    output.templates.globals.update(
+def _write_views(writer: SiteWriter, snapshot: Snapshot, in_catalog: Releases) -> None:
+    results, files = snapshot.results(), snapshot.files
+    columns, support = target_columns(results), operator_support(results)
+    cases = {name: by_variant(cells, files.get(name)) for name, cells in snapshot.by_case().items()}
+    matrix, exporters = target_grid(cases, files), exporter_grid(cases, files)
+    operators = operator_grid(support, target_columns(result for result in results if result.suite))
+    writer.templates.globals.update(
         version=__version__,
-        # Goes in the address of every script, or a browser could pair a new page with data that it has cached.
-        edition=short_hash(__version__, snapshot.runs, len(cells), snapshot.files),
+        # Part of every script's address, so that a browser never uses cached data with a newer page.
+        edition=short_hash(__version__, snapshot.runs, len(results), files),
         updated=snapshot.updated or "",
-        private=any(run.profile == "check" for run in snapshot.runs),
+        private=snapshot.is_private,
         kinds=KINDS,
     )
-    news = gather_news(snapshot)
-    targets = {cell.result.target for cell in cells}
-    totals = {"cases": len(cases), "operators": len(support), "targets": len(targets), "cells": len(cells)}
-    _write_grid(output, "index.html", matrix, news=news, totals=totals)
-    _write_grid(output, "exporters.html", exporters)
-    _write_grid(output, "operators.html", operators)
-    output.page("changes.html", "changes.html", news=news)
-    output.page("upgrade.html", "upgrade.html", columns=columns, pair=_first_pair(columns))
-    output.page("search.html", "search.html")
-    write_upgrade_data(output, snapshot, columns)
-    write_search_data(output, snapshot)
+    changes = changes_view(snapshot)
+    targets = {result.target for result in results}
+    totals = {"cases": len(cases), "operators": len(support), "targets": len(targets), "cells": len(results)}
+    _write_grid(writer, "index.html", matrix, changes=changes, totals=totals)
+    _write_grid(writer, "exporters.html", exporters)
+    _write_grid(writer, "operators.html", operators)
+    writer.page("changes.html", "changes.html", changes=changes)
+    writer.page("upgrade.html", "upgrade.html", columns=columns, pair=_first_pair(columns))
+    writer.page("search.html", "search.html")
+    write_upgrade_data(writer, snapshot, columns)
+    write_search_data(writer, snapshot)
 
-    seen = releases_in(cell.result for cell in cells)
-    known = {product: {*found, *catalogued.get(product, ())} for product, found in seen.items()}
-    found = {name: ranges((cell.result for cell in members), known) for name, members in cases.items()}
-    for name, forms in variants.items():
-        output.page(case_href(name), "case.html", **case_page(name, forms, found[name], matrix.columns, snapshot))
-    for name, places in support.items():
-        output.page(operator_href(name), "operator.html", **operator_page(name, places, operators.columns, snapshot))
-    write_compat(output.folder, snapshot, found, support)
+    ranges = ranges_by_case(snapshot, in_catalog)
+    for name, cells in cases.items():
+        page = case_page(name, files.get(name), cells, ranges[name], matrix.columns)
+        writer.page(case_href(name), "case.html", **page)
+    for name, by_target in support.items():
+        writer.page(operator_href(name), "operator.html", **operator_page(name, by_target, operators.columns, files))
+    _write_compat(writer.folder, compat_facts(snapshot, ranges, support, case_href), compat_cells(snapshot))
 
 
-def _write_grid(output: Output, path: str, grid: Grid, **values: Any) -> None:
-    """Write the grid's page, and further plain ones for readers without JavaScript."""
+def _write_compat(folder: Path, facts: Compat, cells: Iterable[CellRow]) -> None:
+    serializer = TypeAdapter(CellRow).serializer
+    with (folder / "compat.json").open("wb") as stream:
+        stream.write(facts.model_dump_json().encode().removesuffix(b"]}"))  # The empty list of cells is its last field.
+        stream.writelines(b"%s\n%s" % (b"," if at else b"", serializer.to_json(row)) for at, row in enumerate(cells))
+        stream.write(b"]}\n")
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Compat.model_json_schema()}
+    (folder / "compat.schema.json").write_text(json.dumps(schema, indent=1), encoding="utf-8")
+
+
+def _write_grid(writer: SiteWriter, path: str, grid: Grid, **values: Any) -> None:
+    """Write the grid's page, and the further pages that readers without JavaScript need."""
     pages = grid.pages()
     paths = [path, *(f"more/{grid.name}-{number}.html" for number in range(2, len(pages) + 1))]
     for number, rows in enumerate(pages):
         template = "more.html" if number else path
-        output.page(paths[number], template, grid=grid, rows=rows, paths=paths, number=number, **values)
-    output.data(grid.name, grid.as_data())
+        writer.page(paths[number], template, grid=grid, rows=rows, paths=paths, number=number, **values)
+    writer.data(grid.name, grid.as_data())
 
 
-def _first_pair(columns: Sequence[Column]) -> list[Column]:
-    """Return the upgrade to show until the visitor chooses one: the last step of the first track that has one."""
-    return next((members[-2:] for _, members in tracks(columns) if len(members) > 1), list(columns[:2]))
+def _first_pair(columns: Sequence[GridColumn]) -> list[GridColumn]:
+    """Return the upgrade page's default columns: the last two releases of the first group that has two."""
+    return next((members[-2:] for _, members in column_groups(columns) if len(members) > 1), list(columns[:2]))
 
 
 @contextmanager
-def _without_collector() -> Iterator[None]:
-    """The results hold no cycles, and walking them again and again would only slow the writing down."""
+def _gc_disabled() -> Iterator[None]:
+    """Results have no reference cycles, so the garbage collector would only slow the writing down."""
     was_on = gc.isenabled()
     gc.disable()
     try:

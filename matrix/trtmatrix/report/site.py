@@ -1,9 +1,8 @@
-"""Keeps ``OUT/site`` in step with the store."""
+"""Writes ``OUT/site``, if the store has changed since the site was last written."""
 
 from __future__ import annotations
 
 import shutil
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,11 +12,11 @@ from trtmatrix.config.case import CaseFile
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.files import code_digest, digest
+from trtmatrix.knowledge.version_ranges import catalog_releases
 from trtmatrix.store.nights import nights
 from trtmatrix.store.store import Store, StoredRun
-from trtmatrix.versions import Release, release
 
-#: Marks a folder as ours, and holds a fingerprint of what the site was made from.
+#: Marks a folder as written by trtmatrix, and holds a fingerprint of the site's inputs.
 _STAMP = ".trtmatrix"
 _LOCK = ".lock"
 _DRAFT = ".draft"
@@ -31,7 +30,7 @@ def write_site(store: Store, cases: Mapping[str, CaseFile]) -> Path:
         with FileLock(folder / _LOCK):
             _refresh(folder, store, cases)
     except OSError as error:
-        advice = "The results are safe. Mend that, then run `trtmatrix report`."
+        advice = "The results are safe. Fix the problem, then run `trtmatrix report`."
         raise HostError(f"Cannot write the report to {folder}: {error.strerror}", advice=advice) from None
     return folder / "index.html"
 
@@ -39,7 +38,7 @@ def write_site(store: Store, cases: Mapping[str, CaseFile]) -> Path:
 def _claim(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     names = {path.name for path in folder.iterdir()}
-    # An archive of a CI job drops hidden files, so the stamp is not the only mark of a site of ours.
+    # An archive of a CI job drops hidden files, so the schema file also identifies a trtmatrix site.
     if any(not name.startswith(".") for name in names) and names.isdisjoint({_STAMP, "compat.schema.json"}):
         raise InputError(f"{folder} holds files that trtmatrix did not write. Move them, or choose another --out.")
     (folder / _STAMP).touch()
@@ -47,13 +46,13 @@ def _claim(folder: Path) -> None:
 
 def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
     runs = store.runs()
-    known = _catalogued_releases()
+    known = catalog_releases(load_catalog())
     fingerprint = digest(
         code_digest(
             "report/*.py", "report/templates/*", "report/static/*", "knowledge/*.py", "verdict/*.py", "store/*.py"
         ),
         [(run.id, _size(run), run.header.is_in_future) for run in runs if next(run.results(), None)],
-        [night[0].id for night in nights(runs)[-1:]],  # A run with no results is news only if it opens a night.
+        [night[0].id for night in nights(runs)[-1:]],  # A run with no results matters only if it starts a night.
         {name: file.model_dump_json() for name, file in cases.items()},
         known,
     )
@@ -65,9 +64,9 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
     _remove(draft)
     try:
         write_pages(draft, runs, cases, known)
-        stamp.write_text("")  # If the swap is cut short, the next call starts again.
-        # Every page that can come and go lies in a folder, which is replaced whole. Files that the user keeps
-        # beside the site, such as a CNAME, stay.
+        stamp.write_text("")  # If the swap is interrupted, the next call starts again.
+        # Every page that may be added or removed is in a subfolder, which is replaced whole. Files that the user
+        # keeps beside the site, such as a CNAME, stay.
         for path in sorted(draft.iterdir(), key=Path.is_file):
             if path.is_dir():
                 _remove(folder / path.name)
@@ -77,19 +76,10 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
         _remove(draft)
 
 
-def _catalogued_releases() -> dict[str, list[Release]]:
-    catalog = load_catalog()
-    found: dict[str, list[Release]] = defaultdict(list)
-    for target in catalog.targets.values():
-        found[target.product or ""].append(release(target.version))
-    found["torch"] = [release(exporter.version) for exporter in catalog.exporters.values()]
-    return found
-
-
 def _size(run: StoredRun) -> int | None:
     try:
         return run.path.stat().st_size
-    except FileNotFoundError:  # It has just ended, and has been compressed.
+    except FileNotFoundError:  # The run has just ended, and its file has been compressed.
         return None
 
 

@@ -2,15 +2,15 @@
 "use strict";
 
 const STATUS = {
-  "unexpected-failure": "No known failure of this case matches it, so it is new.",
-  "unexpected-pass": "A failure was expected here, and it did not happen.",
+  "unexpected-failure": "This failure is new: it matches no known failure of the case.",
+  "unexpected-pass": "The case expects a failure here, and the cell did not fail.",
   "known-failure": "This is a known failure.",
 };
 const EXPLANATION = {
-  built: "The engine was built, but this host cannot run it. Its numbers are unchecked, so this is not a pass.",
-  ran: "It ran, but its numbers could not be checked, so this is not a pass.",
-  skipped: "This cell cannot exist on the host that tried it. That says nothing about compatibility.",
-  error: "The host broke. That says nothing about compatibility.",
+  built: "The engine was built, but the host could not run it. Its outputs are unchecked, so this is not a pass.",
+  ran: "The outputs could not be checked, so this is not a pass.",
+  skipped: "This cell cannot run on the host that tried it. That says nothing about compatibility.",
+  error: "A problem on the host stopped the test. That says nothing about compatibility.",
 };
 
 function day(timestamp) {
@@ -23,37 +23,37 @@ function outsideLink([address, name]) {
   return /^https?:\/\//.test(address) && el("a", { href: address, rel: "noreferrer" }, name);
 }
 
-function headline(attempt, look, who) {
-  if (look.tone === "model") return attempt.reason === "overflow" ? `The model overflows on ${who}` : "The model cannot run at a size that it declares";
-  if (attempt.silent) return `Silently wrong on ${who}`;
+function headline(attempt, style, environmentName) {
+  if (style.css_class === "model") return attempt.reason === "overflow" ? `The model overflows on ${environmentName}` : "The model cannot run at a size that it declares";
+  if (attempt.silent) return `Silently wrong on ${environmentName}`;
   const verb = { fail: "Fails", crash: "Crashes", timeout: "Hangs" }[attempt.outcome];
-  if (verb) return `${verb} at ${attempt.stage} on ${who}`;
-  return `${{ Pass: "Passes", Built: "Built, but not run," }[look.word] ?? look.word} on ${who}`;
+  if (verb) return `${verb} at ${attempt.stage} on ${environmentName}`;
+  return `${{ pass: "Passes", built: "Built, but not run," }[style.css_class] ?? style.word} on ${environmentName}`;
 }
 
-function verdictBox(cell, result, attempt, looks) {
+function verdictBox(cell, result, attempt, styles) {
   const exporters = attempt === result.export?.verdict;
   const torch = result.export?.versions?.torch;
   const target = result.observed?.version ? `${result.product} ${result.observed.version}` : result.target;
-  const who = exporters ? (torch ? `PyTorch ${torch}` : result.exporter ?? "the reference runtime") : target;
+  const environmentName = exporters ? (torch ? `PyTorch ${torch}` : result.exporter ?? "the reference runtime") : target;
   const missing = result.export?.missing_triggers;
-  const look = looks[attempt.look];
-  const tone = missing && look.failed === false ? "absent" : look.tone;
+  const style = styles[attempt.style];
+  const cssClass = missing && style.failed === false ? "absent" : style.css_class;
   const judged = result.judgements?.[exporters ? 0 : 1];
-  const links = new Map([judged?.link, ...(look.failed ? cell.links ?? [] : [])].filter(Boolean));
-  return el("div", { class: `verdict ${tone}` },
-    el("h2", { class: "chip" }, headline(attempt, look, who)),
+  const links = new Map([judged?.link, ...(style.failed ? cell.links ?? [] : [])].filter(Boolean));
+  return el("div", { class: `verdict ${cssClass}` },
+    el("h2", { class: "chip" }, headline(attempt, style, environmentName)),
     attempt.message && el("p", { class: "message" }, attempt.message),
     figures(attempt),
     [
       ...(attempt.notes ?? []).map((note) => [note]),
       [EXPLANATION[attempt.outcome], attempt.advice],
-      [missing && `The export has no ${missing.join(" or ")}, which carries this case's bug. So this is no evidence of a fix.`],
-      [result.flaky && "Its attempts disagreed, so it is flaky."],
-      [result.unconfirmed && !exporters && "This was seen once, in a worker that had served other cells. No fresh worker has confirmed it."],
+      [missing && `The export has no ${missing.join(" or ")}, which triggers this case's bug, so this result does not show a fix.`],
+      [result.flaky && "This cell is flaky: repeated attempts gave different verdicts."],
+      [result.unconfirmed && !exporters && "This failure was seen once, in a worker that had already run other cells. It has not been reproduced in a new worker."],
       [STATUS[judged?.status], judged?.note],
     ].map((parts) => parts.filter(Boolean).join(" ")).filter(Boolean).map((text) => el("p", {}, text)),
-    links.size > 0 && el("p", { class: "places" }, "Upstream: ", [...links].map((link) => [outsideLink(link), " "])));
+    links.size > 0 && el("p", { class: "links" }, "Upstream: ", [...links].map((link) => [outsideLink(link), " "])));
 }
 
 function environment(result) {
@@ -65,7 +65,7 @@ function environment(result) {
       ["GPU", result.gpu ?? "none"],
       ["Compute capability", observed.compute_capability],
       ["Driver", observed.driver],
-      ["FP32 products", observed.uses_tf32 && "computed in TF32"],
+      ["FP32 matrix multiplication", observed.uses_tf32 && "computed in TF32"],
       ["Front end", result.frontend],
       ["Settings", result.settings],
       ["The case's settings", result.case_settings],
@@ -74,13 +74,13 @@ function environment(result) {
       ...Object.entries(observed.versions ?? {}),
     ])),
     section("Model", facts([
-      ["Exporter", result.exporter ?? "none: it is an ONNX graph"],
+      ["Exporter", result.exporter ?? "none: the model is an ONNX graph"],
       ["Mode", exported.mode],
       ["Opset", result.opset],
       ["IR version", exported.ir_version],
       ["Precision", result.precision],
-      ["About", exported.triggers?.join(", ")],
-      ["Types", exported.types?.join(", ")],
+      ["Operators tested", exported.triggers?.join(", ")],
+      ["Data types", exported.types?.join(", ")],
       ...Object.entries(exported.versions ?? {}),
     ])),
   ];
@@ -91,58 +91,58 @@ function commandSection(command) {
   const button = el("button", { type: "button", class: "plain", "aria-live": "polite" }, "Copy");
   button.addEventListener("click", async () => {
     getSelection().selectAllChildren(text);
-    // The clipboard is closed to pages served over plain http. The text is then left selected.
+    // The clipboard is not available to pages served over plain http. The text is then left selected.
     button.textContent = await (navigator.clipboard?.writeText(command).then(() => "Copied", () => "Selected") ?? "Selected");
   });
-  return section("Run it again", el("div", { class: "command" }, text, button));
+  return section("Run this cell again", el("div", { class: "command" }, text, button));
 }
 
-function historySection(cell, looks, address) {
+function historySection(cell, styles, address) {
   return section("History",
-    el("ol", { class: "timeline" }, cell.history.map(([date, look]) => el("li", {}, chip(looks[look]), el("small", {}, day(date))))),
-    cell.before && el("p", {}, el("a", { href: `${address}&result=before` }, "The result before its last change")));
+    el("ol", { class: "timeline" }, cell.history.map(([date, style]) => el("li", {}, chip(styles[style]), el("small", {}, day(date))))),
+    cell.before && el("p", {}, el("a", { href: `${address}&result=before` }, "The result before the last change")));
 }
 
-function drawCell(page, stored, { looks, shared }, query) {
+function drawCell(page, stored, { styles, shared }, query) {
   const address = `cell.html?id=${query.get("id")}`;
   const cell = { ...stored, ...shared[stored.about] };
   const earlier = query.get("result") === "before" && cell.before;
   const untested = query.get("result") === "untested" && cell.untested;
   const own = earlier || untested || cell.now;
-  const result = { ...own, ...shared[own.place], observed: shared[own.observed], export: shared[own.export] };
+  const result = { ...own, ...shared[own.column], observed: shared[own.observed], export: shared[own.export] };
   const [exported, target] = [result.export?.verdict, result.attempts?.[result.chosen]];
-  const exportWentWell = !exported || looks[exported.look].failed === false;
-  // Each side has its own verdict. The one that was asked for comes first, and the other follows if it matters.
-  const exporterFirst = exported && (!target || (query.has("side") ? query.get("side") === "exporter" : !exportWentWell));
+  const exportSucceeded = !exported || styles[exported.style].failed === false;
+  // Each side has its own verdict. The requested side comes first. The other side follows if the export failed.
+  const exporterFirst = exported && (!target || (query.has("side") ? query.get("side") === "exporter" : !exportSucceeded));
   const [first, second] = exporterFirst ? [exported, target] : [target, exported];
   const others = (result.attempts ?? []).filter((attempt) => attempt !== target);
   const title = `${cell.name} on ${result.target}`;
   const targetLogs = [
-    logSection("Log of the target", target, looks),
-    others.map((attempt) => logSection(`Log of attempt ${result.attempts.indexOf(attempt) + 1} (${attempt.outcome})`, attempt, looks)),
+    logSection("Log of the target", target, styles),
+    others.map((attempt) => logSection(`Log of attempt ${result.attempts.indexOf(attempt) + 1} (${attempt.outcome})`, attempt, styles)),
   ];
-  const logs = [targetLogs, logSection("Log of the exporter", exported, looks)];
+  const logs = [targetLogs, logSection("Log of the exporter", exported, styles)];
   document.title = `${printable(title)} · trtmatrix`;
   show(page,
     el("p", { class: "crumbs" },
       el("a", { href: cell.suite ? "operators.html" : "index.html" }, cell.suite ? "Operators" : "Matrix"),
-      cell.home && [" / ", el("a", { href: cell.home[1] }, cell.home[0])]),
+      cell.parent && [" / ", el("a", { href: cell.parent[1] }, cell.parent[0])]),
     el("h1", {}, title),
     el("p", { class: "lead" }, [result.exporter, result.opset && `opset ${result.opset}`, result.precision,
       result.gpu ?? "no GPU", day(first.date)].filter(Boolean).join(" · ")),
-    earlier && el("p", { class: "notice" }, "This is an earlier result. ", el("a", { href: address }, "See the newest.")),
-    untested && el("p", { class: "notice" }, "This attempt tested nothing. ", el("a", { href: address }, "See the last conclusive result.")),
-    own === cell.now && cell.untested && el("p", { class: "notice" }, "A later attempt tested nothing, so this result still applies. ",
+    earlier && el("p", { class: "notice" }, "This is an earlier result. ", el("a", { href: address }, "See the newest result.")),
+    untested && el("p", { class: "notice" }, "This attempt was not conclusive. ", el("a", { href: address }, "See the last conclusive result.")),
+    own === cell.now && cell.untested && el("p", { class: "notice" }, "A later attempt was not conclusive, so this result still applies. ",
       el("a", { href: `${address}&result=untested` }, "See that attempt.")),
     result.observed.unsupported_gpu && el("p", { class: "notice" },
-      "NVIDIA does not officially support this release on this GPU. A fault seen only here may not occur on other GPUs."),
-    verdictBox(cell, result, first, looks),
-    second && !exportWentWell && verdictBox(cell, result, second, looks),
-    timeline(result, looks),
+      "NVIDIA does not officially support this release on this GPU. A failure seen only on this GPU may not occur on other GPUs."),
+    verdictBox(cell, result, first, styles),
+    second && !exportSucceeded && verdictBox(cell, result, second, styles),
+    timeline(result, styles),
     exporterFirst ? logs.reverse() : logs,
     commandSection(cell.command),
     el("div", { class: "facts" }, environment(result)),
-    historySection(cell, looks, address));
+    historySection(cell, styles, address));
 }
 
 (async () => {
@@ -152,5 +152,5 @@ function drawCell(page, stored, { looks, shared }, query) {
   const shard = /^[0-9a-f]{14}$/.test(id) && await load(`cells-${parseInt(id.slice(0, 4), 16) % page.dataset.shards}`);
   if (shard && shard.cells[id]) drawCell(page, shard.cells[id], shard, query);
   else show(page, el("h1", {}, "No such result"), el("p", { class: "empty" },
-    "This address names no result in this report. Choose one in the ", el("a", { href: "index.html" }, "matrix"), "."));
+    "This report has no result with this address. Choose a cell in the ", el("a", { href: "index.html" }, "matrix"), "."));
 })();

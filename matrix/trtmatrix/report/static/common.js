@@ -1,4 +1,4 @@
-// What every page's script uses. Text only ever reaches the page through `el`, as text nodes.
+// Helpers that every page's script uses. Text only ever reaches the page through `el`, as text nodes.
 "use strict";
 
 const { root: ROOT, edition: EDITION } = document.documentElement.dataset;
@@ -58,7 +58,7 @@ function bindToAddress(form, changed, { always = false } = {}) {
   const given = new URLSearchParams(location.search);
   for (const field of fields.filter((each) => given.has(each.name))) {
     const value = given.get(field.name);
-    // A link may name something that has left the results since. It must not show something else in its place.
+    // A link may name a value that the results no longer have. The page must not show another value's results instead.
     if (field.options && ![...field.options].some((option) => option.value === value)) {
       field.append(el("option", { value, "data-missing": "" }, value));
     }
@@ -83,16 +83,16 @@ function figure(value) {
   return size && (size < 1e-3 || size >= 1e6) ? value.toExponential(1) : String(Number(value.toPrecision(3)));
 }
 
-function chip(look, href) {
-  const text = look.failed && look.note ? `${look.word} at ${look.note}` : look.word;
-  return el(href ? "a" : "span", { class: `chip ${look.tone}`, href }, text);
+function chip(style, href) {
+  const text = style.failed && style.note ? `${style.word} at ${style.note}` : style.word;
+  return el(href ? "a" : "span", { class: `chip ${style.css_class}`, href }, text);
 }
 
 function section(title, ...children) {
   return el("section", {}, el("h2", {}, title), ...children);
 }
 
-// The pasted text goes after the #, which a browser keeps from the host.
+// The pasted text goes after the #, which a browser does not send to the host.
 document.querySelector(".ask-error")?.addEventListener("submit", (event) => {
   event.preventDefault();
   location.href = `search.html#${new URLSearchParams({ text: event.target.elements.text.value })}`;

@@ -2,20 +2,20 @@
 "use strict";
 
 /** Cells drawn before the browser gets to paint. The rest of a page follows in further frames. */
-const CELLS_A_FRAME = 320;
+const CELLS_PER_FRAME = 320;
 
-/** Which rows to keep, from the look and the track of each cell that is shown. */
+/** Which rows to keep, from the style and the column group of each cell that is shown. */
 const SHOW = {
-  failing: (cells) => cells.some(({ look }) => look.failed),
-  wrong: (cells) => cells.some(({ look }) => look.word === "Wrong"),
-  unexpected: (cells) => cells.some(({ look }) => look.tag === "new" || look.tag === "unexpected"),
+  failing: (cells) => cells.some(({ style }) => style.failed),
+  wrong: (cells) => cells.some(({ style }) => style.is_wrong),
+  unexpected: (cells) => cells.some(({ style }) => style.tag === "new" || style.tag === "unexpected"),
   differing(cells) {
     const first = new Map();
-    return cells.some(({ look, track }) => {
-      if (look.failed === null) return false;
-      const answer = look.failed && `${look.word} ${look.note}`;
-      if (!first.has(track)) first.set(track, answer);
-      return first.get(track) !== answer;
+    return cells.some(({ style, group }) => {
+      if (style.failed === null) return false;
+      const verdict = style.failed && `${style.word} ${style.note}`;
+      if (!first.has(group)) first.set(group, verdict);
+      return first.get(group) !== verdict;
     });
   },
 };
@@ -23,17 +23,17 @@ const SHOW = {
 /** Return the rows that the choices leave, each with the entry to show in each of `columns`. */
 function selectRows(grid, choices, columns) {
   const chosen = grid.facets.map((facet) => choices[facet.key] ?? "");
-  const allowed = grid.combinations.map((values) => grid.facets.every((facet, place) =>
-    values[place] === chosen[place] || (!facet.breakdown && !(values[place] && chosen[place]))));
+  const allowed = grid.combinations.map((values) => grid.facets.every((facet, index) =>
+    values[index] === chosen[index] || (!facet.breakdown && !(values[index] && chosen[index]))));
   const words = choices.q.toLowerCase().split(/\s+/).filter(Boolean);
   const found = [];
   for (const row of grid.rows) {
     row.text ??= `${row.parent}/${row.name} ${row.title} ${row.badge} ${row.keywords}`.toLowerCase();
     if (!words.every((word) => row.text.includes(word))) continue;
-    const picks = columns.map((column) => row.slots[column].find((entry) => allowed[entry[1]]));
+    const picks = columns.map((column) => row.cells[column].find((entry) => allowed[entry[1]]));
     if (!picks.some(Boolean)) continue;
     if (SHOW[choices.show]) {
-      const cells = picks.flatMap((entry, place) => entry ? { look: grid.looks[entry[0]], track: grid.tracks[columns[place]] } : []);
+      const cells = picks.flatMap((entry, index) => entry ? { style: grid.styles[entry[0]], group: grid.groups[columns[index]] } : []);
       if (!SHOW[choices.show](cells)) continue;
     }
     found.push({ row, picks });
@@ -41,19 +41,19 @@ function selectRows(grid, choices, columns) {
   return { found, allowed };
 }
 
-function drawFace(look, tag) {
-  return el("td", {}, el("a", { class: `state ${look.tone}${look.tag === "new" ? " new" : ""}` },
-    el("b", {}, look.word),
-    tag ? [" ", el("small", {}, look.failed && look.note, " ", el("em", {}, tag))] : look.note && [" ", el("small", {}, look.note)],
-    look.extra && [" ", el("small", { class: "extra" }, look.extra)]));
+function drawStyle(style, tag) {
+  return el("td", {}, el("a", { class: `state ${style.css_class}${style.tag === "new" ? " new" : ""}` },
+    el("b", {}, style.word),
+    tag ? [" ", el("small", {}, style.failed && style.note, " ", el("em", {}, tag))] : style.note && [" ", el("small", {}, style.note)],
+    style.extra && [" ", el("small", { class: "extra" }, style.extra)]));
 }
 
 function drawCell(grid, entry, others) {
   if (!entry) return el("td", { class: "blank" }, "not run");
-  const look = grid.looks[entry[0]];
-  const sides = others.map((other) => grid.looks[other[0]].failed);
-  const tag = look.tag || (grid.can_vary && sides.includes(true) && sides.includes(false) && "varies");
-  const cell = ((look.faces ??= {})[tag] ??= drawFace(look, tag)).cloneNode(true); // A copy is quicker than a new one.
+  const style = grid.styles[entry[0]];
+  const failed = others.map((other) => grid.styles[other[0]].failed);
+  const tag = style.tag || (grid.can_vary && failed.includes(true) && failed.includes(false) && "varies");
+  const cell = ((style.elements ??= {})[tag] ??= drawStyle(style, tag)).cloneNode(true); // Cloning is faster than building the element again.
   cell.firstChild.href = grid.link + entry[3];
   cell.firstChild.title = printable([...grid.combinations[entry[1]], grid.dates[entry[2]]].filter(Boolean).join(" · "));
   return cell;
@@ -75,12 +75,12 @@ async function startGrid(form) {
 
   function drawUpTo(limit) {
     const { found, allowed, columns } = view;
-    const end = Math.min(limit, found.length, body.rows.length + Math.ceil(CELLS_A_FRAME / (columns.length || 1)));
+    const end = Math.min(limit, found.length, body.rows.length + Math.ceil(CELLS_PER_FRAME / (columns.length || 1)));
     for (let at = body.rows.length; at < end; at++) {
       const { row, picks } = found[at];
       const line = body.appendChild(drawHeading(row, found[at - 1]?.row));
-      line.append(...picks.map((entry, place) =>
-        drawCell(grid, entry, row.slots[columns[place]].filter((other) => allowed[other[1]]))));
+      line.append(...picks.map((entry, index) =>
+        drawCell(grid, entry, row.cells[columns[index]].filter((other) => allowed[other[1]]))));
     }
     more.hidden = limit >= found.length;
     if (end < Math.min(limit, found.length)) frame = setTimeout(drawUpTo, 50, limit);
@@ -89,7 +89,7 @@ async function startGrid(form) {
 
   function select() {
     const choices = Object.fromEntries(new FormData(form));
-    const columns = [...grid.tracks.keys()].filter((column) => !choices.track || grid.tracks[column] === choices.track);
+    const columns = [...grid.groups.keys()].filter((column) => !choices.track || grid.groups[column] === choices.track);
     view = { columns, ...selectRows(grid, choices, columns) };
     return choices;
   }
@@ -99,8 +99,8 @@ async function startGrid(form) {
     const [choices, scrolled] = [select(), scrollY];
     const filtered = Object.values(choices).some(Boolean);
     for (const field of form.elements) field.classList.toggle("chosen", Boolean(field.value));
-    for (const heading of table.querySelectorAll("[data-track]")) {
-      heading.hidden = Boolean(choices.track) && heading.dataset.track !== choices.track;
+    for (const heading of table.querySelectorAll("[data-group]")) {
+      heading.hidden = Boolean(choices.track) && heading.dataset.group !== choices.track;
     }
     table.classList.toggle("narrowed", grid.facets.some((facet) => choices[facet.key]));
     clearTimeout(frame);

@@ -1,4 +1,4 @@
-// Joins the results of two targets. What each pair of verdicts means was worked out when the site was made.
+// Joins the results of two targets. upgrade_data.py has already compared each pair of verdicts.
 "use strict";
 
 const SECTIONS = [
@@ -6,19 +6,19 @@ const SECTIONS = [
   ["fixed", "Fixed"],
   ["slower", "Slower"],
   ["different", "Fails on both, in different ways"],
-  ["unknown", "Cannot tell", "One of the two failed at a stage that the other never reached."],
+  ["unknown", "Cannot tell", "One target failed at a stage that the other target did not reach or check."],
   ["fails-on-both", "Fails on both"],
 ];
 
-async function loadColumn(place) {
-  return (await load(`column-${place}`)).map(([name, form, gpu, id, state, failure, latency, slower, suite]) =>
-    ({ name, form, gpu, id, state, cause: failure?.[0], message: failure?.[1], latency, slower, suite }));
+async function loadColumn(index) {
+  return (await load(`column-${index}`)).map(([name, conditions, gpu, id, state, failure, latency, slower, suite]) =>
+    ({ name, conditions, gpu, id, state, cause: failure?.[0], message: failure?.[1], latency, slower, suite }));
 }
 
-/** Pair each result of one target with that of the same export on the other, on the same GPU if there is one. */
-function join(olds, news, table, newPlace) {
-  const key = (cell) => `${cell.name}\n${cell.form}`;
-  const [byOld, byNew] = [Map.groupBy(olds, key), Map.groupBy(news, key)];
+/** Pair each result of one target with the other target's result for the same export, on the same GPU if there is one. */
+function join(oldCells, newCells, table, newIndex) {
+  const key = (cell) => `${cell.name}\n${cell.conditions}`;
+  const [byOld, byNew] = [Map.groupBy(oldCells, key), Map.groupBy(newCells, key)];
   const pairs = [];
   for (const [name, members] of byOld) {
     const others = byNew.get(name) ?? [];
@@ -26,52 +26,52 @@ function join(olds, news, table, newPlace) {
     for (const [old, now] of alike.length || !others.length ? alike : [[members[0], others[0]]]) {
       let kind = table.shifts[old.state][now.state];
       if (kind === "fails-on-both" && old.cause !== now.cause) kind = "different";
-      if (old.gpu === now.gpu && old.slower.includes(newPlace)) kind = "slower";
+      if (old.gpu === now.gpu && old.slower.includes(newIndex)) kind = "slower";
       pairs.push({ kind, old, now });
     }
   }
   const shared = [...byOld.keys()].filter((name) => byNew.has(name)).length;
-  return { pairs, alone: byOld.size + byNew.size - 2 * shared };
+  return { pairs, unpaired: byOld.size + byNew.size - 2 * shared };
 }
 
-function pairLine({ kind, old, now }, looks) {
+function pairLine({ kind, old, now }, styles) {
   const href = (cell) => `cell.html?id=${cell.id}&side=target`;
-  const where = [old.form, old.gpu !== now.gpu && `${old.gpu} → ${now.gpu}`].filter(Boolean).join(" · ");
+  const where = [old.conditions, old.gpu !== now.gpu && `${old.gpu} → ${now.gpu}`].filter(Boolean).join(" · ");
   return el("li", {},
     el("span", {}, el("a", { href: href(now) }, now.name), " ", el("span", { class: "quiet" }, where)),
     el("span", {}, kind === "slower"
       ? `${figure(old.latency)} ms → ${figure(now.latency)} ms (+${Math.round((now.latency / old.latency - 1) * 100)}%)`
-      : [chip(looks[old.state], href(old)), " → ", chip(looks[now.state], href(now))]));
+      : [chip(styles[old.state], href(old)), " → ", chip(styles[now.state], href(now))]));
 }
 
-/** One item for all the pairs with one cause. Its lines are drawn when it is first opened. */
-function causeItem(pairs, looks, open) {
+/** One item for all the pairs with one cause. Its lines are built when it is first opened. */
+function causeItem(pairs, styles, open) {
   const { kind, old, now } = pairs[0];
   const failed = now.cause == null ? old : now;
   const names = [...new Set(pairs.map((pair) => pair.now.name))];
-  const message = looks[failed.state].tone === "wrong" && names.length > 1 ? "wrong output, with no complaint" : failed.message;
+  const message = styles[failed.state].css_class === "wrong" && names.length > 1 ? "wrong output, with no error reported" : failed.message;
   const lines = el("ul", { class: "lines" });
   const item = el("details", { open },
     el("summary", {},
-      chip(kind === "slower" ? { tone: "timeout", word: "Slower" } : kind === "fixed" ? looks[now.state] : looks[failed.state]),
+      chip(kind === "slower" ? { css_class: "timeout", word: "Slower" } : kind === "fixed" ? styles[now.state] : styles[failed.state]),
       el("span", { class: "what" }, el("b", {}, names.slice(0, 2).join(", "), names.length > 2 && ` and ${names.length - 2} more`),
         " ", message && el("code", {}, kind === "fixed" && "was: ", message)),
       el("span", { class: "quiet" }, countOf(pairs.length, "cell"))),
     lines);
-  const fill = () => lines.hasChildNodes() || pairs.forEach((pair) => lines.append(pairLine(pair, looks)));
+  const fill = () => lines.hasChildNodes() || pairs.forEach((pair) => lines.append(pairLine(pair, styles)));
   if (open) fill();
   item.addEventListener("toggle", fill);
   return el("li", {}, item);
 }
 
-function shiftSection([kind, title, note], pairs, looks) {
+function shiftSection([kind, title, note], pairs, styles) {
   if (!pairs) return null;
   // The cases come before ONNX's tests, which are many more and say less about real models.
   const groups = [...Map.groupBy(pairs.sort((a, b) => a.now.suite - b.now.suite),
     ({ old, now }) => `${now.cause ?? old.cause} ${kind === "fixed" && now.state}`).values()]
     .sort((a, b) => a[0].now.suite - b[0].now.suite || b.length - a.length);
-  const list = el("div", { class: "panel" }, el("ul", { class: "news shifts" },
-    groups.map((group) => causeItem(group, looks, ["breaks", "slower"].includes(kind) && pairs.length <= 6))));
+  const list = el("div", { class: "panel" }, el("ul", { class: "changes shifts" },
+    groups.map((group) => causeItem(group, styles, ["breaks", "slower"].includes(kind) && pairs.length <= 6))));
   const folded = kind === "fails-on-both";
   return el("section", { id: kind }, el("h2", {}, `${title} (${pairs.length.toLocaleString("en")})`),
     note && el("p", { class: "quiet" }, note),
@@ -83,13 +83,13 @@ function conclude(answer, pairs, byKind, [from, to]) {
   const timed = pairs.some(({ old, now }) => old.latency && now.latency && old.gpu === now.gpu);
   const total = (kind) => byKind.get(kind)?.length ?? 0;
   const counts = `Fixed: ${total("fixed")}. ${timed ? `Slower: ${total("slower")}.` : "Speed was not compared."}`;
-  let [tone, lead, rest] = ["pass", "Nothing breaks", ` in the ${countOf(compared, "cell")} run on both ${from} and ${to}. ${counts}`];
-  if (!compared) [tone, lead, rest] = ["skipped", "Cannot tell.", ` No export was tested on both ${from} and ${to}.`];
+  let [cssClass, lead, rest] = ["pass", "Nothing breaks", ` in the ${countOf(compared, "cell")} run on both ${from} and ${to}. ${counts}`];
+  if (!compared) [cssClass, lead, rest] = ["skipped", "Cannot tell.", ` No export was tested on both ${from} and ${to}.`];
   else if (total("breaks")) {
-    [tone, lead] = ["fail", `${countOf(total("breaks"), "cell")} of ${compared.toLocaleString("en")} break${total("breaks") === 1 ? "s" : ""}`];
+    [cssClass, lead] = ["fail", `${countOf(total("breaks"), "cell")} of ${compared.toLocaleString("en")} break${total("breaks") === 1 ? "s" : ""}`];
     rest = ` from ${from} to ${to}. ${counts}`;
-  } else if (total("unchecked") || total("unknown")) [tone, lead] = ["built", "Nothing is seen to break"];
-  answer.className = `answer ${tone}`;
+  } else if (total("unchecked") || total("unknown")) [cssClass, lead] = ["built", "No breakage found"];
+  answer.className = `answer ${cssClass}`;
   show(answer, el("b", {}, lead), rest);
 }
 
@@ -104,22 +104,22 @@ async function compareTargets(form) {
     shifts.replaceChildren();
     return;
   }
-  const [table, olds, news] = await Promise.all([load("upgrade"), loadColumn(from.index), loadColumn(to.index)]);
+  const [table, oldCells, newCells] = await Promise.all([load("upgrade"), loadColumn(from.index), loadColumn(to.index)]);
   if (chosen()[0] !== from || chosen()[1] !== to) return;
-  const { pairs, alone } = join(olds, news, table, to.index);
+  const { pairs, unpaired } = join(oldCells, newCells, table, to.index);
   const byKind = Map.groupBy(pairs, (pair) => pair.kind);
   const unchecked = byKind.get("unchecked")?.length;
   const sameName = from.dataset.name === to.dataset.name;
   conclude(answer, pairs, byKind, [from, to].map((option) => sameName ? option.value : option.dataset.name));
   show(shifts,
     el("p", { class: "footnote" }, [
-      byKind.has("holds") && `Right on both: ${countOf(byKind.get("holds").length, "cell")}.`,
-      unchecked && `Accepted by both, with the numbers unchecked on at least one: ${countOf(unchecked, "cell")}.`,
-      alone && `Left out, as only one of the two tested them: ${countOf(alone, "cell")}.`,
-      pairs.length > 0 && from.parentElement.label !== to.parentElement.label && "The two differ in product or settings as well as in release.",
+      byKind.has("holds") && `Passed on both targets: ${countOf(byKind.get("holds").length, "cell")}.`,
+      unchecked && `Built on both targets, with outputs unchecked on at least one: ${countOf(unchecked, "cell")}.`,
+      unpaired && `Not compared, because only one target tested them: ${countOf(unpaired, "cell")}.`,
+      pairs.length > 0 && from.parentElement.label !== to.parentElement.label && "The two targets differ in product or settings as well as in release.",
       pairs.some(({ old, now }) => old.gpu !== now.gpu) && "Some results come from different GPUs.",
     ].filter(Boolean).join(" ")),
-    SECTIONS.map((each) => shiftSection(each, byKind.get(each[0]), table.looks)));
+    SECTIONS.map((each) => shiftSection(each, byKind.get(each[0]), table.styles)));
 }
 
 document.querySelectorAll("#pair").forEach((form) => {

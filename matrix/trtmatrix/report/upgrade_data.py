@@ -1,0 +1,71 @@
+"""The data of upgrade.html: a file for each column, and a table that compares each pair of verdicts.
+
+upgrade.js only joins two columns and looks the pairs up, so the rule for comparing verdicts has no copy in JavaScript.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trtmatrix.knowledge.latency import latency_of, slower_columns
+from trtmatrix.knowledge.snapshot import Snapshot
+from trtmatrix.report.addresses import cell_id
+from trtmatrix.report.cell_style import verdict_style
+from trtmatrix.report.columns import GridColumn
+from trtmatrix.report.labels import gpu_name, opset_name
+from trtmatrix.report.writer import Numbering, SiteWriter
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.comparison import shift
+
+
+class _UpgradeCell(NamedTuple):
+    """It is written as an array, which `loadColumn` in upgrade.js reads in this order."""
+
+    name: str
+    #: The exporter, opset and precision.
+    conditions: str
+    gpu: str
+    id: str
+    #: The index of its verdict in the table.
+    state: int
+    #: The number of its failure signature, and its message.
+    failure: tuple[int, str] | None
+    latency: float | None
+    #: The indexes of the columns where the same file is slower.
+    slower: list[int]
+    suite: bool
+
+
+def write_upgrade_data(writer: SiteWriter, snapshot: Snapshot, columns: Sequence[GridColumn]) -> None:
+    indexes = {column.key: index for index, column in enumerate(columns)}
+    slower = slower_columns(snapshot.results())
+    states: dict[tuple[object, ...], tuple[int, Attempt]] = {}
+    signatures = Numbering()
+    files: list[list[_UpgradeCell]] = [[] for _ in columns]
+    for key, cell in snapshot.cells.items():
+        result, verdict = cell.result, cell.result.target_verdict
+        if verdict is None or not verdict.outcome.is_finding:
+            continue
+        kind = verdict.outcome, verdict.stage, verdict.silent, verdict.reason
+        conditions = key.exporter, opset_name(key.opset), "" if key.precision == "fp32" else key.precision
+        entry = _UpgradeCell(
+            name=result.title,
+            conditions=" · ".join(filter(None, conditions)),
+            gpu=gpu_name(key.gpu),
+            id=cell_id(key),
+            state=states.setdefault(kind, (len(states), verdict))[0],
+            failure=(signatures[result.signature(verdict)], verdict.message) if verdict.outcome.is_failure else None,
+            latency=latency.median if (latency := latency_of(result)) else None,
+            slower=[indexes[column] for column in slower.get(key, ())],
+            suite=bool(result.suite),
+        )
+        files[indexes[key.column]].append(entry)
+    for index, entries in enumerate(files):
+        writer.data(f"column-{index}", entries)
+    verdicts = [verdict for _, verdict in states.values()]
+    table = {
+        "styles": [verdict_style(verdict)._asdict() for verdict in verdicts],
+        "shifts": [[shift(old, new) for new in verdicts] for old in verdicts],
+    }
+    writer.data("upgrade", table)

@@ -1,0 +1,95 @@
+"""Writes the site's pages, data files and logs. All text is escaped, so none can become markup or script."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic_core import to_json
+
+from trtmatrix.logs import PART_LIMIT, clip, printable
+
+#: A log that was clipped when it was stored is never longer than this.
+_LOG_LIMIT = 5 * PART_LIMIT
+_LOG_FILE_BYTES = 512 * 1024
+
+
+class SiteWriter:
+    def __init__(self, folder: Path, filters: Mapping[str, Callable[..., Any]]) -> None:
+        self.folder = folder
+        self.templates = Environment(
+            loader=PackageLoader("trtmatrix.report"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self.templates.filters.update(filters, cell_html=cache(self._cell_html))
+
+    def _cell_html(self, style: object, varies: bool) -> object:
+        return vars(self.templates.get_template("parts.html").module)["cell_html"](style, varies)
+
+    def page(self, path: str, template: str, **values: Any) -> None:
+        text = self.templates.get_template(template).render(root="../" * path.count("/"), path=path, **values)
+        (self.folder / path).write_text(printable(text), encoding="utf-8")
+
+    def data(self, name: str, value: object) -> None:
+        """Write data as a script, since a page opened from disk may not fetch. Browsers parse JSON text fastest."""
+        text = to_json(value, inf_nan_mode="strings").decode()
+        (self.folder / "data" / f"{name}.js").write_text(f'provide("{name}",{json.dumps(text)})\n', encoding="ascii")
+
+
+class Numbering(dict[Any, int]):
+    """Numbers values in the order of their first use, so that a data file holds each value only once."""
+
+    def __missing__(self, value: Hashable) -> int:
+        self[value] = len(self)
+        return self[value]
+
+
+class LogStore:
+    """Keeps logs in a temporary file while the site is written, and publishes each distinct log once."""
+
+    def __init__(self, spool: IO[bytes], writer: SiteWriter) -> None:
+        self._spool = spool
+        self._writer = writer
+        self._spooled: dict[bytes, str] = {}
+        self._published: dict[str, tuple[int, int]] = {}
+        self._pending: list[str] = []
+        self._pending_bytes = 0
+        self._files = 0
+
+    def save(self, log: str) -> str:
+        """Save a log in the temporary file, and return a short key for it."""
+        if len(log) > _LOG_LIMIT:
+            log = clip(
+                log[start : start + PART_LIMIT].encode(errors="replace") for start in range(0, len(log), PART_LIMIT)
+            )
+        data = log.encode(errors="replace")
+        digest = hashlib.blake2b(data, digest_size=12).digest()
+        if digest not in self._spooled:
+            self._spooled[digest] = f"{self._spool.seek(0, 2)}:{self._spool.write(data)}"
+        return self._spooled[digest]
+
+    def publish(self, key: str) -> tuple[int, int]:
+        """Return the number of the data file that will hold a log, and the log's index in that file."""
+        if key not in self._published:
+            start, length = map(int, key.split(":"))
+            self._spool.seek(start)
+            self._published[key] = self._files, len(self._pending)
+            self._pending.append(printable(self._spool.read(length).decode()))
+            self._pending_bytes += length
+            if self._pending_bytes > _LOG_FILE_BYTES:
+                self.flush()
+        return self._published[key]
+
+    def flush(self) -> None:
+        if self._pending:
+            self._writer.data(f"logs-{self._files}", self._pending)
+            self._pending, self._pending_bytes, self._files = [], 0, self._files + 1

@@ -112,6 +112,12 @@ PLANS = {
         Plan("pytest cases/ -k", prints="built"),
         Plan("pytest cases/gelu", gpu=True, prints="4 passed, 4 xfailed"),
     ],
+    "docs/reference/python.md": [
+        Plan("import onnx", prints="built"),
+        Plan("import trtmatrix", prints="known-failure"),
+        Plan("import numpy"),
+        Plan("import trtmatrix", prints="1.4.0.76"),
+    ],
     "docs/reference/suite.md": [
         slow("trtmatrix run --suite onnx --target rtx-1.7", prints="built"),
         parsed("trtmatrix run --suite onnx --target trt-8.6.0"),  # Ten minutes on a fake would prove nothing.

@@ -30,23 +30,14 @@ def start_from_file(name: str, model: Path, check_options: CheckOptions) -> tupl
     """Return the folder, and what the user should know of the samples that were chosen."""
     from trtmatrix.environments.factory import default_options
     from trtmatrix.environments.run_control import RunControl
-    from trtmatrix.export.service import SERVICE_SECONDS, ExportService
-    from trtmatrix.graph.validate import validate_model
+    from trtmatrix.export.service import ExportService
+    from trtmatrix.workflows.new.from_onnx import fill_case
 
     with (
         _new_folder(name) as folder,
         closing(ExportService(RunControl.within(None), default_options())) as export_service,
     ):
-        request = {
-            "path": str(validate_model(model).path),
-            "folder": str(folder.resolve()),
-            "check_options": check_options.model_dump(),
-        }
-        with export_service.service() as worker:  # Choosing samples runs the model, which can crash.
-            exchange = worker.call("trtmatrix.workflows.new.from_onnx:copy_model_into_case", SERVICE_SECONDS, **request)
-        if exchange.ending != "reply":
-            raise InputError(f"No case can be made of {model}: {exchange.message.removeprefix('InputError: ')}")
-    return folder, exchange.value
+        return folder, fill_case(folder, model, check_options, export_service)
 
 
 def write_case(folder: Path, keys: dict[str, Any], model: str, ending: str = "") -> None:

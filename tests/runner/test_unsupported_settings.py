@@ -4,10 +4,9 @@ import pytest
 
 from trtmatrix.config.entries import Settings, Target
 from trtmatrix.enums import Outcome
-from trtmatrix.runner.cell_runner import with_settings
 from trtmatrix.runner.executor import Attempts, CellOptions
 from trtmatrix.runner.smoke_test import trivial_export
-from trtmatrix.runner.unsupported_settings import LenientExecutor
+from trtmatrix.runner.unsupported_settings import LenientExecutor, with_settings
 from trtmatrix.verdict.attempt import Attempt
 
 SETTINGS = {"optimization_level": 0, "tactic_sources": {"CUBLAS": True, "CUDNN": True}}

@@ -80,10 +80,10 @@ class Worker:
             return True
         return all(any(folder.is_relative_to(known) for known in self.inputs) for folder in folders)
 
-    def call(self, function: Callable[..., object] | str, timeout: Timeout, /, **arguments: Any) -> WorkerReply:
+    def call(self, function: Callable[..., object], timeout: Timeout, /, **arguments: Any) -> WorkerReply:
         """Run a module-level function in the worker. Its arguments and its result must be JSON values."""
-        name = function if isinstance(function, str) else function_name(function)
-        return self._exchange(json.dumps({"call": name, "arguments": arguments}).encode() + b"\n", timeout)
+        request = {"call": function_name(function), "arguments": arguments}
+        return self._exchange(json.dumps(request).encode() + b"\n", timeout)
 
     def scrub(self, text: str) -> str:
         text = text.replace(str(self.scratch), "<scratch>")

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from trtmatrix.config.entries import Settings, Target, describe_settings
 from trtmatrix.export.manifest import Export
-from trtmatrix.runner.cell_runner import with_settings
 from trtmatrix.runner.executor import Attempts, CellOptions, Executor
 from trtmatrix.store.records import Observed
+
+
+def with_settings(export: Export, settings: Settings) -> Export:
+    return replace(export, manifest=export.manifest.with_workload(settings=settings))
 
 
 class LenientExecutor:

@@ -13,7 +13,7 @@ from trtmatrix.config.corpus import Corpus, load_corpus
 from trtmatrix.config.entries import EnvironmentEntry
 from trtmatrix.config.toml_reader import read_toml, text_encoding
 from trtmatrix.enums import Stage
-from trtmatrix.environments.doctor import Diagnostic, check_environment, examine_host
+from trtmatrix.environments.doctor import Diagnostic, can_run_profile, check_environment, examine_host
 from trtmatrix.errors import InputError, suggest
 from trtmatrix.versions import check_range, in_range, release
 
@@ -78,12 +78,7 @@ def doctor(profile_name: str | None) -> DoctorResult:
     targets = [check_environment(entry, host) for entry in target_entries]
     if profile is None:
         return DoctorResult(diagnostics, exporters, targets, None, True)
-    can_run = (
-        all(each.state != "missing" for each in exporters)
-        and any(each.state != "missing" for each in targets)
-        and not any(each.state == "missing" and each.text.startswith("needs Docker") for each in targets)
-        and (bool(host.gpus) or profile.require.order <= Stage.BUILD.order)
-    )
+    can_run = can_run_profile(profile, host, exporters, targets)
     return DoctorResult(diagnostics, exporters, targets, profile.require, can_run)
 
 

@@ -14,9 +14,9 @@ from trtmatrix.enums import ExitCode, Outcome, Stage
 from trtmatrix.errors import StoppedError
 from trtmatrix.export.manifest import Export
 from trtmatrix.knowledge.known_issues import KnownCase, known_cases
-from trtmatrix.runner.cell_runner import with_settings
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.runner.matrix import Plan, Summary
+from trtmatrix.runner.unsupported_settings import with_settings
 from trtmatrix.session import Session
 from trtmatrix.store.records import CellId
 from trtmatrix.store.store import PRIVATE_PROFILE, Store

@@ -183,7 +183,7 @@ def _between(cells: list[tuple[Result, bool]]) -> Blame:
         return Blame(
             "exporter",
             f"The exporter makes the difference: {bad.column} fails on the file from {bad.exporter}, and not on that"
-            f" from {good.exporter}. No tested target works with the file from {bad.exporter}.",
+            f" from {good.exporter}. The failing file works on no target that was tried.",
         )
     return Blame(
         None,

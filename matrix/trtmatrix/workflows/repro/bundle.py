@@ -32,7 +32,7 @@ from trtmatrix.workflows.repro.issue_text import issue_text
 
 _SCRIPT, _JOB = "repro.py", "job.json"
 #: The parts of the worker that talk to the main process or to torch.
-_NOT_NEEDED = ("__pycache__", "boot.py", "exporter.py", "modelfile.py", "weights.py", "draw.py")
+_NOT_NEEDED = ("__pycache__", "boot.py", "exporter.py", "torch_export.py", "modelfile.py", "weights.py", "draw.py")
 _STAGES_TIMED = 4
 
 
@@ -67,7 +67,7 @@ def write_bundle(
     """Write the folder whole or not at all. `failed` is the target's result, and `results` are those of all targets."""
     check_destination(folder)
     with ExportCache(folder.absolute().parent).draft() as draft:
-        job = job_for(target, export)
+        job = job_for(target, export)._asdict()
         _write_models(draft, job)
         _write_job(draft, export, target, failed, job, catalog, _simulation(export, failed, references))
         shutil.copyfile(PACKAGE / "workflows" / "repro" / "script.py", draft / _SCRIPT)

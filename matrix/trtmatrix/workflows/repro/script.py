@@ -25,7 +25,7 @@ NO_GPU = " on no GPU\n"
 
 
 def main() -> int:
-    """Do the work in a child process, so that a crash or a hang can be told in words."""
+    """Do the work in a child process, so that a crash or a hang can be reported."""
     with open(os.path.join(HERE, "job.json"), encoding="utf-8") as stream:
         spec = json.load(stream)
     if sys.argv[1:2] == ["--child"]:
@@ -67,14 +67,14 @@ def judge(spec: Dict[str, Any], scratch: str, ending: str, log: str) -> Tuple[in
     else:
         code, words = FAILED if stages and "Traceback" not in log else UNTESTED, ending
     if code == FAILED:
-        host_error = "" if stages[-1] == "compare" else host_host_error(spec, log, stages[-1])
+        host_error = "" if stages[-1] == "compare" else find_host_error(spec, log, stages[-1])
         if host_error:
             return UNTESTED, "NOT TESTED: " + host_error
         return code, f"FAILED at {stages[-1]}: {words}"
     return code, ("PASSED: " if code == PASSED else "NOT TESTED: ") + words
 
 
-def host_host_error(spec: Dict[str, Any], log: str, stage: str) -> str:
+def find_host_error(spec: Dict[str, Any], log: str, stage: str) -> str:
     """Return the line which shows that the host is the cause, if there is one."""
     sys.dont_write_bytecode = True
     logs = importlib.import_module("runner.log_parser")
@@ -95,28 +95,28 @@ def attempt(spec: Dict[str, Any], scratch: str, plugins: List[str]) -> Tuple[int
     request = spec["frontend"], plugins, bool(spec["job"]["settings"].get("true_fp32"))
     try:
         found = target.identify(spec["product"], *request)
-    except ModuleNotFoundError:  # It may be wanted on the other product, TensorRT or TensorRT-RTX.
+    except ModuleNotFoundError:  # The user may be trying the other product, TensorRT or TensorRT-RTX.
         found = target.identify(None, *request)
-    print(found["product"], found["version"], "on", found["gpus"][0]["name"] if found["gpus"] else "no GPU")
+    print(found.product, found.version, "on", found.gpus[0]["name"] if found.gpus else "no GPU")
     job = dict(spec["job"], engine=os.path.join(scratch, "engine.plan"), outputs=os.path.join(scratch, "outputs.bin"))
     job.update({key: os.path.join(HERE, job[key]) for key in ("model", "fp16_model", "tensors") if job[key]})
-    job.update(build=True, run=bool(found["gpus"] and job["samples"]), latency=False)
-    reply = found if "absent" in found else target.run_cell(spec["frontend"], job)
-    if "absent" in reply:
-        return UNTESTED, reply["absent"]
-    if "rejected" in reply:
-        return FAILED, reply["rejected"]
+    job.update(build=True, run=bool(found.gpus and job["samples"]), latency=False)
+    if found.frontend_problem:
+        return UNTESTED, found.frontend_problem
+    reply = target.run_cell(spec["frontend"], job)
+    if reply.status != target.Status.DONE:
+        return FAILED if reply.status == target.Status.REJECTED else UNTESTED, reply.message
     if not job["run"] or not spec["expected"]:
         words = "the engine {}, and its numbers were not checked".format("ran" if job["run"] else "was built")
         has_cleared = STAGES.index(spec["stage"]) <= STAGES.index("run" if job["run"] else "build")
         return PASSED if has_cleared else UNTESTED, words
     print("--- compare ---")
-    return compare(spec, job, reply["outputs"])
+    return compare(spec, job, reply.outputs)
 
 
 def compare(spec: Dict[str, Any], job: Dict[str, Any], outputs: List[Any]) -> Tuple[int, str]:
     """Judge the outputs with the code and the allowances that trtmatrix used."""
-    comparing, rows, tolerance = (
+    comparison, rows, tolerance = (
         importlib.import_module("runner." + name) for name in ("compare", "rows", "tolerance")
     )
     allowances = [
@@ -128,7 +128,7 @@ def compare(spec: Dict[str, Any], job: Dict[str, Any], outputs: List[Any]) -> Tu
     ]
     rules = rows.Rules(tolerance.Tolerance(*spec["tolerance"]), spec["sets"], spec["counts"])
     actual = [read(job["outputs"], slots) for slots in outputs]
-    difference = comparing.compare_samples(
+    difference = comparison.compare_samples(
         actual, [read(job["tensors"], s) for s in spec["expected"]], rules, allowances
     )
     if difference.problem:

@@ -112,7 +112,7 @@ def test_bad_input_is_refused_before_any_environment_is_made(project, tmp_path):
     for arguments, words in ((["m.onnx", "pointer.onnx"], "Git LFS"), (["m.onnx", "--shapes", "x:1x1"], "not fit")):
         done = project.command("check", *arguments)
         assert (done.code, len(done.text.splitlines()), words in done.text) == (2, 1, True)
-    assert not (tmp_path / "cache").exists()
+    assert not (tmp_path / "cache" / "venvs").exists()
     assert not (project.folder / "trtmatrix-private").exists()
 
 

@@ -102,7 +102,7 @@ def cells(*rows):
         (["PP", "xx"], ["exporter"], "file from torch-1"),
         (["PP", "!PP"], ["exporter"], "torch-1 (fail at verify)"),
         (["Px", "!PP"], ["exporter", "target"], "before any target"),
-        (["PP", "Px"], [None], "it takes both"),
+        (["PP", "Px"], [None], "needs both"),
         (["xx", "xx"], [None], "cannot tell"),
         (["P-", "-x"], [None], "cannot tell"),
         (["Bw"], [None], "cannot tell"),
@@ -129,14 +129,14 @@ def shrunk(count, culprits, **options):
     st.integers(1, 200).flatmap(lambda n: st.tuples(st.just(n), st.sets(st.integers(0, n - 1), min_size=1, max_size=4)))
 )
 def test_shrinking_leaves_exactly_the_culprits(problem):
-    for dear in (False, True):
-        assert set(shrunk(*problem, dear=dear)[0]) == problem[1]
+    for is_expensive in (False, True):
+        assert set(shrunk(*problem, is_expensive=is_expensive)[0]) == problem[1]
 
 
 @given(st.integers(0, 198))
 def test_two_neighbours_are_found_in_few_builds_and_fewer_crashes(first):
     assert len(shrunk(200, {first, first + 1})[1]) <= 40
-    assert sum(shrunk(200, {first, first + 1}, dear=True)[1]) <= 2
+    assert sum(shrunk(200, {first, first + 1}, is_expensive=True)[1]) <= 2
 
 
 def test_a_right_hint_costs_one_build_and_a_wrong_one_does_no_harm():

@@ -11,7 +11,8 @@ from trtmatrix.store.records import Observed
 
 
 def with_settings(export: Export, settings: Settings) -> Export:
-    return replace(export, manifest=export.manifest.with_workload(settings=settings))
+    workload = export.workload.model_copy(update={"settings": settings})
+    return replace(export, manifest=export.manifest.model_copy(update={"workload": workload}))
 
 
 class LenientExecutor:

@@ -170,8 +170,8 @@ def _between(cells: list[tuple[Result, bool]]) -> Blame:
         bad = by_exporter[1]
         return Blame(
             None,
-            f"The cells cannot tell which side is to blame: the failure needs both, as with {bad.exporter} on {bad.column}."
-            " Changing either one avoids the failure.",
+            f"The cells cannot tell which side is to blame: the failure needs both, as with {bad.exporter} on"
+            f" {bad.column}. Changing either one avoids the failure.",
         )
     if by_target:
         good, bad = by_target

@@ -86,8 +86,9 @@ def file_sources(paths: Sequence[Path], check_options: CheckOptions, export_serv
     """Validate each file and the options for it. Raises InputError, with a line for each file that is refused."""
     paths = list({path.absolute(): path for path in paths}.values())
     sources, problems = [], []
+    to_cache: dict[Path, Inspection] = {}
     for path, name in zip(paths, case_names(paths), strict=True):
-        found = _inspect(path, check_options, export_service)
+        found = _inspect(path, check_options, export_service, to_cache)
         if found.options_problem:
             problems.append(found.options_problem if len(paths) == 1 else f"{path}: {found.options_problem}")
         elif found.file_problem:
@@ -98,6 +99,9 @@ def file_sources(paths: Sequence[Path], check_options: CheckOptions, export_serv
             sources.append(FileSource(ModelId(case=name, precision=precision), options, found, remarks))
     if problems:
         raise InputError("\n".join(problems))
+    for file, found in to_cache.items():  # A refused command leaves nothing behind.
+        with suppress(OSError):
+            write_atomically(file, found.model_dump_json())
     return sources
 
 
@@ -119,8 +123,10 @@ def file_stamp(*paths: Path) -> str:
     return digest([(path, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths])
 
 
-def _inspect(path: Path, check_options: CheckOptions, export_service: ExportService) -> Inspection:
-    """The inspection of a valid file is cached for as long as no file changes."""
+def _inspect(
+    path: Path, check_options: CheckOptions, export_service: ExportService, to_cache: dict[Path, Inspection]
+) -> Inspection:
+    """Return the cached inspection if no file has changed. A new one is added to `to_cache`, by its file."""
     try:
         check_file_type(path)
     except InputError as error:
@@ -145,10 +151,7 @@ def _inspect(path: Path, check_options: CheckOptions, export_service: ExportServ
         return Inspection(file_problem=f"{path} takes more memory to parse than a worker may use; see --memory.")
     if reply.ending != "reply":
         return Inspection(file_problem=f"{path} cannot be parsed as an ONNX model: {reply.message.rstrip('.')}.")
-    found = Inspection(**reply.value)
-    if found.stamp:
-        with suppress(OSError):
-            write_atomically(folder / _INSPECTION, found.model_dump_json())
+    found = to_cache[folder / _INSPECTION] = Inspection(**reply.value)
     return found
 
 

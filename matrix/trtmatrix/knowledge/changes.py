@@ -199,18 +199,13 @@ class _Baseline:
     def add(self, result: Result) -> None:
         self.tested = result if result.is_conclusive else self.tested
         self.timed = result if latency_of(result) else self.timed
-        for side, verdict in _conclusive_sides(result):
+        for side, new in _conclusive_sides(result):
             if not (side == "target" and result.flaky):
-                new = _SideResult(result, verdict)
                 self.sides[side] = [old for old in self.sides[side] if not _replaces(new, old)] + [new]
 
     def contents(self) -> object:
         """Return a value that is equal for two baselines that hold the same result objects."""
-        return (
-            [[id(each.result) for each in self.sides[side]] for side in SIDES],
-            id(self.tested),
-            id(self.timed),
-        )
+        return [[id(each.result) for each in self.sides[side]] for side in SIDES], id(self.tested), id(self.timed)
 
     def changes_to(self, night: Sequence[Result]) -> Iterator[Change]:
         (newest,) = newest_conclusive(night).values()
@@ -224,12 +219,7 @@ class _Baseline:
             yield Change(kind, "target", newest, newest.attempts[newest.chosen], timed, timed.target_verdict)
 
     def _compare_night(self, side: Side, night: Sequence[Result]) -> Change | None:
-        seen = [
-            _SideResult(result, verdict)
-            for result in night
-            for own, verdict in _conclusive_sides(result)
-            if own == side
-        ]
+        seen = [each for result in night for own, each in _conclusive_sides(result) if own == side]
         if len(seen) < 2:
             return self._compare(side, *seen[0]) if seen else None
         # A rerun that stops short of the failing stage does not undo the failure.
@@ -244,10 +234,8 @@ class _Baseline:
             first = next((each for each in earlier if shift(each.verdict, last.verdict) not in unclear), None)
             within = _Baseline.of([first.result])._compare(side, *last) if first else None
             # A failure that appeared and disappeared within the night is not a fix.
-            appeared_tonight = first is not None and any(
-                _is_flip(each, first) for each in earlier[: earlier.index(first)]
-            )
-            if within is not None and within.kind is not Kind.NEW and not appeared_tonight:
+            flipped = first is not None and any(_is_flip(each, first) for each in earlier[: earlier.index(first)])
+            if within is not None and within.kind is not Kind.NEW and not flipped:
                 return within
         if any(_is_flip(each, last) for each in earlier):
             return Change(Kind.FLAKY, side, *last, attempts=tuple(each.verdict for each in seen))
@@ -283,11 +271,11 @@ def _is_flip(old: _SideResult, new: _SideResult) -> bool:
     return transition in (Shift.BREAKS, Shift.FIXED) and not is_edited(old.result, new.result)
 
 
-def _conclusive_sides(result: Result) -> Iterator[tuple[Side, Attempt]]:
+def _conclusive_sides(result: Result) -> Iterator[tuple[Side, _SideResult]]:
     verdicts = (result.export.verdict if result.export else None, result.target_verdict)
     for side, verdict in zip(SIDES, verdicts, strict=True):
         if verdict and verdict.outcome.is_finding:
-            yield side, verdict
+            yield side, _SideResult(result, verdict)
 
 
 def _identity(result: Result) -> tuple[str, list[tuple[str, Outcome]]]:

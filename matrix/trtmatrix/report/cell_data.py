@@ -105,9 +105,8 @@ class _Shard:
     def _attempt(self, attempt: Attempt) -> dict[str, Any]:
         log = self._logs.publish(attempt.log) if attempt.log else None
         outputs = [_without_empty(vars(each)) for each in attempt.outputs]
-        return _without_empty(
-            vars(attempt) | {"log": log, "outputs": outputs, "style": self.styles[verdict_style(attempt)]}
-        )
+        style = self.styles[verdict_style(attempt)]
+        return _without_empty(vars(attempt) | {"log": log, "outputs": outputs, "style": style})
 
 
 def _column(result: Result) -> dict[str, Any]:
@@ -123,12 +122,9 @@ def _column(result: Result) -> dict[str, Any]:
 def _judgement(judgement: Judgement | None) -> dict[str, Any] | None:
     if judgement is None:
         return None
-    status, matched = judgement.status, judgement.expectation
-    return {
-        "status": status,
-        "note": matched and matched.note,
-        "link": matched and matched.link and (matched.link, link_name(matched.link)),
-    }
+    matched = judgement.expectation
+    link = matched and matched.link and (matched.link, link_name(matched.link))
+    return {"status": judgement.status, "note": matched and matched.note, "link": link}
 
 
 def _without_empty(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -149,12 +149,7 @@ def _style(support: OperatorSupport, *, with_types: bool = False) -> CellStyle:
     if level is SupportLevel.PARTIAL:
         word = "Some types" if with_types and support.working and support.fails_only_for_types else "Partial"
     works = level in (SupportLevel.SUPPORTED, SupportLevel.UNCHECKED)
-    return CellStyle(
-        css_class,
-        word,
-        note if support.tested else "",
-        tag="crash" if counts[OperatorTestOutcome.CRASHED] else "",
-        extra=(_remark(support) or _types_text(support)) if with_types else "",
-        failed=None if level is SupportLevel.UNTESTED else not works,
-        is_wrong=level is SupportLevel.WRONG,
-    )
+    tag = "crash" if counts[OperatorTestOutcome.CRASHED] else ""
+    extra = (_remark(support) or _types_text(support)) if with_types else ""
+    failed = None if level is SupportLevel.UNTESTED else not works
+    return CellStyle(css_class, word, note if support.tested else "", tag, extra, failed, level is SupportLevel.WRONG)

@@ -68,9 +68,7 @@ class LogStore:
     def save(self, log: str) -> str:
         """Save a log in the temporary file, and return a short key for it."""
         if len(log) > _LOG_LIMIT:
-            log = clip(
-                log[start : start + PART_LIMIT].encode(errors="replace") for start in range(0, len(log), PART_LIMIT)
-            )
+            log = clip(log[at : at + PART_LIMIT].encode(errors="replace") for at in range(0, len(log), PART_LIMIT))
         data = log.encode(errors="replace")
         digest = hashlib.blake2b(data, digest_size=12).digest()
         if digest not in self._spooled:

@@ -1,1 +1,1 @@
-__version__ = "stand-in"
+__version__ = "fake"

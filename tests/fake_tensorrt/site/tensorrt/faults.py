@@ -124,6 +124,6 @@ def _act(kind, amount, message, logger):
         time.sleep(1)
         del eaten
     elif kind == "leak":
-        _leaked.append(np.ones(int(amount) << 20, np.uint8))  # numpy asks for huge pages, which are quick to fill.
+        _leaked.append(b"x" * (int(amount) << 20))
     elif kind == "poison":
         driver.fakePoison()

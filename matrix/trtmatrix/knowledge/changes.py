@@ -149,7 +149,7 @@ def once_per_export(found: Iterable[Change]) -> list[Change]:
 
 
 def group_by_cause(found: Iterable[Change]) -> list[Group]:
-    """Group changes by kind and cause. Within a kind, failures and large groups come first."""
+    """Return a group for each kind and cause. Within a kind, failures and large groups come first."""
     members: dict[tuple[object, ...], list[Change]] = defaultdict(list)
     for change in found:
         signature = change.failure and change.after.signature(change.failure)

@@ -30,7 +30,7 @@ class Stage(StrEnum):
         return _STAGE_ORDER[self]
 
     @property
-    def is_exporters(self) -> bool:
+    def is_exporter_stage(self) -> bool:
         """Whether a failure here is the exporter's, and not the target's."""
         return self in (Stage.EXPORT, Stage.VERIFY)
 
@@ -61,7 +61,7 @@ class Outcome(StrEnum):
         return self in _SUCCESSES
 
     @property
-    def is_finding(self) -> bool:
+    def is_conclusive(self) -> bool:
         """Whether it is conclusive, that is, says something about compatibility."""
         return self.is_failure or self.is_success
 

@@ -22,7 +22,7 @@ from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.service import ExportService, ModelSource
-from trtmatrix.runner.column import Column
+from trtmatrix.runner.column import ColumnState
 from trtmatrix.runner.executor import Attempts, CellOptions, Executor
 from trtmatrix.runner.local_executor import default_jobs, local_executors
 from trtmatrix.runner.matrix import Plan, Summary, run_matrix
@@ -81,13 +81,13 @@ class Session:
         self.catalog, self.listener, self._jobs = catalog, listener or Listener(), jobs
         self.control = RunControl.within(time_budget)
         self.control.report = self.listener.activity
-        options = replace(default_options(), remove_images=remove_images, paced=jobs is None)
+        options = replace(default_options(), remove_images=remove_images, throttle=jobs is None)
         options = replace(options, memory=memory or options.memory)
         sweep(Path(tempfile.gettempdir()).resolve())
         self.export_service = ExportService(self.control, options, catalog.signs, jobs=jobs or default_jobs())
         self._open = ExitStack()
         self._open.callback(self.export_service.close)
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, ColumnState] = {}
         self._column_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._results: dict[object, Result] = {}
 
@@ -130,13 +130,13 @@ class Session:
 
         return self.export(DerivedSource(original, model))
 
-    def column(self, target: Target) -> Column:
+    def column(self, target: Target) -> ColumnState:
         """Install the target and run its smoke test, once."""
         with self._column_locks[target.column]:
             if target.column not in self._columns:
-                column = Column(self.executors[0], target, set())
+                column = ColumnState(self.executors[0], target, set())
                 try:
-                    column.observed = self.executors[0].observe(target)
+                    column.observed = self.executors[0].prepare_target(target)
                 except HostError as error:
                     self.control.check()
                     column.host_error = as_attempt(error)
@@ -152,7 +152,7 @@ class Session:
         """
         self.control.check()
         if export.manifest.workload is None:
-            return Column(self.executors[0], target, set()).result(export.label, export, None)
+            return ColumnState(self.executors[0], target, set()).result(export.label, export, None)
         options = options or CellOptions()
         key = export.label, export.workload.model_dump_json(), target.model_dump_json(), options, lenient
         if key in self._results:

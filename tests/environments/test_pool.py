@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from trtmatrix.environments.pool import WorkerPool
+from trtmatrix.environments.connection import WorkerPool
 
 
 class Idler:

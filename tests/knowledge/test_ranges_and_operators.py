@@ -66,7 +66,7 @@ def test_a_span_holds_only_tested_releases_with_its_verdict(words):
         covered = RELEASES[first : last + 1]
         assert [VERDICTS[words[version]] for version in covered] == [span.last.verdict] * len(covered)
     assert sum(len(span.versions) for span in spans) == sum(
-        VERDICTS[word].outcome.is_finding for word in words.values()
+        VERDICTS[word].outcome.is_conclusive for word in words.values()
     )
 
 

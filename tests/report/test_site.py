@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support import fake_results
 from support.fake_store import CASES, TACTICS_OFF, add_run, attempt, result, sample_store, suite_result, wrong
 from trtmatrix import load_results
 from trtmatrix.errors import InputError
@@ -204,3 +205,11 @@ def test_any_name_is_one_word_of_a_command_and_one_safe_file(name):
     assert set(file_name(name)) <= set("abcdefghijklmnopqrstuvwxyz0123456789_.-~")
     assert not file_name(name).startswith(".")
     assert name == name.swapcase() or file_name(name) != file_name(name.swapcase())
+
+
+@pytest.mark.parametrize(("failure", "varies"), [("fail parse", True), ("fail run", False), ("fail compare", False)])
+def test_a_failure_varies_only_against_a_result_that_passed_its_stage(tmp_path, failure, varies):
+    store = tmp_path / "store"
+    results = [fake_results.cell(failure, gpu="Some GPU"), fake_results.cell("built")]
+    fake_results.add_run(store, "run1", results)
+    assert ("<em>varies</em>" in write_site(Store(store), {}).read_text()) == varies

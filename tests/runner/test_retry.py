@@ -73,7 +73,7 @@ def test_nothing_passes_that_failed_in_a_fresh_worker(endings, previous):
 @given(st.lists(st.sampled_from(list(ENDINGS)), min_size=6, max_size=6))
 def test_confirming_in_a_later_run_gives_the_verdict_of_confirming_at_once(endings):
     script = iter(endings)
-    made = attempts_from(script, CellOptions(confirm_later=True))
+    made = attempts_from(script, CellOptions(defer_confirmation=True))
     if made.verdict.is_unconfirmed:
         made = attempts_from(
             script, CellOptions(deferred_attempt=made.verdict, previous_signature=failure_signature(made.verdict))
@@ -86,7 +86,7 @@ def test_confirming_in_a_later_run_gives_the_verdict_of_confirming_at_once(endin
 def test_a_change_and_a_timeout_are_never_left_for_later():
     changed = attempts_from(
         iter(["wrong", "pass", "pass"]),
-        CellOptions(confirm_later=True, previous_signature=failure_signature(ENDINGS["pass"])),
+        CellOptions(defer_confirmation=True, previous_signature=failure_signature(ENDINGS["pass"])),
     )
     assert changed.verdict.outcome == "pass"
-    assert attempts_from(iter(["timeout", "pass"]), CellOptions(confirm_later=True)).verdict.outcome == "pass"
+    assert attempts_from(iter(["timeout", "pass"]), CellOptions(defer_confirmation=True)).verdict.outcome == "pass"

@@ -25,7 +25,7 @@ def new(
 ) -> None:
     """Start a case that runs without any edit: a torch module, unless --graph or --from is given."""
     from trtmatrix.logs import printable
-    from trtmatrix.workflows.new.scaffold import start_from_file, start_from_template
+    from trtmatrix.workflows.new import start_from_file, start_from_template
 
     if source is None:
         if shapes or inputs:

@@ -42,7 +42,7 @@ def print_model_results(
     groups: defaultdict[object, list[tuple[Result, Attempt]]] = defaultdict(list)
     for result in results:
         verdict = result.target_verdict if own_failure else result.verdict
-        if verdict and verdict.outcome.is_finding:
+        if verdict and verdict.outcome.is_conclusive:
             remarks = _heading(verdict), verdict.unsupported, verdict.notes
             groups[failure_signature(verdict), remarks].append((result, verdict))
     several_gpus = len({result.gpu for result in results}) > 1

@@ -65,7 +65,7 @@ def run(
     console.print_problems(catalog.problems.values())
     chosen = select_models(catalog, profile, case or (), exporter or (), opset or (), suite, source, _print_step)
     targets = TargetOptions(target, frontend, setting, plugins)
-    cell_options = CellOptions(latency=latency, isolated=isolate, confirm_later=no_confirm)
+    cell_options = CellOptions(latency=latency, isolated=isolate, defer_confirmation=no_confirm)
     plan = workflow.plan_run(catalog, chosen, targets, cell_options, require=require, fresh=fresh, shard=shard)
     console.print_problems(chosen.problems)
     with open_session(

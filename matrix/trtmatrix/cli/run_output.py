@@ -13,7 +13,7 @@ from rich.text import Text
 from trtmatrix.cli.console import STYLES, count, say, short_verdict
 from trtmatrix.enums import Outcome
 from trtmatrix.formats.cells import cell_name, tally
-from trtmatrix.knowledge.changes import Change, Group, Kind, describe, group_by_cause
+from trtmatrix.knowledge.changes import Change, ChangeGroup, Kind, describe, group_by_cause
 from trtmatrix.knowledge.expectations import Judgement, Status
 from trtmatrix.logs import one_line
 from trtmatrix.runner.matrix import Summary
@@ -50,7 +50,7 @@ def print_host_errors(console: Console, results: Sequence[Result]) -> None:
     groups: defaultdict[tuple[Outcome, str, str], list[Result]] = defaultdict(list)
     for result in results:
         verdict = result.target_verdict or result.verdict
-        if not verdict.outcome.is_finding:
+        if not verdict.outcome.is_conclusive:
             groups[verdict.outcome, verdict.message, verdict.advice].append(result)
     for (outcome, message, advice), members in sorted(groups.items())[:_CAUSES_SHOWN]:
         places = dict.fromkeys(each.column if each.export is None else each.title for each in members)
@@ -163,7 +163,7 @@ def print_changes(console: Console, changes: Sequence[Change], *, everything: bo
             console.print(Text(rest, "dim"), soft_wrap=True)
 
 
-def _print_group(console: Console, group: Group, limit: int) -> None:
+def _print_group(console: Console, group: ChangeGroup, limit: int) -> None:
     heading = Text.assemble((group.kind.label, _CHANGE_STYLES[group.kind]))
     if failure := group.failure:
         heading.append(f"  {'was ' if group.is_gone else ''}{describe(failure)}")

@@ -79,8 +79,8 @@ def reduce(
     from trtmatrix.cli import model_output
     from trtmatrix.cli.console import count, open_console, say, short_verdict
     from trtmatrix.cli.progress import open_session
+    from trtmatrix.workflows import reduce as workflow
     from trtmatrix.workflows.load_model import ModelRequest
-    from trtmatrix.workflows.reduce import reduction as workflow
     from trtmatrix.workflows.selection import TargetOptions
 
     request = ModelRequest(model, file_options, TargetOptions([target], frontend, setting, plugins), exporter, opset)

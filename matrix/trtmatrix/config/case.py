@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, model_validator
 
 from trtmatrix.config.entries import Settings
-from trtmatrix.config.fields import Link, Name, Pattern, StrictModel, VersionRange
+from trtmatrix.config.toml_reader import Link, Name, Pattern, StrictModel, VersionRange
 from trtmatrix.enums import DEFAULT_VARIANT, ExportMode, Frontend, Precision, Product, Stage
 from trtmatrix.errors import suggest
 
@@ -83,7 +83,7 @@ class Expectation(StrictModel):
 
     @model_validator(mode="after")
     def _is_specific(self) -> Self:
-        if (self.product == "torch") != self.stage.is_exporters:
+        if (self.product == "torch") != self.stage.is_exporter_stage:
             raise ValueError(f"stage '{self.stage}' cannot be a failure of '{self.product}'")
         if self.outcome == "fail" and not self.message and self.error is None:
             raise ValueError("needs 'message' or 'error', or any other failure at that stage would count as known")

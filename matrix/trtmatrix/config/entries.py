@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from trtmatrix.config.fields import Name, Pattern, StrictModel, VersionRange, VersionText
+from trtmatrix.config.toml_reader import Name, Pattern, StrictModel, VersionRange, VersionText
 from trtmatrix.enums import ExportMode, Frontend, Stage
 from trtmatrix.versions import in_range
 

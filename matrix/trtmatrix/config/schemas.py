@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from trtmatrix.config.case import CaseFile
 from trtmatrix.config.entries import CatalogFile
-from trtmatrix.config.fields import StrictModel
+from trtmatrix.config.toml_reader import StrictModel
 
 SCHEMAS: dict[str, type[StrictModel]] = {"case": CaseFile, "catalog": CatalogFile}
 

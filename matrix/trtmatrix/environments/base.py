@@ -1,16 +1,20 @@
-"""The one interface of the three kinds of environment."""
+"""The interface that the three kinds of environment share, and the cache of what each reports about itself."""
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from trtmatrix.config.entries import EnvironmentEntry
 from trtmatrix.environments.gpus import Gpu
 from trtmatrix.environments.run_control import RunControl
+from trtmatrix.files import cache_dir, code_digest, digest, write_atomically
 
 NGC_KEY_VARIABLE = "NGC_API_KEY"
 #: The defaults of every worker's environment variables.
@@ -26,7 +30,7 @@ class HostOptions:
     #: Remove each image that was pulled or built, once its column is done.
     remove_images: bool = False
     #: Give each cell its GPU to itself for its first moments. Set unless the user has chosen the number of jobs.
-    paced: bool = False
+    throttle: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,3 +86,18 @@ class Environment(ABC):
 
     def release(self) -> None:  # noqa: B027 (most kinds hold nothing)
         """Called when the last cell that needs it is done."""
+
+
+def cached_probe(environment: Environment, context: object, ask: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Return what `ask` gave last time, if the environment, the smoke test's code and `context` are still the same."""
+    fingerprint = environment.fingerprint()
+    if fingerprint is None:
+        return ask()
+    code = code_digest("worker/**/*.py", "runner/smoke_test.*")
+    path = cache_dir() / "observed" / f"{digest(fingerprint, context, code)}.json"
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    answer = ask()
+    with suppress(OSError):  # If the disk is full, the probe just runs again next time.
+        write_atomically(path, json.dumps(answer))
+    return answer

@@ -12,13 +12,12 @@ from functools import partial
 from typing import TypeVar
 
 from trtmatrix.config.entries import EnvironmentEntry
-from trtmatrix.environments.base import Environment, HostOptions, Launch, Process
+from trtmatrix.environments.base import Environment, HostOptions, Launch, Process, cached_probe
 from trtmatrix.environments.connection import START_SECONDS
 from trtmatrix.environments.docker import image_build, orphans, pull, run_options
 from trtmatrix.environments.docker.daemon import DISCONNECTS, Daemon
 from trtmatrix.environments.docker.errors import PYTHON_ADVICE, DaemonLostError, NoGpuRuntimeError
 from trtmatrix.environments.docker.process import ContainerProcess
-from trtmatrix.environments.probe_cache import cached_probe
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 from trtmatrix.files import digest

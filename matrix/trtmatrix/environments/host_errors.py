@@ -32,20 +32,20 @@ def verdict_without_reply(reply: WorkerReply) -> Attempt:
     return attempt_from(reply, outcome, message=reply.message, signal=reply.signal)
 
 
-def find_sign(
+def find_error_pattern(
     attempt: Attempt, patterns: Sequence[HostErrorPattern], *, has_gpu: bool
 ) -> tuple[HostErrorPattern, str] | None:
     """Return the first error pattern that a failed attempt matches, and the matching line."""
     if attempt.outcome.is_success or attempt.silent:  # A host error never explains wrong numbers.
         return None
     section = log_parser.stage_log(attempt.log, attempt.stage)
-    found = log_parser.find_sign(attempt.message, section, [vars(pattern) for pattern in patterns], has_gpu)
+    found = log_parser.find_error_pattern(attempt.message, section, [vars(pattern) for pattern in patterns], has_gpu)
     return None if found is None else (patterns[found[0]], found[1])
 
 
 def reclassify(attempt: Attempt, patterns: Sequence[HostErrorPattern], *, has_gpu: bool) -> Attempt:
     """Return the attempt as `error` or `skipped` if it matches an error pattern, and otherwise unchanged."""
-    found = find_sign(attempt, patterns, has_gpu=has_gpu)
+    found = find_error_pattern(attempt, patterns, has_gpu=has_gpu)
     if found is None:
         return attempt
     pattern, line = found

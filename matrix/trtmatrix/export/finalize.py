@@ -10,18 +10,20 @@ import numpy as np
 
 from trtmatrix.config.case import CaseSpec, ShapeRange
 from trtmatrix.enums import Outcome, Stage
-from trtmatrix.export.fp16 import prepare_fp16
 from trtmatrix.export.manifest import FP16_MODEL, MODEL, TENSORS, Finalized, ReferenceSource, Workload
-from trtmatrix.export.verify import Verification, find_reference, verify_against_torch
+from trtmatrix.export.verify import Verification, find_reference, simulate_case, verify_against_torch
 from trtmatrix.files import digest, file_digest
 from trtmatrix.graph import queries
 from trtmatrix.graph.arrays import Arrays, to_tensor, write_arrays
+from trtmatrix.graph.fp16 import Conversion, write_fp16_model
 from trtmatrix.graph.ports import Port
-from trtmatrix.reference.comparison import check_rules, loosest
+from trtmatrix.reference.comparison import check_rules, loosest, rules_with
+from trtmatrix.reference.evaluator import Evaluator, NodeError
 from trtmatrix.reference.runtimes import Runtime
 from trtmatrix.store.records import ExportInfo
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.worker import channel
+from trtmatrix.worker.compare import compare_samples
 
 
 def finalize(
@@ -172,3 +174,26 @@ def _optimization_profile(samples: Sequence[Arrays], spec: CaseSpec) -> dict[str
     if samples and (unknown := set(spec.profile) - set(profile)):
         raise ValueError(f"`profile` names {sorted(unknown)}, and the graph's inputs are {list(profile)}")
     return profile
+
+
+def prepare_fp16(
+    model: Path, converted: Path | None, spec: CaseSpec, samples: Sequence[Arrays], verification: Verification
+) -> tuple[Conversion, list[str]]:
+    """Write and verify the FP16 graph unless `converted` is None. Also return warnings of an overflow."""
+    conversion = write_fp16_model(model, converted) if converted else Conversion()
+    if not (expected := verification.expected):
+        return conversion, []
+    simulation = simulate_case(model, spec, samples, expected, "fp16" if converted else "fp32", verification.authority)
+    if converted and not conversion.problem and not simulation.problem:
+        # Computed accurately, the converted graph may differ from the original only as much as FP16 rounding does.
+        rules = rules_with(simulation, "fp16", spec.compare)
+        try:
+            outputs = list(map(Evaluator(converted).run_arrays, samples))
+            problem = compare_samples(outputs, simulation.references(expected), rules, simulation.allowances).problem
+        except NodeError as error:
+            problem = f"node '{error.node}' cannot run: {error}"
+        if problem:
+            cause = f" (it changed {conversion.changes})" if conversion.changes else ""
+            problem = f"trtmatrix's own conversion to FP16 alters the result{cause}: {problem}"
+            conversion = conversion._replace(problem=problem)
+    return conversion, [f"Warning: {sentence}. An engine that does so is wrong." for sentence in simulation.warnings]

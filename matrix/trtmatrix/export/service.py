@@ -14,11 +14,9 @@ from typing import Any, Protocol
 from trtmatrix.config.entries import EnvironmentEntry, Exporter, HostErrorPattern
 from trtmatrix.enums import Outcome, Stage
 from trtmatrix.environments import host_errors
-from trtmatrix.environments.base import Environment, HostOptions
-from trtmatrix.environments.connection import START_SECONDS, Worker
+from trtmatrix.environments.base import Environment, HostOptions, cached_probe
+from trtmatrix.environments.connection import START_SECONDS, Worker, WorkerPool
 from trtmatrix.environments.factory import environment_for
-from trtmatrix.environments.pool import WorkerPool
-from trtmatrix.environments.probe_cache import cached_probe
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError, UnavailableError
 from trtmatrix.export.cache import ExportCache

@@ -13,7 +13,7 @@ from trtmatrix.store.records import CellId, Result
 from trtmatrix.verdict.attempt import Attempt
 
 
-class Row(NamedTuple):
+class JudgedCell(NamedTuple):
     """A cell's result, how it compares with the expectations, and how it changed."""
 
     result: Result
@@ -31,19 +31,21 @@ class Row(NamedTuple):
         return next((side for side in sides if side and side.outcome is Outcome.ERROR), None)
 
     @property
-    def culprit(self) -> Attempt:
+    def judged_verdict(self) -> Attempt:
         """The verdict that the judgement is about."""
         target, verdict = self.result.target_verdict, self.result.verdict
         if self.judgement.status is Status.UNEXPECTED_PASS and target and self.judgement.expectation:
-            return verdict if self.judgement.expectation.stage.is_exporters else target
+            return verdict if self.judgement.expectation.stage.is_exporter_stage else target
         return self.judgement.attempt or verdict
 
 
-def rows(results: Sequence[Result], judgements: Sequence[Judgement], changes: Iterable[Change]) -> list[Row]:
+def rows(results: Sequence[Result], judgements: Sequence[Judgement], changes: Iterable[Change]) -> list[JudgedCell]:
     by_cell: dict[CellId, list[Change]] = defaultdict(list)
     for change in changes:
         by_cell[change.cell].append(change)
-    return [Row(result, judged, by_cell[result.cell]) for result, judged in zip(results, judgements, strict=True)]
+    return [
+        JudgedCell(result, judged, by_cell[result.cell]) for result, judged in zip(results, judgements, strict=True)
+    ]
 
 
 def model_name(result: Result) -> str:

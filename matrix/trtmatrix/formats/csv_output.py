@@ -7,12 +7,12 @@ from pathlib import Path
 
 from trtmatrix.config.entries import describe_settings
 from trtmatrix.files import replacing
-from trtmatrix.formats.cells import Row
+from trtmatrix.formats.cells import JudgedCell
 from trtmatrix.knowledge.latency import latency_of
 from trtmatrix.logs import printable
 
 #: Users' scripts read these columns, so new columns go at the end.
-COLUMNS: dict[str, Callable[[Row], object]] = {
+COLUMNS: dict[str, Callable[[JudgedCell], object]] = {
     "case": lambda row: row.result.case,
     "variant": lambda row: row.result.variant,
     "opset": lambda row: row.result.opset,
@@ -41,7 +41,7 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
 }
 
 
-def write_csv(path: Path, cells: Sequence[Row]) -> None:
+def write_csv(path: Path, cells: Sequence[JudgedCell]) -> None:
     import pandas as pd  # It loads slowly, and most commands write no CSV.
 
     table = [[_field(read(row)) for read in COLUMNS.values()] for row in cells]

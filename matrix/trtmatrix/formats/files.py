@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from trtmatrix.errors import HostError, InputError
-from trtmatrix.formats.cells import Row, rows
+from trtmatrix.formats.cells import JudgedCell, rows
 from trtmatrix.formats.csv_output import write_csv
 from trtmatrix.formats.json_output import write_json
 from trtmatrix.formats.junit import write_junit
@@ -30,7 +30,7 @@ def write_files(
 ) -> None:
     """Write each file that has a path. If one file cannot be written, the others still are."""
     cells = rows(results, judgements, changes)
-    writers: list[tuple[Path | None, Callable[[Path, Sequence[Row]], None]]] = [
+    writers: list[tuple[Path | None, Callable[[Path, Sequence[JudgedCell]], None]]] = [
         (json, partial(write_json, changes=changes)),
         (junit, write_junit),
         (markdown, partial(write_markdown, changes=changes)),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trtmatrix.files import write_atomically
-from trtmatrix.formats.cells import Row
+from trtmatrix.formats.cells import JudgedCell
 from trtmatrix.knowledge.changes import Change
 from trtmatrix.knowledge.expectations import Judgement
 from trtmatrix.store.records import FORMAT, Result
@@ -18,7 +18,7 @@ _LOGS: dict[str, Any] = {"attempts": {"__all__": {"log"}}, "export": {"verdict":
 _VERDICT_FIELDS = {"advice", "error", "node", "operator", "precision_built", "signal", "reason", "outputs"}
 
 
-def write_json(path: Path, cells: Sequence[Row], changes: Sequence[Change]) -> None:
+def write_json(path: Path, cells: Sequence[JudgedCell], changes: Sequence[Change]) -> None:
     documents = [cell_as_json(cell.result, cell.judgement) for cell in cells]
     write_atomically(path, document_text(documents, changes=[change_as_json(change) for change in changes]))
 

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from trtmatrix.enums import Outcome
 from trtmatrix.files import write_atomically
-from trtmatrix.formats.cells import Row, column_name, model_name
+from trtmatrix.formats.cells import JudgedCell, column_name, model_name
 from trtmatrix.knowledge.changes import describe
 from trtmatrix.knowledge.expectations import Status
 from trtmatrix.logs import one_line, printable
@@ -20,7 +20,7 @@ from trtmatrix.verdict.attempt import Attempt
 LOG_LIMIT = 8000
 
 
-def write_junit(path: Path, cells: Sequence[Row]) -> None:
+def write_junit(path: Path, cells: Sequence[JudgedCell]) -> None:
     """Write `failure` for unexpected results and regressions, and `error` for host errors. Only `pass` passes."""
     columns: dict[str, list[Element]] = defaultdict(list)
     for row in cells:
@@ -33,7 +33,7 @@ def write_junit(path: Path, cells: Sequence[Row]) -> None:
     write_atomically(path, f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n')
 
 
-def _test_case(row: Row) -> Element:
+def _test_case(row: JudgedCell) -> Element:
     result = row.result
     seconds = sum(sum(attempt.seconds.values()) for attempt in result.attempts)
     case = _element("testcase", classname=column_name(result), name=model_name(result), time=f"{seconds:.3f}")
@@ -45,16 +45,18 @@ def _test_case(row: Row) -> Element:
     return case
 
 
-def _verdict(row: Row) -> Element | None:
+def _verdict(row: JudgedCell) -> Element | None:
     result, status = row.result, row.judgement.status
     if regression := row.regression:
         return _verdict_element("failure", "regressed", regression.transition, regression.new.message, _details(result))
     if status is Status.UNEXPECTED_PASS:
         stage = row.judgement.expectation.stage if row.judgement.expectation else None
-        summary = f"{describe(row.culprit)}, but a failure{f' at {stage}' if stage else ''} was expected"
+        summary = f"{describe(row.judged_verdict)}, but a failure{f' at {stage}' if stage else ''} was expected"
         return _verdict_element("failure", status, summary, "", "Narrow or remove the expectation in the case's file.")
     if status.fails_run:
-        return _verdict_element("failure", status, describe(row.culprit), row.culprit.message, _details(result))
+        return _verdict_element(
+            "failure", status, describe(row.judged_verdict), row.judged_verdict.message, _details(result)
+        )
     if host_error := row.host_error:
         return _verdict_element("error", "host", "error", host_error.message, _attempt_text(host_error))
     if status is Status.KNOWN_FAILURE:

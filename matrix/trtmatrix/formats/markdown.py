@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trtmatrix.enums import Outcome
 from trtmatrix.files import write_atomically
-from trtmatrix.formats.cells import Row, cell_name, column_name, tally
+from trtmatrix.formats.cells import JudgedCell, cell_name, column_name, tally
 from trtmatrix.knowledge.changes import Change, Kind, describe, group_by_cause
 from trtmatrix.knowledge.expectations import Status
 from trtmatrix.knowledge.latency import describe_slowdown, slowdowns
@@ -24,7 +24,7 @@ CELL_LIMIT = 8
 _CauseItem = tuple[str, list[str]]
 
 
-def write_markdown(path: Path, cells: Sequence[Row], changes: Sequence[Change]) -> None:
+def write_markdown(path: Path, cells: Sequence[JudgedCell], changes: Sequence[Change]) -> None:
     results = [row.result for row in cells]
     sections = {
         **_changed(changes),
@@ -40,7 +40,7 @@ def write_markdown(path: Path, cells: Sequence[Row], changes: Sequence[Change]) 
     write_atomically(path, "\n".join(lines) + "\n")
 
 
-def _headline(cells: Sequence[Row], changes: Sequence[Change]) -> str:
+def _headline(cells: Sequence[JudgedCell], changes: Sequence[Change]) -> str:
     unexpected = sum(row.judgement.status.fails_run for row in cells)
     errors = sum(row.host_error is not None for row in cells)
     counts = f"Cells: {len(cells)}. Unexpected: {unexpected}. Untested because of host errors: {errors}."
@@ -64,17 +64,17 @@ def _change_line(change: Change) -> str:
     return f"{_code(cell_name(change.after))}: {change.transition}{was}"
 
 
-def _unexpected(cells: Sequence[Row], status: Status) -> list[_CauseItem]:
+def _unexpected(cells: Sequence[JudgedCell], status: Status) -> list[_CauseItem]:
     items: dict[object, _CauseItem] = {}
     for row in cells:
         if row.judgement.status is status:
-            verdict = row.culprit
+            verdict = row.judged_verdict
             heading = describe(verdict) + (f": {_code(verdict.message)}" if verdict.message else "")
             items.setdefault(row.result.signature(verdict), (heading, []))[1].append(_code(cell_name(row.result)))
     return list(items.values())
 
 
-def _host_errors(cells: Sequence[Row]) -> list[_CauseItem]:
+def _host_errors(cells: Sequence[JudgedCell]) -> list[_CauseItem]:
     items: dict[str, list[str]] = defaultdict(list)
     for row in cells:
         if host_error := row.host_error:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trtmatrix.worker import tensors
-from trtmatrix.worker.tensors import NUMPY_TYPES, Slot, Tensor
+from trtmatrix.worker.tensors import NUMPY_TYPES, Tensor, TensorRef
 from trtmatrix.worker.tensors import is_exact as is_exact
 
 Array = np.ndarray[Any, Any]
@@ -47,11 +47,11 @@ def has_raw_form(value: object) -> bool:
     return isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OUS"
 
 
-def read_arrays(path: Path, slots: Mapping[str, Slot]) -> Arrays:
+def read_arrays(path: Path, slots: Mapping[str, TensorRef]) -> Arrays:
     return {name: to_array(tensor) for name, tensor in tensors.read(str(path), dict(slots)).items()}
 
 
-def map_arrays(path: Path, slots: Mapping[str, Slot]) -> Arrays:
+def map_arrays(path: Path, slots: Mapping[str, TensorRef]) -> Arrays:
     """Like `read_arrays`, but a large array stays in the file. That file may be removed, and must not be rewritten."""
     large = {name: slot for name, slot in slots.items() if slot["size"] > 1 << 20 and slot["dtype"] in NUMPY_TYPES}
     arrays = read_arrays(path, {name: slot for name, slot in slots.items() if name not in large})
@@ -60,7 +60,7 @@ def map_arrays(path: Path, slots: Mapping[str, Slot]) -> Arrays:
     return {name: arrays[name] for name in slots}
 
 
-def write_arrays(stream: Any, arrays: Mapping[str, Array]) -> dict[str, Slot]:
+def write_arrays(stream: Any, arrays: Mapping[str, Array]) -> dict[str, TensorRef]:
     return tensors.write(stream, {name: to_tensor(np.asarray(array)) for name, array in arrays.items()})
 
 

@@ -30,7 +30,7 @@ def _representativeness(result: Result, default_opset: int | None) -> tuple[obje
     """It never depends on whether the cell failed, so that the choice favours no release."""
     export, verdict = result.export, result.verdict
     return (
-        verdict.outcome.is_finding,
+        verdict.outcome.is_conclusive,
         result.opset == default_opset,
         not result.trigger_absent,
         result.gpu is not None,
@@ -46,7 +46,7 @@ def newest_exports(cells: Sequence[CellSummary]) -> list[CellSummary]:
     for cell in cells:
         if export := cell.result.export:
             key = cell.key.exporter, cell.key.opset, cell.key.precision
-            rank = export.verdict.outcome.is_finding, export.verdict.date
+            rank = export.verdict.outcome.is_conclusive, export.verdict.date
             if key not in found or rank > found[key][0]:
                 found[key] = rank, cell
     return [cell for _, cell in found.values()]
@@ -87,8 +87,8 @@ def workaround_results(default: Iterable[Result], workaround: Iterable[Result]) 
 def _status(failed: Result, workaround: Result | None) -> WorkaroundStatus:
     if workaround is None:
         return WorkaroundStatus.UNTESTED
-    is_exporters = failed.stage is not None and failed.stage.is_exporters
-    verdict = workaround.export.verdict if is_exporters and workaround.export else workaround.verdict
+    is_exporter_stage = failed.stage is not None and failed.stage.is_exporter_stage
+    verdict = workaround.export.verdict if is_exporter_stage and workaround.export else workaround.verdict
     change = shift(failed.verdict, verdict)
     if change is not Shift.FIXED:
         return WorkaroundStatus.FAILS if change is Shift.FAILS_ON_BOTH else WorkaroundStatus.UNTESTED

@@ -72,7 +72,7 @@ class Change(NamedTuple):
         return next((each for each in (self.new, self.old) if each and each.outcome.is_failure), None)
 
 
-class Group(NamedTuple):
+class ChangeGroup(NamedTuple):
     """Changes of one kind that have one cause."""
 
     kind: Kind
@@ -148,13 +148,13 @@ def once_per_export(found: Iterable[Change]) -> list[Change]:
     return list(distinct.values())
 
 
-def group_by_cause(found: Iterable[Change]) -> list[Group]:
+def group_by_cause(found: Iterable[Change]) -> list[ChangeGroup]:
     """Return a group for each kind and cause. Within a kind, failures and large groups come first."""
     members: dict[tuple[object, ...], list[Change]] = defaultdict(list)
     for change in found:
         signature = change.failure and change.after.signature(change.failure)
         members[change.kind, change.failure is change.new, signature].append(change)
-    groups = [Group(each[0].kind, each[0].failure, each) for each in members.values()]
+    groups = [ChangeGroup(each[0].kind, each[0].failure, each) for each in members.values()]
     return sorted(groups, key=lambda group: (list(Kind).index(group.kind), group.failure is None, -len(group.changes)))
 
 
@@ -274,7 +274,7 @@ def _is_flip(old: _SideResult, new: _SideResult) -> bool:
 def _conclusive_sides(result: Result) -> Iterator[tuple[Side, _SideResult]]:
     verdicts = (result.export.verdict if result.export else None, result.target_verdict)
     for side, verdict in zip(SIDES, verdicts, strict=True):
-        if verdict and verdict.outcome.is_finding:
+        if verdict and verdict.outcome.is_conclusive:
             yield side, _SideResult(result, verdict)
 
 

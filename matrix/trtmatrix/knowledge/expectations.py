@@ -50,7 +50,7 @@ def judge(result: Result, expectations: Sequence[Expectation]) -> Judgement:
     sides = [(result.export.verdict, True)] if result.export else []
     sides += [(result.target_verdict, False)] if result.target_verdict else []
     judgements = [
-        _judge_side(result, attempt, [each for each in applying if each.stage.is_exporters == exporters])
+        _judge_side(result, attempt, [each for each in applying if each.stage.is_exporter_stage == exporters])
         for attempt, exporters in sides
     ]
     return min(judgements, key=lambda judgement: _PRIORITY[judgement.status])
@@ -62,7 +62,7 @@ def _judge_side(result: Result, attempt: Attempt, expectations: list[Expectation
         return Judgement(
             Status.KNOWN_FAILURE if matched or result.suite else Status.UNEXPECTED_FAILURE, matched, attempt
         )
-    if not attempt.outcome.is_finding:
+    if not attempt.outcome.is_conclusive:
         return Judgement(Status.UNTESTED)
     for each in expectations:
         if attempt.cleared(each.stage) and not result.trigger_absent:

@@ -219,7 +219,7 @@ def _test(results: list[Result], variants: int, types: tuple[str, ...]) -> Opera
 
 def _outcome(result: Result) -> OperatorTestOutcome:
     verdict = result.target_verdict
-    if verdict is None or not verdict.outcome.is_finding or result.trigger_absent or verdict.is_models_fault:
+    if verdict is None or not verdict.outcome.is_conclusive or result.trigger_absent or verdict.is_models_fault:
         return OperatorTestOutcome.UNTESTED
     if verdict.outcome.is_success:
         return OperatorTestOutcome(verdict.outcome)

@@ -150,7 +150,7 @@ def ranges(results: Iterable[Result], known: Releases) -> list[ReleaseRange]:
     series: dict[tuple[Conditions, str | None], list[ReleaseResult]] = defaultdict(list)
     for result in results:
         for conditions, exporter, version, verdict in _sides(result):
-            if verdict.outcome.is_finding and release(version):
+            if verdict.outcome.is_conclusive and release(version):
                 absent = result.trigger_absent and verdict.outcome.is_success
                 signature = (*result.signature(verdict), absent)
                 series[conditions, exporter].append(ReleaseResult(version, verdict, result, signature, absent))
@@ -211,4 +211,4 @@ def _triple(numbers: Release) -> Release:
 
 
 def _is_export(verdict: Attempt) -> bool:
-    return verdict.stage is not None and verdict.stage.is_exporters
+    return verdict.stage is not None and verdict.stage.is_exporter_stage

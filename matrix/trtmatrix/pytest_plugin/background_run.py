@@ -27,10 +27,10 @@ class PlannedCell(NamedTuple):
 class _SparsePlan(Plan):
     """A selection by keyword seldom has every model on every target."""
 
-    shares: dict[str, set[int]] = field(default_factory=dict)
+    source_numbers: dict[str, set[int]] = field(default_factory=dict)
 
-    def share(self, target: Target) -> set[int]:
-        return set(self.shares[target.column])
+    def sources_for(self, target: Target) -> set[int]:
+        return set(self.source_numbers[target.column])
 
 
 class BackgroundRun(Listener):
@@ -87,13 +87,13 @@ def _plan(cells: Sequence[PlannedCell], reuse: bool) -> Plan:
     model_sources = {cell.model_source.label: cell.model_source for cell in cells}
     labels = sorted(model_sources, key=lambda label: label.exporter or "")  # Few exporters are then needed at a time.
     numbers = {label: number for number, label in enumerate(labels)}
-    shares: defaultdict[str, set[int]] = defaultdict(set)
+    source_numbers: defaultdict[str, set[int]] = defaultdict(set)
     for cell in cells:
-        shares[cell.target.column].add(numbers[cell.model_source.label])
+        source_numbers[cell.target.column].add(numbers[cell.model_source.label])
     return _SparsePlan(
         model_sources=[model_sources[label] for label in labels],
         targets=list({cell.target.column: cell.target for cell in cells}.values()),
         cases={label.case: model_source.variant.case.file for label, model_source in model_sources.items()},
         reuse=reuse,
-        shares=shares,
+        source_numbers=source_numbers,
     )

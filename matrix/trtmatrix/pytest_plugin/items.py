@@ -13,7 +13,7 @@ from trtmatrix.config.catalog import load_catalog
 from trtmatrix.config.corpus import load_case, search_path
 from trtmatrix.enums import Outcome, Stage
 from trtmatrix.errors import HostError, InputError, suggest
-from trtmatrix.formats.cells import Row, cell_name
+from trtmatrix.formats.cells import JudgedCell, cell_name
 from trtmatrix.knowledge.expectations import Status, judge
 from trtmatrix.pytest_plugin.background_run import BackgroundRun, PlannedCell
 from trtmatrix.pytest_plugin.hooks import UNCHECKED
@@ -146,13 +146,13 @@ class CellItem(_CaseItem):
         super().__init__(**arguments)
         self.project, self.cell = project, cell
         self.unchecked = ""
-        self._rows: list[Row] = []
+        self._rows: list[JudgedCell] = []
 
     def setup(self) -> None:
         """A host error or a broken case is raised here, where pytest calls it an error and not a failure."""
         expectations, problem = self.cell.model_source.variant.case.file.expect, ""
         try:
-            self._rows = [Row(result, judge(result, expectations), []) for result in self.project.results(self)]
+            self._rows = [JudgedCell(result, judge(result, expectations), []) for result in self.project.results(self)]
         except (HostError, InputError) as error:
             problem = f"{error} {getattr(error, 'advice', '')}"
         if not any(row.judgement.status.fails_run for row in self._rows):
@@ -163,7 +163,7 @@ class CellItem(_CaseItem):
     def runtest(self) -> None:
         # With several kinds of GPU, the most serious status decides.
         row = min(self._rows, key=lambda each: (list(Status).index(each.judgement.status), _is_pass(each)))
-        status, known, attempt = row.judgement.status, row.judgement.expectation, row.culprit
+        status, known, attempt = row.judgement.status, row.judgement.expectation, row.judged_verdict
         if status is Status.UNEXPECTED_FAILURE:
             pytest.fail(_describe(f"unexpected {attempt.outcome} at {attempt.stage}", row, attempt), pytrace=False)
         if status is Status.UNEXPECTED_PASS and known:
@@ -177,10 +177,10 @@ class CellItem(_CaseItem):
             raise pytest.skip.Exception(f"{reason}: {attempt.message}", _use_item_location=True)
 
 
-def _is_pass(row: Row) -> bool:
+def _is_pass(row: JudgedCell) -> bool:
     return row.result.outcome is Outcome.PASS
 
 
-def _describe(heading: str, row: Row, attempt: Attempt) -> str:
+def _describe(heading: str, row: JudgedCell, attempt: Attempt) -> str:
     lines = [f"{heading}: {attempt.message}", attempt.advice, cell_name(row.result), *attempt.notes]
     return "\n".join([*filter(None, lines), "", *attempt.log.splitlines()[-_LOG_LINES:]])

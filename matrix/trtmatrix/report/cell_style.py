@@ -69,12 +69,12 @@ def verdict_style(verdict: Attempt, *, trigger_absent: bool = False) -> CellStyl
 def style_of(state: CellState) -> CellStyle:
     outcome, stage = state.outcome, state.stage
     tag = _STATUS_TAGS.get(state.status) or ("flaky" if state.flaky else "once" if state.unconfirmed else "")
-    is_exporters = stage is not None and stage.is_exporters
+    is_exporter_stage = stage is not None and stage.is_exporter_stage
     if state.model_fault:
         return CellStyle("model", MEANINGS["model"][0], state.model_fault.replace("-", " "), tag, failed=True)
     if outcome.is_failure:
         is_wrong = state.silent and stage is not Stage.EXPORT
-        css_class = "torch" if is_exporters else "wrong" if is_wrong else str(outcome)
+        css_class = "torch" if is_exporter_stage else "wrong" if is_wrong else str(outcome)
         word = MEANINGS["wrong" if is_wrong else outcome][0]
         return CellStyle(css_class, word, str(stage or ""), tag, failed=True, is_wrong=is_wrong)
     if not outcome.is_success:
@@ -83,4 +83,6 @@ def style_of(state: CellState) -> CellStyle:
         return CellStyle("absent", MEANINGS["absent"][0], str(outcome), tag)
     if outcome is Outcome.PASS:
         return CellStyle("pass", MEANINGS["pass"][0], "", tag, failed=False)
-    return CellStyle(str(outcome), "Exported" if is_exporters else MEANINGS[outcome][0], "unchecked", tag, failed=False)
+    return CellStyle(
+        str(outcome), "Exported" if is_exporter_stage else MEANINGS[outcome][0], "unchecked", tag, failed=False
+    )

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from trtmatrix.knowledge.changes import Change, Group, Kind, group_by_cause, once_per_export
+from trtmatrix.knowledge.changes import Change, ChangeGroup, Kind, group_by_cause, once_per_export
 from trtmatrix.knowledge.snapshot import Alert, CellSummary, Snapshot
 from trtmatrix.report.addresses import cell_href
 from trtmatrix.report.cell_style import CellStyle, style_of, verdict_style
@@ -105,7 +105,7 @@ def _items(changes: Iterable[Change], snapshot: Snapshot) -> list[ChangeItem]:
     return sorted(items, key=lambda item: list(KINDS).index(item.kind))
 
 
-def _message(group: Group) -> str:
+def _message(group: ChangeGroup) -> str:
     if group.failure and group.failure.silent and len({change.after.case for change in group.changes}) > 1:
         return "wrong output, with no error reported"  # The message has figures that apply to one case only.
     return group.failure.message if group.failure else ""

@@ -24,6 +24,8 @@ class GridEntry(NamedTuple):
     date: str
     #: Goes after the grid's `link`.
     ref: str
+    #: For a failure, the position of its stage. Otherwise the position of the last stage that it passed.
+    depth: int = 0
 
 
 class Facet(NamedTuple):
@@ -40,7 +42,7 @@ class Facet(NamedTuple):
 
 class GridCell(NamedTuple):
     entry: GridEntry | None
-    #: Whether some entries for this row and column failed and others did not.
+    #: Whether one entry for this row and column failed at a stage that another entry passed.
     varies: bool
 
 
@@ -87,7 +89,8 @@ class Grid:
         can_vary = self.can_vary
         for column in self.columns:
             entries = row.entries.get(column.key, ())
-            varies = can_vary and len(entries) > 1 and {True, False} <= {entry.style.failed for entry in entries}
+            failed, passed = ([e.depth for e in entries if e.style.failed is kind] for kind in (True, False))
+            varies = can_vary and bool(failed and passed) and min(failed) <= max(passed)
             yield GridCell(entries[0] if entries else None, varies)
 
     def choices(self) -> list[tuple[Facet, list[str]]]:
@@ -118,7 +121,10 @@ class Grid:
             {
                 **{key: getattr(row, key) for key in ("name", "title", "href", "parent", "badge", "keywords")},
                 "cells": [
-                    [(styles[e.style], facets[e.facets], dates[e.date], e.ref) for e in row.entries.get(column.key, ())]
+                    [
+                        (styles[e.style], facets[e.facets], dates[e.date], e.ref, e.depth)
+                        for e in row.entries.get(column.key, ())
+                    ]
                     for column in self.columns
                 ],
             }

@@ -17,6 +17,7 @@ from trtmatrix.report.columns import ColumnGroup, GridColumn, exporter_columns, 
 from trtmatrix.report.grid import Facet, Grid, GridEntry, GridRow
 from trtmatrix.report.labels import day, gpu_name, opset_name
 from trtmatrix.store.records import Result
+from trtmatrix.verdict.attempt import Attempt
 
 #: The cells of each variant of each case, the most representative first.
 Cases = Mapping[str, Mapping[str, list[CellSummary]]]
@@ -110,7 +111,8 @@ def _exporter_entries(cells: list[CellSummary], file: CaseFile | None) -> Entrie
 
 
 def target_entry(cell: CellSummary, facets: tuple[str, ...]) -> GridEntry:
-    return GridEntry(style_of(cell.state), facets, day(cell.result.verdict.date), cell_id(cell.key))
+    verdict = cell.result.verdict
+    return GridEntry(style_of(cell.state), facets, day(verdict.date), cell_id(cell.key), _depth(verdict))
 
 
 def export_entry(cell: CellSummary, file: CaseFile | None, facets: tuple[str, ...]) -> GridEntry:
@@ -119,7 +121,13 @@ def export_entry(cell: CellSummary, file: CaseFile | None, facets: tuple[str, ..
     assert result.export is not None
     status = judge_exporter(result, file.expect if file else ()).status
     state = cell_state(result.export.verdict, status, trigger_absent=result.trigger_absent)
-    return GridEntry(style_of(state), facets, day(result.export.verdict.date), f"{cell_id(cell.key)}&side=exporter")
+    verdict = result.export.verdict
+    return GridEntry(style_of(state), facets, day(verdict.date), f"{cell_id(cell.key)}&side=exporter", _depth(verdict))
+
+
+def _depth(verdict: Attempt) -> int:
+    stage = verdict.stage
+    return -1 if stage is None else stage.order - (not verdict.outcome.is_failure and not verdict.cleared(stage))
 
 
 @cache

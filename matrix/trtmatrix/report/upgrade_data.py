@@ -45,7 +45,7 @@ def write_upgrade_data(writer: SiteWriter, snapshot: Snapshot, columns: Sequence
     files: list[list[_UpgradeCell]] = [[] for _ in columns]
     for key, cell in snapshot.cells.items():
         result, verdict = cell.result, cell.result.target_verdict
-        if verdict is None or not verdict.outcome.is_finding:
+        if verdict is None or not verdict.outcome.is_conclusive:
             continue
         kind = verdict.outcome, verdict.stage, verdict.silent, verdict.reason
         conditions = key.exporter, opset_name(key.opset), "" if key.precision == "fp32" else key.precision

@@ -91,7 +91,7 @@ class CellQueue:
 
 
 @dataclass(eq=False)
-class Column:
+class ColumnState:
     executor: Executor
     target: Target
     #: The positions of the model sources that have neither a queued cell nor a result in this column.

@@ -30,7 +30,7 @@ class CellOptions:
     #: Load this engine instead of building one.
     load_engine: Path | None = None
     #: Leave that repeat to a later run, unless the verdict has changed.
-    confirm_later: bool = False
+    defer_confirmation: bool = False
     #: The attempt that an earlier run left unconfirmed. It counts as the first attempt.
     deferred_attempt: Attempt | None = None
 
@@ -57,7 +57,7 @@ class Executor(Protocol):
     def slots(self) -> int:
         """The number of cells that it can run at once."""
 
-    def observe(self, target: Target) -> Observed:
+    def prepare_target(self, target: Target) -> Observed:
         """Install or pull the target, run the smoke test, and return what was loaded. Raises HostError."""
 
     def try_cell(self, target: Target, export: Export, options: CellOptions) -> Attempts:

@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.1
 
 
 def exclusive_seconds_for(gpus: Sequence[Gpu], options: HostOptions) -> float:
-    return EXCLUSIVE_SECONDS if gpus and options.paced else 0.0
+    return EXCLUSIVE_SECONDS if gpus and options.throttle else 0.0
 
 
 @dataclass

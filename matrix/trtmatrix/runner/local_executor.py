@@ -11,12 +11,10 @@ from pathlib import Path
 from trtmatrix.config.entries import HostErrorPattern, Target
 from trtmatrix.enums import Outcome
 from trtmatrix.environments import host_errors
-from trtmatrix.environments.base import Environment
-from trtmatrix.environments.connection import Worker
+from trtmatrix.environments.base import Environment, cached_probe
+from trtmatrix.environments.connection import Worker, WorkerPool
 from trtmatrix.environments.factory import environment_for, host_memory
 from trtmatrix.environments.gpus import Gpu, find_gpus
-from trtmatrix.environments.pool import WorkerPool
-from trtmatrix.environments.probe_cache import cached_probe
 from trtmatrix.errors import HostError, UnavailableError
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.reference_cache import ReferenceCache
@@ -57,7 +55,7 @@ class LocalExecutor:
         self._pool = WorkerPool(slots + SPARE_WORKERS)
         self._columns: dict[str, tuple[Environment, Observed]] = {}
 
-    def observe(self, target: Target) -> Observed:
+    def prepare_target(self, target: Target) -> Observed:
         self._check_gpu(target)
         environment = environment_for(target, self._export_service.options)
 
@@ -92,7 +90,7 @@ class LocalExecutor:
         made: list[Attempt] = []
 
         def ran_out_of_memory(attempt: Attempt) -> bool:
-            found = host_errors.find_sign(attempt, patterns, has_gpu=has_gpu)
+            found = host_errors.find_error_pattern(attempt, patterns, has_gpu=has_gpu)
             return attempt.is_out_of_memory or (found is not None and found[0].retry_alone)
 
         def attempt(*, fresh: bool, alone: bool) -> Attempt:

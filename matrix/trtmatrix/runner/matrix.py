@@ -12,7 +12,7 @@ from trtmatrix.export.service import ExportService, ModelSource
 from trtmatrix.files import digest
 from trtmatrix.knowledge.changes import Change, Kind
 from trtmatrix.knowledge.expectations import Judgement, judge
-from trtmatrix.runner.column import Column
+from trtmatrix.runner.column import ColumnState
 from trtmatrix.runner.executor import CellOptions, Executor
 from trtmatrix.runner.result_cache import ResultCache
 from trtmatrix.runner.scheduler import Scheduler
@@ -28,7 +28,7 @@ class Plan:
     targets: Sequence[Target]
     #: The case files, whose expectations the results are checked against.
     cases: Mapping[str, CaseFile] = field(default_factory=dict)
-    order: CellOptions = field(default_factory=CellOptions)
+    cell_options: CellOptions = field(default_factory=CellOptions)
     #: The stage that this host must be able to reach with at least one target.
     require: Stage = Stage.BUILD
     reuse: bool = True
@@ -36,7 +36,7 @@ class Plan:
     #: Run only part I of N, counting from 1.
     shard: tuple[int, int] | None = None
 
-    def share(self, target: Target) -> set[int]:
+    def sources_for(self, target: Target) -> set[int]:
         """Return the positions of the model sources to run on a target. Every host computes the same shards."""
         if self.shard is None:
             return set(range(len(self.model_sources)))
@@ -50,7 +50,7 @@ class Plan:
 class Summary:
     plan: Plan
     run: str
-    columns: Sequence[Column]
+    columns: Sequence[ColumnState]
     results: Sequence[Result]
     judgements: Sequence[Judgement]
     changes: Sequence[Change]
@@ -73,7 +73,7 @@ class Summary:
             return ExitCode.OK  # There are more shards than cells.
         verdicts = [each for result in self.results for each in (result.verdict, result.target_verdict) if each]
         outcomes = {verdict.outcome for verdict in verdicts}
-        tested = any(outcome.is_finding for outcome in outcomes)
+        tested = any(outcome.is_conclusive for outcome in outcomes)
         complete = tested and not self.undone and Outcome.ERROR not in outcomes and self.reaches_required_stage
         return ExitCode.OK if complete else ExitCode.INCOMPLETE
 
@@ -87,7 +87,9 @@ def run_matrix(
 ) -> Summary:
     """Run the plan and store each result. `on_progress` gets each result and the total number of cells."""
     check_store_kind(store, [plan.profile])
-    columns = [Column(executor, target, plan.share(target)) for target in plan.targets for executor in executors]
+    columns = [
+        ColumnState(executor, target, plan.sources_for(target)) for target in plan.targets for executor in executors
+    ]
     total = sum(len(column.awaited) for column in columns)
     names = [target.column for target in plan.targets]
     shard = "{}/{}".format(*plan.shard) if plan.shard else None
@@ -104,7 +106,7 @@ def run_matrix(
 
     on_progress(None, total)
     try:
-        Scheduler(plan.model_sources, columns, export_service, result_cache, plan.order, collect).run()
+        Scheduler(plan.model_sources, columns, export_service, result_cache, plan.cell_options, collect).run()
     finally:
         result_cache.finish(undone=total - len(results))
     results.sort(

@@ -87,7 +87,7 @@ class ResultCache:
         verdict = result.target_verdict
         if verdict is None:
             return
-        if verdict.outcome.is_finding:
+        if verdict.outcome.is_conclusive:
             self._conclusive[result.cell] = verdict
         if verdict.outcome is Outcome.TIMEOUT:
             self._reusable.pop(result.key, None)  # The earlier verdict may no longer hold.

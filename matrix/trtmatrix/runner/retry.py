@@ -46,16 +46,16 @@ def run_with_retries(
 
 def _needs_confirming(attempt: Attempt, options: CellOptions) -> bool:
     # A timeout was already repeated on an idle GPU.
-    if not attempt.outcome.is_finding or attempt.outcome is Outcome.TIMEOUT:
+    if not attempt.outcome.is_conclusive or attempt.outcome is Outcome.TIMEOUT:
         return False
     if options.previous_signature is not None and not options.previous_signature.matches(failure_signature(attempt)):
         return True
-    return attempt.is_suspect and not options.confirm_later
+    return attempt.is_suspect and not options.defer_confirmation
 
 
 def _decide(attempts: list[Attempt], counted: list[int]) -> Attempts:
     """A failure in a fresh worker counts even if it is flaky. One in a used worker may come from an earlier cell."""
-    conclusive = [index for index in counted if attempts[index].outcome.is_finding]
+    conclusive = [index for index in counted if attempts[index].outcome.is_conclusive]
     trusted = [index for index in conclusive if attempts[index].fresh_worker or len(counted) == 1]
     if not trusted:
         return Attempts(tuple(attempts), len(attempts) - 1)

@@ -15,7 +15,7 @@ from trtmatrix.environments.host_errors import as_attempt
 from trtmatrix.errors import HostError, StoppedError
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.service import ExportService, ModelSource
-from trtmatrix.runner.column import Column, estimate_seconds
+from trtmatrix.runner.column import ColumnState, estimate_seconds
 from trtmatrix.runner.executor import Attempts, CellOptions
 from trtmatrix.runner.result_cache import ResultCache
 from trtmatrix.store.records import Observed, Result
@@ -34,7 +34,7 @@ class Scheduler:
     def __init__(
         self,
         model_sources: Sequence[ModelSource],
-        columns: Sequence[Column],
+        columns: Sequence[ColumnState],
         export_service: ExportService,
         result_cache: ResultCache,
         options: CellOptions,
@@ -46,7 +46,7 @@ class Scheduler:
         self._control = export_service.control
         self._wanted = sorted({number for column in columns for number in column.awaited})
         self._unopened = deque(column for column in columns if column.awaited)
-        self._open: list[Column] = []
+        self._open: list[ColumnState] = []
         self._exports: dict[int, Export] = {}
         self._is_exporting = False
         slots = sum(executor.slots for executor in {column.executor for column in columns})
@@ -97,12 +97,12 @@ class Scheduler:
         while self._unopened and len(self._open) < limit:
             column = self._unopened.popleft()
             self._open.append(column)
-            prepare = partial(column.executor.observe, column.target)
+            prepare = partial(column.executor.prepare_target, column.target)
             self._submit(self._threads, prepare, partial(self._on_prepared, column))
         while column_ready := self._next_column():
             self._start(column_ready)
 
-    def _next_column(self) -> Column | None:
+    def _next_column(self) -> ColumnState | None:
         """Prefer a column with an idle worker, then the one with the most work for each of its workers."""
         ready = [
             column
@@ -116,7 +116,7 @@ class Scheduler:
             default=None,
         )
 
-    def _on_prepared(self, column: Column, observed: Observed | Attempt) -> None:
+    def _on_prepared(self, column: ColumnState, observed: Observed | Attempt) -> None:
         if isinstance(observed, Attempt):
             self._abandon(column, observed)
             return
@@ -141,7 +141,7 @@ class Scheduler:
         if len(self._exports) == len(self._wanted):
             self._submit(self._threads, self._export_service.close, lambda _: None)
 
-    def _reuse_or_enqueue(self, column: Column, number: int) -> None:
+    def _reuse_or_enqueue(self, column: ColumnState, number: int) -> None:
         column.awaited.remove(number)
         export = self._exports[number]
         if export.manifest.workload is None:
@@ -151,7 +151,7 @@ class Scheduler:
         stored = self._result_cache.reusable(key)
         if stored and stored.verdict.outcome is Outcome.SKIPPED and column.target.kind == "interpreter":
             stored = None  # The missing package may have been installed since, which would not change the key.
-        if stored and stored.verdict.is_unconfirmed and not self._options.confirm_later:
+        if stored and stored.verdict.is_unconfirmed and not self._options.defer_confirmation:
             stored = None  # This run makes the second attempt.
         if attempts := column.finished.get(key) or stored:
             self._record(column.result(export.label, export, attempts, key, reused=key not in column.finished))
@@ -159,7 +159,7 @@ class Scheduler:
         last = self._result_cache.last_conclusive(column.cell(export.label))
         column.enqueue(key, export, estimate_seconds(export, last))
 
-    def _start(self, column: Column) -> None:
+    def _start(self, column: ColumnState) -> None:
         key = column.queue.take()
         export = column.waiting[key][0]
         last = self._result_cache.last_conclusive(column.cell(export.label))
@@ -183,7 +183,7 @@ class Scheduler:
 
         self._submit(self._threads, work, partial(self._on_attempts, column, key))
 
-    def _on_attempts(self, column: Column, key: str, attempts: Attempts | Attempt) -> None:
+    def _on_attempts(self, column: ColumnState, key: str, attempts: Attempts | Attempt) -> None:
         column.running -= 1
         column.queue.end(key)
         column.failed_starts = column.failed_starts + 1 if isinstance(attempts, Attempt) else 0
@@ -194,7 +194,7 @@ class Scheduler:
         if column.failed_starts >= FAILED_STARTS:
             self._abandon(column, attempts.verdict)
 
-    def _abandon(self, column: Column, verdict: Attempt) -> None:
+    def _abandon(self, column: ColumnState, verdict: Attempt) -> None:
         column.host_error = verdict
         labels = [self._model_sources[number].label for number in sorted(column.awaited)]
         column.awaited.clear()

@@ -45,8 +45,8 @@ class LenientExecutor:
         noted = (each.model_copy(update={"notes": (*each.notes, *notes)}) for each in attempts.attempts)
         return attempts._replace(attempts=tuple(noted))
 
-    def observe(self, target: Target) -> Observed:
-        return self._executor.observe(target)
+    def prepare_target(self, target: Target) -> Observed:
+        return self._executor.prepare_target(target)
 
     def release(self, target: Target) -> None:
         self._executor.release(target)

@@ -6,7 +6,7 @@ import re
 
 from trtmatrix.config.case import CompareOptions, Shape
 from trtmatrix.config.entries import Settings
-from trtmatrix.config.fields import StrictModel
+from trtmatrix.config.toml_reader import StrictModel
 from trtmatrix.enums import Precision
 from trtmatrix.errors import InputError
 

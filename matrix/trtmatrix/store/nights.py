@@ -8,7 +8,7 @@ from datetime import timedelta
 from trtmatrix.store.records import Result, RunHeader
 from trtmatrix.store.store import StoredRun
 
-Night = list[StoredRun]
+NightRuns = list[StoredRun]
 
 #: Less than a day, so that tonight's run starts a new night even if last night's was late.
 LONGEST_NIGHT = timedelta(hours=20)
@@ -16,9 +16,9 @@ LONGEST_NIGHT = timedelta(hours=20)
 LONGEST_PAUSE = timedelta(hours=12)
 
 
-def nights(runs: Sequence[StoredRun]) -> list[Night]:
+def nights(runs: Sequence[StoredRun]) -> list[NightRuns]:
     """Group runs, given in the store's order. Later runs never regroup earlier ones."""
-    found: list[Night] = []
+    found: list[NightRuns] = []
     for run in runs:
         if not (found and joins(run.header, found[-1])):
             found.append([])
@@ -26,7 +26,7 @@ def nights(runs: Sequence[StoredRun]) -> list[Night]:
     return found
 
 
-def joins(run: RunHeader, night: Night) -> bool:
+def joins(run: RunHeader, night: NightRuns) -> bool:
     """Say whether a run belongs to the night before it: it resumes one of its runs, or starts soon after them."""
     first, last = night[0].header, night[-1].header
     if any(run.resumes == each.id for each in night):
@@ -36,7 +36,7 @@ def joins(run: RunHeader, night: Night) -> bool:
     return abs(run.start - first.start) < LONGEST_NIGHT and abs(run.start - last.start) < LONGEST_PAUSE
 
 
-def missing_shards(night: Night) -> list[str]:
+def missing_shards(night: NightRuns) -> list[str]:
     """Return the shards of the night's newest sharded run that it lacks, such as ``["2/4"]``."""
     present = [run.header.shard for run in night if run.header.shard]
     count = present[-1].partition("/")[2] if present else ""

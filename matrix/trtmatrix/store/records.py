@@ -170,14 +170,14 @@ class Result(ModelId):
     def is_conclusive(self) -> bool:
         """Whether it tested the cell. `error` and `skipped` do not, and nor does a good export alone."""
         target, export = self.target_verdict, self.export
-        return bool((target and target.outcome.is_finding) or (export and export.verdict.outcome.is_failure))
+        return bool((target and target.outcome.is_conclusive) or (export and export.verdict.outcome.is_failure))
 
     def supersedes(self, older: Result) -> bool:
         """Say whether it replaces an older result of its cell. A good export does replace a failed one."""
         if self.is_conclusive or not older.is_conclusive:
             return True
         export_failed = older.export is not None and older.export.verdict.outcome.is_failure
-        return export_failed and self.export is not None and self.export.verdict.outcome.is_finding
+        return export_failed and self.export is not None and self.export.verdict.outcome.is_conclusive
 
     @property
     def blame(self) -> str | None:
@@ -186,7 +186,7 @@ class Result(ModelId):
             return None
         if self.verdict.is_models_fault:
             return "model"
-        return "torch" if self.stage.is_exporters else self.observed.product
+        return "torch" if self.stage.is_exporter_stage else self.observed.product
 
     @property
     def column(self) -> str:

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from trtmatrix.errors import HostError
 from trtmatrix.store.merge import rewrite
-from trtmatrix.store.nights import Night, nights
+from trtmatrix.store.nights import NightRuns, nights
 from trtmatrix.store.records import CellId, Result, newest_conclusive
 from trtmatrix.store.store import StoredRun, read_lines
 from trtmatrix.tempfiles import ABANDONED_AFTER, discard, is_temporary
@@ -95,7 +95,7 @@ def _with_run_ids(runs: Iterable[StoredRun]) -> Iterator[Result]:
     return (result.model_copy(update={"run": run.id}) for run in runs for result in run.results())
 
 
-def _age(night: Night) -> timedelta:
+def _age(night: NightRuns) -> timedelta:
     """A run of unknown age is not an old one."""
     start = night[-1].header.start
     return datetime.now(UTC) - start if start.timestamp() else timedelta()

@@ -86,7 +86,7 @@ class Shift(StrEnum):
 
 def shift(old: Attempt, new: Attempt, *, trigger_absent: bool = False) -> Shift:
     """`trigger_absent` says that the new file lacks the operator that triggers the bug, so its success is no fix."""
-    if not (old.outcome.is_finding and new.outcome.is_finding):
+    if not (old.outcome.is_conclusive and new.outcome.is_conclusive):
         return Shift.UNKNOWN
     if old.outcome.is_failure and new.outcome.is_failure:
         return Shift.FAILS_ON_BOTH

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, Dict, List, NamedTuple, Optional, Sequence
 
 if TYPE_CHECKING:
-    from .tensors import Slot
+    from .tensors import TensorRef
 
 #: Set to 0, it turns TF32 off in all of NVIDIA's libraries.
 TF32_VARIABLE = "NVIDIA_TF32_OVERRIDE"
@@ -41,7 +41,7 @@ class Job(NamedTuple):
     profile: Dict[str, Dict[str, List[int]]]
     #: The file that holds `samples`.
     tensors: str
-    samples: List[Dict[str, "Slot"]]
+    samples: List[Dict[str, "TensorRef"]]
     #: For each input that is fed back, the output of the previous sample that it takes.
     feedback: Dict[str, str]
     #: Why there is no `fp16_model`.
@@ -96,7 +96,7 @@ class CellReply(NamedTuple):
     unsupported_operators: Sequence[str] = ()
     silent: bool = False
     #: For each sample, where its outputs are in `Job.outputs`.
-    outputs: Sequence[Dict[str, "Slot"]] = ()
+    outputs: Sequence[Dict[str, "TensorRef"]] = ()
     #: The milliseconds of each timed run.
     timings: Sequence[float] = ()
     precision_built: Optional[str] = None

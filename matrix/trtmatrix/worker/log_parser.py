@@ -47,7 +47,9 @@ def stage_log(log: str, stage: Optional[str]) -> str:
     return log.rpartition(STAGE_MARK.format(stage) + "\n")[2]
 
 
-def find_sign(cause: str, section: str, patterns: Sequence[Dict[str, Any]], has_gpu: bool) -> Optional[Tuple[int, str]]:
+def find_error_pattern(
+    cause: str, section: str, patterns: Sequence[Dict[str, Any]], has_gpu: bool
+) -> Optional[Tuple[int, str]]:
     """Return the position of the first host error pattern that a failure matches, and the matching line."""
     for position, pattern in enumerate(patterns):
         for text in () if pattern["without_gpu"] and has_gpu else (cause, section if pattern["anywhere"] else ""):

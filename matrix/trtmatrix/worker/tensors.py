@@ -22,7 +22,7 @@ _ONNX_TYPES = {numpy_name: name for name, numpy_name in NUMPY_TYPES.items()}
 _OTHER_BITS = {"bfloat16": 16, "int4": 4, "uint4": 4, "float4e2m1": 4}
 
 #: Where a tensor is in a file: its ``dtype``, ``shape``, ``offset`` and ``size``.
-Slot = Dict[str, Any]
+TensorRef = Dict[str, Any]
 
 
 class Tensor(NamedTuple):
@@ -50,7 +50,7 @@ def to_array(tensor: Tensor) -> Any:
     return np.frombuffer(tensor.data, dtype=NUMPY_TYPES[tensor.dtype]).reshape(tensor.shape)
 
 
-def write(stream: BinaryIO, tensors: Dict[str, Tensor]) -> Dict[str, Slot]:
+def write(stream: BinaryIO, tensors: Dict[str, Tensor]) -> Dict[str, TensorRef]:
     """Append tensors to a file, and return where each is."""
     slots = {}
     for name, (dtype, shape, data) in tensors.items():
@@ -59,7 +59,7 @@ def write(stream: BinaryIO, tensors: Dict[str, Tensor]) -> Dict[str, Slot]:
     return slots
 
 
-def read(path: str, slots: Dict[str, Slot]) -> Dict[str, Tensor]:
+def read(path: str, slots: Dict[str, TensorRef]) -> Dict[str, Tensor]:
     tensors = {}
     with open(path, "rb") as stream:
         for name, slot in slots.items():

@@ -15,7 +15,7 @@ from trtmatrix.errors import InputError
 from trtmatrix.knowledge.changes import Changes, Kind, changes
 from trtmatrix.knowledge.expectations import Judgement, Status, judge
 from trtmatrix.store.merge import runs_in
-from trtmatrix.store.nights import Night, future_ids, future_warnings, missing_shards, nights, results_of
+from trtmatrix.store.nights import NightRuns, future_ids, future_warnings, missing_shards, nights, results_of
 from trtmatrix.store.records import FORMAT, Result, newest_conclusive
 from trtmatrix.store.store import StoredRun
 
@@ -112,7 +112,7 @@ def _find(name: str, out: Path) -> Path | list[StoredRun]:
     raise InputError(f"'{name}' is not a file, a folder or a run in {out}.{newest}")
 
 
-def _up_to(last: StoredRun, night: Night, runs: list[StoredRun]) -> list[StoredRun]:
+def _up_to(last: StoredRun, night: NightRuns, runs: list[StoredRun]) -> list[StoredRun]:
     """Return the runs up to `last`, and the later ones of its night that resume it or complete its split."""
     own = night[: night.index(last) + 1]
     for run in night[len(own) :]:

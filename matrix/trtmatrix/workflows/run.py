@@ -71,7 +71,7 @@ def plan_run(
         model_sources=selection.model_sources,
         targets=targets.select(catalog, profile.targets),
         cases=selection.cases,
-        order=cell_options,
+        cell_options=cell_options,
         require=require or profile.require,
         reuse=profile.reuse and not fresh,
         profile=selection.profile,

@@ -51,8 +51,8 @@ function drawStyle(style, tag) {
 function drawCell(grid, entry, others) {
   if (!entry) return el("td", { class: "blank" }, "not run");
   const style = grid.styles[entry[0]];
-  const failed = others.map((other) => grid.styles[other[0]].failed);
-  const tag = style.tag || (grid.can_vary && failed.includes(true) && failed.includes(false) && "varies");
+  const depths = (failed) => others.filter((other) => grid.styles[other[0]].failed === failed).map((other) => other[4]);
+  const tag = style.tag || (grid.can_vary && Math.min(...depths(true)) <= Math.max(...depths(false)) && "varies");
   const cell = ((style.elements ??= {})[tag] ??= drawStyle(style, tag)).cloneNode(true); // Cloning is faster than building the element again.
   cell.firstChild.href = grid.link + entry[3];
   cell.firstChild.title = printable([...grid.combinations[entry[1]], grid.dates[entry[2]]].filter(Boolean).join(" · "));

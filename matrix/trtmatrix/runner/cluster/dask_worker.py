@@ -48,7 +48,7 @@ class ClientSession:
         self._tasks = 0
         self._idle = threading.Condition()
 
-    def observe(self, request: TargetRequest) -> Observed:
+    def prepare_target(self, request: TargetRequest) -> Observed:
         with self._working():
             return self._prepared(request)[1]
 
@@ -91,7 +91,7 @@ class ClientSession:
             if column not in self._targets:
                 plugins = tuple(self._plugin(path, request) for path in request.target.plugins)
                 target = request.target.model_copy(update={"plugins": plugins})
-                self._targets[column] = target, self._executor.observe(target)
+                self._targets[column] = target, self._executor.prepare_target(target)
             return self._targets[column]
 
     def _plugin(self, path: str, request: TargetRequest) -> str:
@@ -155,8 +155,8 @@ class GpuHost(WorkerPlugin):
         await asyncio.gather(*(asyncio.to_thread(session.end) for session in leaving))
 
 
-def observe(request: TargetRequest) -> Observed | RemoteError:
-    return _host(get_worker()).serve(request, lambda session: session.observe(request))
+def prepare_target(request: TargetRequest) -> Observed | RemoteError:
+    return _host(get_worker()).serve(request, lambda session: session.prepare_target(request))
 
 
 def try_cell(request: TargetRequest, payload: CellPayload) -> Attempts | RemoteError:

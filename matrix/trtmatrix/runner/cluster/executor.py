@@ -40,13 +40,13 @@ class DaskExecutor:
         self._failed_workers: defaultdict[str, dict[str, Attempt]] = defaultdict(dict)
         self._found_no_worker = False
 
-    def observe(self, target: Target) -> Observed:
+    def prepare_target(self, target: Target) -> Observed:
         plugins = {path: Path(path).read_bytes() for path in target.plugins if Path(path).is_file()}
         export_service = self._export_service
         request = TargetRequest(
             self._cluster.id, tuple(export_service.signs), export_service.options.remove_images, target, plugins
         )
-        observed = self._place(dask_worker.observe, request)
+        observed = self._place(dask_worker.prepare_target, request)
         self._requests[target.column] = replace(request, observed=observed)
         return observed
 

@@ -79,7 +79,7 @@ def serve_workers(
             host=own_address,
             nthreads=slots,
             resources={WorkerInfo.here(gpu).resource: slots},
-            plugins=(GpuHost(gpu, slots, replace(options, paced=jobs is None)),),
+            plugins=(GpuHost(gpu, slots, replace(options, throttle=jobs is None)),),
             security=endpoint.security(),
             dashboard_address=_HTTP_ADDRESS,
             memory_limit=0,  # The cells run in processes of their own, which have their own cap.

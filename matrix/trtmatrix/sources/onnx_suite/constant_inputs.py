@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trtmatrix.graph import queries, single_node
 from trtmatrix.graph.files import write_graph
-from trtmatrix.graph.opset_lowering import lower_opset
+from trtmatrix.graph.single_node import lower_opset
 from trtmatrix.graph.validate import checker_error
 from trtmatrix.reference.comparison import compare
 from trtmatrix.reference.runtimes import Runtime, run_reference

@@ -40,7 +40,7 @@ def bisect(session: Session, request: ModelRequest, *, thorough: bool = False) -
     model = load_model(session, request)
     search = _Bisection(model, thorough)
     search.run(model.targets, model.exporters)
-    can_blame = model.exporters and any(result.outcome.is_finding for result in search.results)
+    can_blame = model.exporters and any(result.outcome.is_conclusive for result in search.results)
     blames = blame(search.results) if can_blame else []
     return BisectResult(search.results, search.histories, blames, search.is_finished)
 

@@ -93,7 +93,7 @@ def _sides(result: Result) -> list[Attempt]:
 
 
 def _is_exporters(attempt: Attempt) -> bool:
-    return attempt.stage is not None and attempt.stage.is_exporters
+    return attempt.stage is not None and attempt.stage.is_exporter_stage
 
 
 def _unexpected_failures(result: Result, case: CaseFile) -> Iterator[Attempt]:
@@ -148,7 +148,7 @@ def _contradictions(draft: Draft, results: Sequence[Result]) -> list[Result]:
         if applies(expectation, result)
         and not result.trigger_absent
         and any(
-            side.cleared(expectation.stage) and _is_exporters(side) == expectation.stage.is_exporters
+            side.cleared(expectation.stage) and _is_exporters(side) == expectation.stage.is_exporter_stage
             for side in _sides(result)
         )
     ]

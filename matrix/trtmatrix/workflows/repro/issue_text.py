@@ -73,7 +73,7 @@ def _table(results: Sequence[Result]) -> str:
     rows = ["| Release | Result |", "|---|---|"]
     for result in sorted(results, key=lambda each: (each.observed.product or "", release(each.observed.version))):
         verdict = result.target_verdict or result.verdict
-        if verdict.outcome.is_finding:
+        if verdict.outcome.is_conclusive:
             words = {Outcome.PASS: "passes", Outcome.BUILT: "builds; not run", Outcome.RAN: "runs; not compared"}
             rows.append(f"| {_release(result)} | {words.get(verdict.outcome) or _symptom(verdict)} |")
     return "\n".join(rows)

@@ -79,7 +79,9 @@ def find_host_error(spec: Dict[str, Any], log: str, stage: str) -> str:
     sys.dont_write_bytecode = True
     logs = importlib.import_module("runner.log_parser")
     section = logs.stage_log(log, stage)
-    found = logs.find_sign(logs.diagnose(log, stage).message, section, spec["signs"], has_gpu=NO_GPU not in log)
+    found = logs.find_error_pattern(
+        logs.diagnose(log, stage).message, section, spec["signs"], has_gpu=NO_GPU not in log
+    )
     return found[1] if found else ""
 
 

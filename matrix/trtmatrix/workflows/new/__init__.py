@@ -1,1 +1,0 @@
-"""Starts a case from a template or from an ONNX file."""

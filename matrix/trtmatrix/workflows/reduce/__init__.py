@@ -1,1 +1,0 @@
-"""Reduces a model to the fewest nodes that fail in the same way."""

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import tomlkit
 
@@ -120,10 +120,6 @@ def inputs() -> list[dict[str, np.ndarray]]:
     samples = [dict(np.load(Path(__file__).with_name(name))) for name in SAMPLES]
     return {result}
 '''
-
-
-if TYPE_CHECKING:
-    from trtmatrix.sources.check_options import CheckOptions
 
 
 def start_from_template(name: str, *, graph: bool) -> Path:

@@ -8,11 +8,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from trtmatrix.cli.stopping import stopping_on_signals
 
 from fake_tensorrt import Fault
 from faults import kill_points
 from faults.processes import assert_no_leftovers, leftover_files, leftover_processes, outcomes, reused, started, stored
+from trtmatrix.cli.progress import stopping_on_signals
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.environments.factory import default_options, environment_for
 from trtmatrix.environments.run_control import RunControl

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
-from trtmatrix.cli.changes import print_changes
 
 from support.fake_results import attempt, cell, timed
+from trtmatrix.cli.run_output import print_changes
 from trtmatrix.config.case import Expectation
 from trtmatrix.errors import InputError
 from trtmatrix.formats.files import write_files

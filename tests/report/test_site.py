@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support import fake_results
 from support.fake_store import CASES, TACTICS_OFF, add_run, attempt, result, sample_store, suite_result, wrong
 from trtmatrix import load_results
+from trtmatrix.config.case import CaseFile
 from trtmatrix.errors import InputError
 from trtmatrix.logs import PART_LIMIT, printable
 from trtmatrix.report.addresses import file_name
@@ -207,9 +208,10 @@ def test_any_name_is_one_word_of_a_command_and_one_safe_file(name):
     assert name == name.swapcase() or file_name(name) != file_name(name.swapcase())
 
 
-@pytest.mark.parametrize(("failure", "varies"), [("fail parse", True), ("fail run", False), ("fail compare", False)])
-def test_a_failure_varies_only_against_a_result_that_passed_its_stage(tmp_path, failure, varies):
-    store = tmp_path / "store"
-    results = [fake_results.cell(failure, gpu="Some GPU"), fake_results.cell("built")]
-    fake_results.add_run(store, "run1", results)
-    assert ("<em>varies</em>" in write_site(Store(store), {}).read_text()) == varies
+@pytest.mark.parametrize(("stage", "varies"), [("parse", True), ("run", False), ("compare", False)])
+def test_a_failure_varies_only_against_a_result_that_passed_its_stage(tmp_path, stage, varies):
+    results = [fake_results.cell(f"fail {stage} no kernel", gpu="Some GPU"), fake_results.cell("built")]
+    fake_results.add_run(tmp_path, "run1", results)
+    known = {"product": "tensorrt", "stage": stage, "message": "no kernel", "evidence": "measured", "gpu": "Some GPU"}
+    page = write_site(Store(tmp_path), {"pool": CaseFile(title="Pool", expect=[known])}).read_text()
+    assert ("<em>varies</em>" in page) == varies

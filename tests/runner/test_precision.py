@@ -23,7 +23,7 @@ def test_tf32_is_measured_and_true_fp32_is_a_column_of_its_own(project):
         "honest": "fp32",
         "eager": "tf32",
     }
-    assert "runs rightly in TF32: eager" in done.text
+    assert "correct in TF32: eager" in done.text
 
     cell = project.with_json("check", "m.onnx", "--target", "eager", "--setting", "true_fp32=true").cell()
     assert (cell["outcome"], cell["observed"]["uses_tf32"], cell["settings"]) == ("pass", False, {"true_fp32": True})
@@ -44,7 +44,7 @@ def test_fp16_that_the_builder_does_not_use_is_no_pass(project):
     networks.simple(project.folder / "large.onnx", overflowing, gain=np.float32(1000))
     done = project.with_json("check", "plain.onnx", "large.onnx", "--target", "trt", "--precision", "fp16")
     assert set(outcomes(done).values()) == {("ran", "precision-unused")}
-    assert (done.text.count("FP16 was not exercised"), "runs rightly" in done.text) == (2, False)
+    assert (done.text.count("FP16 was not exercised"), "  correct:" in done.text) == (2, False)
     assert "overflows in FP16 at node 'square'" in done.text
 
 

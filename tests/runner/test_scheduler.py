@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from trtmatrix.cli.session import open_session
 
 import fake_tensorrt
 from fake_tensorrt import Fault
+from trtmatrix.cli.progress import open_session
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.environments.gpus import Gpu
 from trtmatrix.export.manifest import Export, Manifest, Workload

@@ -1,4 +1,4 @@
-"""bisect, reduce and repro: on real TensorRT-RTX for rejections, and on stand-ins for crashes and wrong numbers."""
+"""bisect, reduce and repro: on real TensorRT-RTX for rejections, and on fakes for crashes and wrong numbers."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""`trtmatrix check`: on real TensorRT-RTX as far as it gets without a GPU, and on stand-ins beyond that."""
+"""`trtmatrix check`: on real TensorRT-RTX as far as it gets without a GPU, and on fakes beyond that."""
 
 import shutil
 import subprocess

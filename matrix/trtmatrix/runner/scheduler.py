@@ -138,7 +138,9 @@ class Scheduler:
         for column in self._open:
             if column.observed and number in column.awaited:
                 self._reuse_or_enqueue(column, number)
-        if len(self._exports) == len(self._wanted):
+        is_last = len(self._exports) == len(self._wanted)
+        # Exporters hold a lot of memory. Without them, the ONNX workers stay, since the comparisons need them again.
+        if is_last and any(source.label.exporter for source in self._model_sources):
             self._submit(self._threads, self._export_service.close, lambda _: None)
 
     def _reuse_or_enqueue(self, column: ColumnState, number: int) -> None:

@@ -50,11 +50,6 @@ def dockerd(private_dockerd, no_other_docker, monkeypatch):
 
 
 @pytest.fixture
-def engine(dockerd):
-    return dockerd
-
-
-@pytest.fixture
 def no_gpu_runtime():
     if shutil.which("nvidia-container-runtime-hook"):
         pytest.skip("this host has the NVIDIA Container Toolkit, which any Docker daemon on it finds")

@@ -22,19 +22,19 @@ worker.call(subprocess.getoutput, 600, cmd="python3 -c 'while True: pass'")
 """
 
 
-def test_a_busy_container_goes_when_its_main_process_is_killed(engine, python_image, tmp_path):
+def test_a_busy_container_goes_when_its_main_process_is_killed(dockerd, python_image, tmp_path):
     command = [sys.executable, "-c", MAIN_PROCESS, python_image]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as main_process:
         try:
             assert main_process.stdout.readline()
-            (container,) = engine.containers()
-            wait_until(lambda: "while True" in str(engine.api.top(container)), "the work to begin")
+            (container,) = dockerd.containers()
+            wait_until(lambda: "while True" in str(dockerd.api.top(container)), "the work to begin")
         finally:
             main_process.kill()
-    wait_until(lambda: not engine.containers(), "the container to go")
+    wait_until(lambda: not dockerd.containers(), "the container to go")
 
 
-def test_only_what_a_dead_run_left_is_swept(engine, prepare, python_image):
+def test_only_what_a_dead_run_left_is_swept(dockerd, prepare, python_image):
     prepare(python_image)
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
         dead = orphans.owner_id(other.pid)
@@ -50,9 +50,9 @@ def test_only_what_a_dead_run_left_is_swept(engine, prepare, python_image):
         "not-ours": None,
     }
     for name, mark in marks.items():
-        engine.api.create_container(python_image, "sh", name=name, labels={orphans.OWNER_LABEL: mark} if mark else {})
+        dockerd.api.create_container(python_image, "sh", name=name, labels={orphans.OWNER_LABEL: mark} if mark else {})
     prepare(python_image)
-    left = sorted(each["Names"][0] for each in engine.containers())
-    for container in engine.containers():
-        engine.api.remove_container(container)
+    left = sorted(each["Names"][0] for each in dockerd.containers())
+    for container in dockerd.containers():
+        dockerd.api.remove_container(container)
     assert left == ["/alive", "/not-ours", "/other-namespace", "/unreadable"]

@@ -16,16 +16,16 @@ def test_a_host_with_neither_gpu_nor_docker(project):
     assert project.command("doctor", "--profile", "nightly").code == 3
 
 
-def test_a_host_with_a_gpu_and_a_daemon_but_no_gpu_runtime(project, engine, tmp_path, no_gpu_runtime):
+def test_a_host_with_a_gpu_and_a_daemon_but_no_gpu_runtime(project, dockerd, tmp_path, no_gpu_runtime):
     project.variables = fake_tensorrt.gpu_variables(tmp_path, [fake_tensorrt.Gpu("Hopper", "9.0")]) | {
         "NGC_API_KEY": "nvapi-x"
     }
-    before = engine.tags()
+    before = dockerd.tags()
     done = project.command("doctor", "--profile", "nightly")
     assert done.code == 3
     assert "Hopper, compute capability 9.0" in done.text and "NVIDIA Container Toolkit" in done.text
     assert "does not support this GPU: ngc-20.01" in done.text and "needs Docker's GPU runtime: ngc-23.03" in done.text
-    assert "nvapi-x" not in done.text and engine.tags() == before
+    assert "nvapi-x" not in done.text and dockerd.tags() == before
 
 
 @pytest.mark.parametrize(

@@ -59,9 +59,9 @@ def test_no_daemon():
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["shut down", "killed"])
-def test_a_daemon_that_dies_under_a_worker(start, engine, how):
+def test_a_daemon_that_dies_under_a_worker(start, dockerd, how):
     worker = start()
-    stopping = threading.Thread(target=engine.stop, args=(how,))
+    stopping = threading.Thread(target=dockerd.stop, args=(how,))
     stopping.start()
     error = host_error(run_python, worker, "import time; time.sleep(60)")
     stopping.join()
@@ -70,15 +70,15 @@ def test_a_daemon_that_dies_under_a_worker(start, engine, how):
     assert "daemon stopped" in host_error(type(worker), worker.environment, RunControl()).message
     worker.close()
 
-    engine.start()
+    dockerd.start()
     again = type(worker)(worker.environment, RunControl())
     assert again.call(os.getenv, 60, key="ENTRYPOINT_RAN").value == "yes"
     again.close()
 
 
-def test_a_container_killed_from_outside_is_not_blamed_on_the_model(start, engine):
+def test_a_container_killed_from_outside_is_not_blamed_on_the_model(start, dockerd):
     worker = start()
-    engine.api.kill(engine.containers()[0])
+    dockerd.api.kill(dockerd.containers()[0])
     assert "killed from outside" in host_error(run_python, worker, "pass").message
 
 

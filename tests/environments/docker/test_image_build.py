@@ -51,16 +51,16 @@ def image(registry, python_layer):
     return registry.publish("tests/python:numpy", [python_layer, layers.archive(own)], config)
 
 
-def derived(engine):
-    return [tag for tag in engine.tags() if tag.startswith(image_build.REPOSITORY)]
+def derived(dockerd):
+    return [tag for tag in dockerd.tags() if tag.startswith(image_build.REPOSITORY)]
 
 
-def test_nothing_is_built_when_nothing_is_lacking(prepare, image, engine):
+def test_nothing_is_built_when_nothing_is_lacking(prepare, image, dockerd):
     assert prepare(image.reference, pip=["NumPy<2"]).fingerprint() == prepare(image.reference).fingerprint()
-    assert derived(engine) == []
+    assert derived(dockerd) == []
 
 
-def test_what_is_lacking_is_added_once_and_removed_with_the_column(start, prepare, image, engine):
+def test_what_is_lacking_is_added_once_and_removed_with_the_column(start, prepare, image, dockerd):
     worker = start(image.reference, pip=["numpy", "extra>=1"], remove_images=True)
     assert printed(worker, "import extra, os; print(extra.version, os.environ['ENTRYPOINT_RAN'])") == "1.0 yes"
     assert worker.environment.image_digest() == image.digest
@@ -69,17 +69,17 @@ def test_what_is_lacking_is_added_once_and_removed_with_the_column(start, prepar
 
     said = []
     again = prepare(image.reference, RunControl(report=lambda *words: said.append(words)), pip=["extra>=1"])
-    assert (said, again.fingerprint(), len(derived(engine))) == ([], worker.environment.fingerprint(), 1)
+    assert (said, again.fingerprint(), len(derived(dockerd))) == ([], worker.environment.fingerprint(), 1)
     again.release()
     worker.environment.release()
-    assert derived(engine) == []
+    assert derived(dockerd) == []
 
 
-def test_the_images_own_numpy_is_never_replaced_in_passing(prepare, image, engine):
+def test_the_images_own_numpy_is_never_replaced_in_passing(prepare, image, dockerd):
     with pytest.raises(HostError, match=r"cannot add greedy to the image: Cannot install") as caught:
         prepare(image.reference, pip=["greedy"])
     assert "numpy==1.17.4" in caught.value.log
-    assert derived(engine) == []
+    assert derived(dockerd) == []
 
 
 def test_packages_are_read_from_among_the_banners():

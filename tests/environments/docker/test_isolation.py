@@ -19,13 +19,13 @@ from trtmatrix.environments.docker.orphans import ENTRY_LABEL
 from trtmatrix.errors import HostError
 
 
-def test_the_entrypoint_runs_and_its_banner_stays_out_of_the_replies(start, engine):
+def test_the_entrypoint_runs_and_its_banner_stays_out_of_the_replies(start, dockerd):
     worker = start(env={"OWN": "two words"})
     response = worker.call(os.getenv, 60, key="ENTRYPOINT_RAN")
     assert (response.ending, response.value, response.log) == ("reply", "yes", "")
     assert worker.banner().startswith(BANNER)
     assert worker.call(os.getenv, 60, key="OWN").value == "two words"
-    assert [each["Labels"][ENTRY_LABEL] for each in engine.containers()] == ["column"]
+    assert [each["Labels"][ENTRY_LABEL] for each in dockerd.containers()] == ["column"]
 
 
 def test_there_is_no_network_no_gpu_and_nothing_of_the_hosts_variables(start, monkeypatch):
@@ -80,22 +80,22 @@ def test_a_crash_keeps_its_signal(start):
     assert (response.ending, response.signal, response.out_of_memory) == ("exit", "SIGSEGV", False)
 
 
-def test_a_hang_is_ended(start, engine):
+def test_a_hang_is_ended(start, dockerd):
     worker = start()
     assert run_python(worker, "while True: pass", timeout=0.5).ending == "timeout"
     worker.close()
-    assert engine.containers() == []
+    assert dockerd.containers() == []
 
 
-def test_a_worker_over_the_memory_cap_is_killed_and_known_for_it(start, engine):
+def test_a_worker_over_the_memory_cap_is_killed_and_known_for_it(start, dockerd):
     worker = start(memory=100 * 2**20)
-    limits = engine.api.inspect_container(engine.containers()[0])["HostConfig"]
+    limits = dockerd.api.inspect_container(dockerd.containers()[0])["HostConfig"]
     assert limits["Memory"] == limits["MemorySwap"] == 100 * 2**20
     response = worker.call(secrets.token_bytes, 60, nbytes=2**30)
     assert (response.ending, response.out_of_memory) == ("exit", True)
 
 
-def test_one_named_gpu_is_asked_for_in_each_way_that_the_daemon_has(engine, tmp_path):
+def test_one_named_gpu_is_asked_for_in_each_way_that_the_daemon_has(dockerd, tmp_path):
     def requests(info, is_podman=False):
         found = []
         for request in run_options.gpu_requests(info, is_podman, GPU.uuid):

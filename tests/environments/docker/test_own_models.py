@@ -8,7 +8,7 @@ from support import networks
 
 
 @pytest.mark.slow
-def test_check_and_reduce_in_an_image(project, engine, rtx, tmp_path):
+def test_check_and_reduce_in_an_image(project, dockerd, rtx, tmp_path):
     project.variables = {"CUDA_VISIBLE_DEVICES": ""}
     weights = {"external": True, "w": np.ones((4, 16), np.float32)}
     good = networks.simple(tmp_path / "mes modèles" / "good.onnx", "y = Add(x, w)", **weights)

@@ -63,18 +63,18 @@ def test_nothing_is_fetched_if_the_image_would_not_fit(prepare, through_gateway,
     assert gateway.seen == []
 
 
-def test_an_image_is_removed_after_the_last_column_that_shares_it(prepare, tiny_image, engine):
+def test_an_image_is_removed_after_the_last_column_that_shares_it(prepare, tiny_image, dockerd):
     first, second = (prepare(tiny_image.reference, remove_images=True) for _ in range(2))
     first.release()
-    assert tiny_image.reference in engine.tags()
+    assert tiny_image.reference in dockerd.tags()
     second.release()
-    assert tiny_image.reference not in engine.tags()
+    assert tiny_image.reference not in dockerd.tags()
 
 
-def test_an_image_that_the_user_had_is_never_removed(prepare, tiny_image, engine):
-    engine.api.pull(tiny_image.reference)
+def test_an_image_that_the_user_had_is_never_removed(prepare, tiny_image, dockerd):
+    dockerd.api.pull(tiny_image.reference)
     prepare(tiny_image.reference, remove_images=True).release()
-    assert tiny_image.reference in engine.tags()
+    assert tiny_image.reference in dockerd.tags()
 
 
 def test_what_docker_login_stored_is_used(prepare, tiny_image, registry, locked_registry, tmp_path):

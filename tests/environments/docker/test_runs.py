@@ -14,7 +14,7 @@ from support.project import ROOT
 
 
 @pytest.fixture
-def project(project, engine, tmp_path):
+def project(project, dockerd, tmp_path):
     project.variables = {"CUDA_VISIBLE_DEVICES": "", "TMPDIR": str(tmp_path)}
     project.graph_case("own-relu")
     return project
@@ -42,7 +42,7 @@ def nox(project, *arguments):
 
 
 @pytest.mark.parametrize("venv", ["--no-venv", pytest.param("--reuse-venv=no", marks=pytest.mark.slow)])
-def test_an_ngc_session_pulls_its_image_and_runs_real_cells(project, rtx, engine, venv):
+def test_an_ngc_session_pulls_its_image_and_runs_real_cells(project, rtx, dockerd, venv):
     add_target(project, "ngc-99.01", rtx.reference)
     project.graph_case("own-unknown", graph="g (float[4,4] x) => (float y) { y = Det(x) }", shapes=((4, 4),))
     done = nox(project, venv, "-s", "ngc(tag='99.01')", "--", "--case", "own-*", "--json", "cells.json")
@@ -55,7 +55,7 @@ def test_an_ngc_session_pulls_its_image_and_runs_real_cells(project, rtx, engine
     assert (observed["product"], observed["version"]) == ("tensorrt-rtx", "1.7.1.116")
     assert (observed["image"], observed["image_digest"]) == rtx
     assert done.returncode == 1 and "an unexpected failure" in done.stdout
-    assert engine.containers() == []
+    assert dockerd.containers() == []
 
 
 def test_nox_keeps_the_exit_code_and_goes_on_after_a_failed_session(project, registry):
@@ -106,7 +106,7 @@ def test_on_a_gpu_host_without_the_runtime(project, rtx, gateway, tmp_path, no_g
     assert gateway.seen == []
 
 
-def test_a_gpu_that_is_granted_but_is_not_visible(project, rtx, engine, tmp_path):
+def test_a_gpu_that_is_granted_but_is_not_visible(project, rtx, dockerd, tmp_path):
     """The toolkit's hook is a fake that keeps what it was asked for, and hands nothing over."""
     hook = tmp_path / "nvidia-container-runtime-hook"
     keep = f"shutil.copyfile(json.load(sys.stdin)['bundle'] + '/config.json', {str(tmp_path / 'asked')!r})"
@@ -114,12 +114,12 @@ def test_a_gpu_that_is_granted_but_is_not_visible(project, rtx, engine, tmp_path
     hook.chmod(0o755)
     del project.variables["CUDA_VISIBLE_DEVICES"]
     project.variables |= fake_tensorrt.gpu_variables(tmp_path)
-    engine.stop()
-    engine.start(programs=tmp_path)
+    dockerd.stop()
+    dockerd.start(programs=tmp_path)
     try:
         done = project.run("--case", "own-relu", "--target", f"image:{rtx.reference}")
     finally:
-        engine.stop()
+        dockerd.stop()
     assert (done.code, done.cell()["outcome"]) == (3, "error") and "no GPU is visible in the worker" in done.cell()[
         "message"
     ]

@@ -80,7 +80,7 @@ def test_a_docker_daemon_that_stays_down_is_a_host_error(fake_gpu, dockerd, half
     stopped = run.finish()
     assert (stopped.code, outcomes(stopped)) == (3, {"Abs": "built", "Neg": "error"})
     cell = stopped.cell(case="op-Neg")
-    assert "engine stopped" in cell["message"] and "same command again" in advice(cell)
+    assert "daemon stopped" in cell["message"] and "same command again" in advice(cell)
     dockerd.start()
     assert_resumes(fake_gpu, dockerd)
 

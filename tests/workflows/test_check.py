@@ -199,7 +199,7 @@ def test_no_image_is_pulled_unasked(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_model_over_two_gigabytes_is_not_held_by_the_controller(project):
+def test_a_model_over_two_gigabytes_is_not_held_by_the_main_process(project):
     body = "a = Gather(one, x) b = Gather(two, x) y = Add(a, b)"
     model = onnx.load(networks.write(project.folder / "m.onnx", f"g (int64[8] x) => (float[8,1024] y) {{ {body} }}"))
     rows, size = 280_000, 280_000 * 1024 * 4

@@ -5,6 +5,7 @@ import pytest
 
 from support import networks
 from trtmatrix.config.catalog import load_catalog
+from trtmatrix.enums import Stage
 from trtmatrix.errors import StoppedError
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.session import Session
@@ -50,3 +51,9 @@ def test_a_stopped_session_runs_nothing(session, export, fake_gpu):
     with pytest.raises(StoppedError):
         session.run(export, session.catalog.targets["trt"])
     assert fake_gpu.builds("Abs") == []
+
+
+def test_a_cell_can_stop_after_the_parser(session, export, fake_gpu):
+    verdict = session.run(export, session.catalog.targets["trt"], CellOptions(parse_only=True)).verdict
+    assert verdict.cleared(Stage.PARSE)
+    assert not verdict.cleared(Stage.BUILD)

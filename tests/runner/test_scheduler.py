@@ -18,7 +18,7 @@ from trtmatrix.verdict.attempt import Attempt
 
 def cells_parsed(fake_gpu):
     parsed = [each["operators"] for each in fake_tensorrt.events(fake_gpu.python) if each["stage"] == "parse"]
-    return [operators for operators in parsed if operators != ["MaxPool"]]
+    return [operators for operators in parsed if operators in (["Abs"], ["Neg"], ["Sin"])]  # not the smoke test
 
 
 def test_cells_get_exclusive_time_only_on_a_gpu_and_without_jobs():

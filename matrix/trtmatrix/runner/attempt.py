@@ -35,6 +35,7 @@ def attempt_cell(worker: Worker, target: Target, export: Export, options: CellOp
         build=options.load_engine is None,
         run=not cannot_run,
         latency=options.latency,
+        parse_only=options.parse_only,
     )
     response = worker.call(run_cell, export.workload.timeout, frontend=target.frontend, job=job._asdict())
     reply = CellReply(*response.value or ())
@@ -54,6 +55,8 @@ def attempt_cell(worker: Worker, target: Target, export: Export, options: CellOp
         verdict = attempt(Outcome.SKIPPED, message=reply.message, advice=reply.advice, missing_setting=missing)
     elif reply.status == Status.REJECTED:
         verdict = _rejected(response, reply, worker)
+    elif options.parse_only:
+        verdict = attempt(Outcome.RAN, message="only parsed")
     elif cannot_run:
         verdict = attempt(Outcome.BUILT, message=f"not run: {cannot_run}")
     elif not export.workload.expected:

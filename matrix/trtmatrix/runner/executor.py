@@ -29,7 +29,9 @@ class CellOptions:
     save_engine: Path | None = None
     #: Load this engine instead of building one.
     load_engine: Path | None = None
-    #: Leave that repeat to a later run, unless the verdict has changed.
+    #: Stop after `parse`. If the parser accepts the model, the outcome is `ran` at `parse`. It must not be stored.
+    parse_only: bool = False
+    #: Leave the repeat in a fresh worker to a later run, unless the verdict has changed.
     defer_confirmation: bool = False
     #: The attempt that an earlier run left unconfirmed. It counts as the first attempt.
     deferred_attempt: Attempt | None = None

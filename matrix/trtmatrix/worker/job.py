@@ -55,6 +55,7 @@ class Job(NamedTuple):
     #: False on a host that cannot run engines.
     run: bool = True
     latency: bool = False
+    parse_only: bool = False
 
     def io_tensors(self) -> List[IOTensor]:
         return [IOTensor(**each) for each in self.ports]

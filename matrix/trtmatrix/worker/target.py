@@ -74,6 +74,9 @@ def _record_baseline() -> None:
 
 
 def _run_stages(frontend: PythonApi, job: Job) -> CellReply:
+    if job.parse_only:
+        frontend.parse_only()
+        return CellReply()
     if job.build:
         frontend.build()
         frontend.precision_built = precision_built(_library, job)

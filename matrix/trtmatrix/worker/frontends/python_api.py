@@ -28,6 +28,11 @@ class PythonApi:
         """Return the front end's own versions, or raise `Unsupported` if it cannot be used."""
         return {}
 
+    def parse_only(self) -> None:
+        """Run the stage `parse` alone. Every front end does that through the Python API."""
+        channel.enter("parse")
+        building.parse(self.library, building.create_network(self.library), self.job)
+
     def build(self) -> None:
         """Announce and run the stages `parse` and `build`, and save the engine as `job.engine`."""
         channel.enter("parse")

@@ -77,7 +77,7 @@ def check(
 def compare(
     model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The file that the engine was built from.")],
     inputs: Annotated[
-        list[Path], typer.Option(metavar="IN.npz", help="What the engine was options. Repeat it for more samples.")
+        list[Path], typer.Option(metavar="IN.npz", help="What the engine was given. Repeat it for more samples.")
     ],
     outputs: Annotated[list[Path], typer.Option(metavar="OUT.npz", help="What it gave: one file for each --inputs.")],
     precision: Annotated[

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from trtmatrix.errors import HostError, InputError
 
 if TYPE_CHECKING:
-    from trtmatrix.api import check, compare, load_operator_support, load_results, run
+    from trtmatrix.api import check, compare, load_operator_support, load_results, run, upgrade
     from trtmatrix.workflows.check import CheckResult
     from trtmatrix.workflows.compare import CompareResult
     from trtmatrix.workflows.run import RunResult
+    from trtmatrix.workflows.upgrade import UpgradeResult
 
 __all__ = [
     "CheckResult",
@@ -19,12 +20,14 @@ __all__ = [
     "HostError",
     "InputError",
     "RunResult",
+    "UpgradeResult",
     "__version__",
     "check",
     "compare",
     "load_operator_support",
     "load_results",
     "run",
+    "upgrade",
 ]
 __version__ = "0.1.0"
 

@@ -23,12 +23,14 @@ from trtmatrix.store.store import is_private
 from trtmatrix.workflows import check as check_workflow
 from trtmatrix.workflows import compare as compare_workflow
 from trtmatrix.workflows import run as run_workflow
+from trtmatrix.workflows import upgrade as upgrade_workflow
 from trtmatrix.workflows.check import CheckResult
 from trtmatrix.workflows.compare import CompareResult
 from trtmatrix.workflows.load_model import FileOptions
 from trtmatrix.workflows.maintenance import open_results
 from trtmatrix.workflows.run import RunResult
 from trtmatrix.workflows.selection import TargetOptions, parse_size, select_models
+from trtmatrix.workflows.upgrade import UpgradeResult
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,18 +64,62 @@ def check(
     memory: str | None = None,
     time_budget: float | None = None,
     out: FilePath = "trtmatrix-private",
+    save_engine: FilePath | None = None,
 ) -> CheckResult:
     """Find out which releases run your ONNX files correctly, as ``trtmatrix check`` does.
 
     A model that fails gives a result whose ``ok`` is False. Raises `InputError` for a bad file or argument.
     """
     target_options, stage = _target_options(targets, frontends, settings, plugins), _stage(require)
-    bounds = [None if each is None else _shapes_text(each) for each in (min_shapes, opt_shapes, max_shapes)]
+    folder = None if save_engine is None else Path(save_engine)
     with _npz_files(inputs) as files, _session(jobs, memory, time_budget) as session:
-        sizes = [_shapes_text(each) for each in _listed(shapes)]
-        options = FileOptions(sizes, bounds[0], bounds[1], bounds[2], files, trtexec, precision, rtol, timeout)
+        options = FileOptions(
+            *_sizes(shapes, min_shapes, opt_shapes, max_shapes), files, trtexec, precision, rtol, timeout
+        )
         paths = [_path(each) for each in _listed(models)]
-        return check_workflow.check(session, paths, options, target_options, Path(out), require=stage, fresh=fresh)
+        return check_workflow.check(
+            session, paths, options, target_options, Path(out), require=stage, fresh=fresh, save_engine=folder
+        )
+
+
+def upgrade(
+    models: FilePath | Sequence[FilePath] = (),
+    *,
+    from_target: str,
+    to_target: str,
+    shapes: Shapes | Sequence[Shapes] = (),
+    min_shapes: Shapes | None = None,
+    opt_shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
+    inputs: Sample | Sequence[Sample] = (),
+    trtexec: str | None = None,
+    precision: str | None = None,
+    rtol: float | None = None,
+    timeout: float | None = None,
+    frontend: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    plugins: FilePath | Sequence[FilePath] = (),
+    latency: bool = False,
+    require: str = "compare",
+    fresh: bool = False,
+    jobs: int | None = None,
+    memory: str | None = None,
+    time_budget: float | None = None,
+    out: FilePath = "trtmatrix-private",
+) -> UpgradeResult:
+    """Find out what breaks and what is fixed between two targets, as ``trtmatrix upgrade`` does.
+
+    A regression gives a result whose ``ok`` is False. Raises `InputError` for a bad file or argument.
+    """
+    target_options, stage = _target_options((), frontend or (), settings, plugins), _stage(require)
+    with _npz_files(inputs) as files, _session(jobs, memory, time_budget) as session:
+        options = FileOptions(
+            *_sizes(shapes, min_shapes, opt_shapes, max_shapes), files, trtexec, precision, rtol, timeout
+        )
+        paths, names = [_path(each) for each in _listed(models)], (from_target, to_target)
+        return upgrade_workflow.upgrade(
+            session, paths, options, names, target_options, Path(out), require=stage, fresh=fresh, latency=latency
+        )
 
 
 def run(
@@ -167,6 +213,14 @@ def _stage(name: str) -> Stage:
     if name not in list(Stage):
         raise InputError(f"require: there is no stage '{name}'. {suggest(name, Stage)}")
     return Stage(name)
+
+
+def _sizes(
+    shapes: Shapes | Sequence[Shapes], *bounds: Shapes | None
+) -> tuple[list[str], str | None, str | None, str | None]:
+    """Return the first four fields of `FileOptions`."""
+    smallest, usual, largest = (None if each is None else _shapes_text(each) for each in bounds)
+    return [_shapes_text(each) for each in _listed(shapes)], smallest, usual, largest
 
 
 def _shapes_text(shapes: Shapes) -> str:

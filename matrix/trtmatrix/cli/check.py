@@ -39,12 +39,20 @@ def check(
     time_budget: options.TimeBudget = None,
     require: options.Require = Stage.COMPARE,
     out: options.Out = Path("trtmatrix-private"),
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="The model's name in the results. Default: the file's.")
+    ] = None,
+    save_engine: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep each engine here, and the FP16 graph if one was made.")
+    ] = None,
     json: options.JsonFile = None,
+    junit: options.JunitFile = None,
+    markdown: options.MarkdownFile = None,
 ) -> None:
     """Say which releases run your own ONNX files correctly, and why the others do not."""
-    from trtmatrix.cli import console, model_output, run_output
+    from trtmatrix.cli import console, engine_output, model_output, run_output
     from trtmatrix.cli.progress import open_session
-    from trtmatrix.formats.model_json import check_json
+    from trtmatrix.formats.model_files import write_check_files
     from trtmatrix.report.site import write_site
     from trtmatrix.store.store import Store
     from trtmatrix.workflows import check as workflow
@@ -53,22 +61,34 @@ def check(
     targets, stage = TargetOptions(target, frontend, setting, plugins), require or Stage.COMPARE
     with open_session(jobs=jobs, time_budget=time_budget, memory=memory) as session:
         result = workflow.check(
-            session, models or (), file_options, targets, out, require=stage, fresh=fresh, portability=portability
+            session,
+            models or (),
+            file_options,
+            targets,
+            out,
+            require=stage,
+            fresh=fresh,
+            portability=portability,
+            name=name,
+            save_engine=save_engine,
+            reports=(json, junit, markdown),
         )
 
     screen, cells = console.open_console(), result.summary.results
-    for name in result.models:
-        if own := [cell for cell in cells if cell.case == name]:
+    for model in result.models:
+        if own := [cell for cell in cells if cell.case == model]:
             model_output.print_model_results(screen, own, result.known_cases)
+            engine_output.print_trtexec_lines(screen, own, result.engines)
     for grid in result.grids:
         model_output.print_grid(screen, grid)
     run_output.print_host_errors(screen, cells)
     run_output.print_limits(screen, result.summary)
     if result.has_unfinished_grids:
         console.say(screen, "Stopped before every engine was tried on every target.", "yellow")
+    if save_engine:
+        engine_output.print_saved(screen, result.engines, save_engine)
     try:
-        if json:
-            console.write_file(json, check_json(result))
+        write_check_files(result, json=json, junit=junit, markdown=markdown)
     finally:
         console.say(screen, f"Private report: {write_site(Store(out), {}).resolve()}")
     raise typer.Exit(result.exit_code)

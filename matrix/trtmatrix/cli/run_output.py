@@ -60,8 +60,8 @@ def print_host_errors(console: Console, results: Sequence[Result]) -> None:
             say(console, f"    {advice}")
 
 
-def print_limits(console: Console, summary: Summary) -> None:
-    """Say what the run could not test."""
+def print_caveats(console: Console, summary: Summary) -> None:
+    """Say what the results do not show, although they are no failures."""
     built = {each.observed.limit for each in summary.results if each.outcome is Outcome.BUILT and each.observed.limit}
     for limit in sorted(built):
         say(console, f"'built' is not a pass. Those engines were not run, so their numbers were not checked: {limit}")
@@ -70,6 +70,11 @@ def print_limits(console: Console, summary: Summary) -> None:
         say(console, f"Not officially supported by NVIDIA: {', '.join(sorted(marked))}. {advice}", "yellow")
     for warning in summary.warnings:
         say(console, warning, "yellow")
+
+
+def print_limits(console: Console, summary: Summary) -> None:
+    """Say what the run could not test."""
+    print_caveats(console, summary)
     if summary.results and not any(each.is_conclusive for each in summary.results):
         say(console, "This run tested nothing. Earlier results still apply.", "yellow")
     if unconfirmed := sum(each.unconfirmed for each in summary.results):

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from trtmatrix.errors import HostError, InputError
-from trtmatrix.formats.cells import JudgedCell, rows
+from trtmatrix.formats.cells import rows
 from trtmatrix.formats.csv_output import write_csv
 from trtmatrix.formats.json_output import write_json
 from trtmatrix.formats.junit import write_junit
@@ -28,19 +28,22 @@ def write_files(
     markdown: Path | None = None,
     csv: Path | None = None,
 ) -> None:
-    """Write each file that has a path. If one file cannot be written, the others still are."""
     cells = rows(results, judgements, changes)
-    writers: list[tuple[Path | None, Callable[[Path, Sequence[JudgedCell]], None]]] = [
-        (json, partial(write_json, changes=changes)),
-        (junit, write_junit),
-        (markdown, partial(write_markdown, changes=changes)),
-        (csv, write_csv),
-    ]
+    write_each(
+        (json, partial(write_json, cells=cells, changes=changes)),
+        (junit, partial(write_junit, cells=cells)),
+        (markdown, partial(write_markdown, cells=cells, changes=changes)),
+        (csv, partial(write_csv, cells=cells)),
+    )
+
+
+def write_each(*writers: tuple[Path | None, Callable[[Path], None]]) -> None:
+    """Write each file that has a path. If one file cannot be written, the others still are."""
     problems, is_full = [], False
     for path, write in writers:
         try:
             if path:
-                write(path, cells)
+                write(path)
         except OSError as error:
             problems.append(f"Cannot write {path}: {error.strerror}.")
             is_full |= error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -22,63 +22,76 @@ LOG_LIMIT = 8000
 
 def write_junit(path: Path, cells: Sequence[JudgedCell]) -> None:
     """Write `failure` for unexpected results and regressions, and `error` for host errors. Only `pass` passes."""
+    write_atomically(path, junit_text(map(cell_case, cells)))
+
+
+def junit_text(test_cases: Iterable[Element]) -> str:
+    """Make a test suite of each class name."""
     columns: dict[str, list[Element]] = defaultdict(list)
-    for row in cells:
-        columns[column_name(row.result)].append(_test_case(row))
+    for case in test_cases:
+        columns[case.attrib["classname"]].append(case)
     root = _element("testsuites", name="trtmatrix", **_totals([case for cases in columns.values() for case in cases]))
     for name, cases in columns.items():
         root.append(_element("testsuite", name=name, **_totals(cases)))
         root[-1].extend(cases)
     indent(root)
-    write_atomically(path, f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n')
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _test_case(row: JudgedCell) -> Element:
-    result = row.result
-    seconds = sum(sum(attempt.seconds.values()) for attempt in result.attempts)
-    case = _element("testcase", classname=column_name(result), name=model_name(result), time=f"{seconds:.3f}")
-    if (verdict := _verdict(row)) is not None:
+def case_element(
+    suite: str, name: str, verdict: Element | None, attempts: Iterable[Attempt] = (), output: Sequence[str] = ()
+) -> Element:
+    """A test case passes if it has no `verdict`."""
+    seconds = sum(sum(attempt.seconds.values()) for attempt in attempts)
+    case = _element("testcase", classname=suite, name=name, time=f"{seconds:.3f}")
+    if verdict is not None:
         case.append(verdict)
-    if row.changes:
-        lines = [f"{change.kind.label} ({change.side}): {change.transition}" for change in row.changes]
-        SubElement(case, "system-out").text = "\n".join(lines)
+    if output:
+        SubElement(case, "system-out").text = printable("\n".join(output))
     return case
+
+
+def cell_case(row: JudgedCell) -> Element:
+    lines = [f"{change.kind.label} ({change.side}): {change.transition}" for change in row.changes]
+    return case_element(column_name(row.result), model_name(row.result), _verdict(row), row.result.attempts, lines)
 
 
 def _verdict(row: JudgedCell) -> Element | None:
     result, status = row.result, row.judgement.status
     if regression := row.regression:
-        return _verdict_element("failure", "regressed", regression.transition, regression.new.message, _details(result))
+        return verdict_element(
+            "failure", "regressed", regression.transition, regression.new.message, failure_details(result)
+        )
     if status is Status.UNEXPECTED_PASS:
         stage = row.judgement.expectation.stage if row.judgement.expectation else None
         summary = f"{describe(row.judged_verdict)}, but a failure{f' at {stage}' if stage else ''} was expected"
-        return _verdict_element("failure", status, summary, "", "Narrow or remove the expectation in the case's file.")
+        return verdict_element("failure", status, summary, "", "Narrow or remove the expectation in the case's file.")
     if status.fails_run:
-        return _verdict_element(
-            "failure", status, describe(row.judged_verdict), row.judged_verdict.message, _details(result)
+        return verdict_element(
+            "failure", status, describe(row.judged_verdict), row.judged_verdict.message, failure_details(result)
         )
     if host_error := row.host_error:
-        return _verdict_element("error", "host", "error", host_error.message, _attempt_text(host_error))
+        return verdict_element("error", "host", "error", host_error.message, attempt_text(host_error))
     if status is Status.KNOWN_FAILURE:
-        return _verdict_element("skipped", status, f"known: {describe(result.verdict)}", result.message)
+        return verdict_element("skipped", status, f"known: {describe(result.verdict)}", result.message)
     if result.outcome is not Outcome.PASS:  # JUnit has no state for `built` or `ran`, which are not passes.
         reason = "the numbers were not compared" if result.outcome.is_success else result.message
-        return _verdict_element("skipped", result.outcome, result.outcome, reason)
+        return verdict_element("skipped", result.outcome, result.outcome, reason)
     return None
 
 
-def _details(result: Result) -> str:
+def failure_details(result: Result) -> str:
     """Describe every attempt that failed, the exporter's included."""
     sides = ([result.export.verdict] if result.export else []) + list(result.attempts)
-    return "\n\n".join(_attempt_text(attempt) for attempt in sides if attempt.outcome.is_failure)
+    return "\n\n".join(attempt_text(attempt) for attempt in sides if attempt.outcome.is_failure)
 
 
-def _attempt_text(attempt: Attempt) -> str:
+def attempt_text(attempt: Attempt) -> str:
     log = attempt.log if len(attempt.log) <= LOG_LIMIT else "[...]" + attempt.log[-LOG_LIMIT:]
     return "\n".join(filter(None, [f"{describe(attempt)}: {attempt.message}", attempt.advice, log]))
 
 
-def _verdict_element(tag: str, kind: str, summary: str, message: str, text: str = "") -> Element:
+def verdict_element(tag: str, kind: str, summary: str, message: str, text: str = "") -> Element:
     element = _element(tag, type=kind, message=one_line(f"{summary}: {message}" if message else summary, 1000))
     element.text = printable(text) or None
     return element

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,18 +9,11 @@ from pathlib import Path
 from trtmatrix.enums import Outcome
 from trtmatrix.files import write_atomically
 from trtmatrix.formats.cells import JudgedCell, cell_name, column_name, tally
+from trtmatrix.formats.markdown_parts import CauseItem, code, section, table_row
 from trtmatrix.knowledge.changes import Change, Kind, describe, group_by_cause
 from trtmatrix.knowledge.expectations import Status
 from trtmatrix.knowledge.latency import describe_slowdown, slowdowns
-from trtmatrix.logs import one_line
 from trtmatrix.store.records import Result
-
-#: These limits keep the summary of any run below GitHub's limit of 1 MiB for a job summary.
-ITEM_LIMIT = 20
-CELL_LIMIT = 8
-
-#: A cause, and a line for each of its cells.
-_CauseItem = tuple[str, list[str]]
 
 
 def write_markdown(path: Path, cells: Sequence[JudgedCell], changes: Sequence[Change]) -> None:
@@ -35,7 +27,7 @@ def write_markdown(path: Path, cells: Sequence[JudgedCell], changes: Sequence[Ch
     }
     lines = ["# trtmatrix", "", _headline(cells, changes)]
     for title, items in sections.items():
-        lines += ["", f"## {title}", "", *_listing(items)] if items else []
+        lines += section(title, items)
     lines += ["", "## Cells", "", *_table(results)] if results else []
     write_atomically(path, "\n".join(lines) + "\n")
 
@@ -47,12 +39,12 @@ def _headline(cells: Sequence[JudgedCell], changes: Sequence[Change]) -> str:
     return f"**{tally(changes) or 'No changes'}.** {counts}"
 
 
-def _changed(changes: Sequence[Change]) -> dict[str, list[_CauseItem]]:
-    sections: dict[str, list[_CauseItem]] = defaultdict(list)
+def _changed(changes: Sequence[Change]) -> dict[str, list[CauseItem]]:
+    sections: dict[str, list[CauseItem]] = defaultdict(list)
     for group in group_by_cause(changes):
         if group.failure:
             heading = f"{'was ' if group.is_gone else ''}{describe(group.failure)}"
-            heading += f": {_code(group.failure.message)}" if group.failure.message else ""
+            heading += f": {code(group.failure.message)}" if group.failure.message else ""
         else:
             heading = "no failure"
         sections[group.kind.label.capitalize()].append((heading, [_change_line(each) for each in group.changes]))
@@ -60,44 +52,34 @@ def _changed(changes: Sequence[Change]) -> dict[str, list[_CauseItem]]:
 
 
 def _change_line(change: Change) -> str:
-    was = f", was {_code(change.old.message)}" if change.kind is Kind.CHANGED_CAUSE and change.old else ""
-    return f"{_code(cell_name(change.after))}: {change.transition}{was}"
+    was = f", was {code(change.old.message)}" if change.kind is Kind.CHANGED_CAUSE and change.old else ""
+    return f"{code(cell_name(change.after))}: {change.transition}{was}"
 
 
-def _unexpected(cells: Sequence[JudgedCell], status: Status) -> list[_CauseItem]:
-    items: dict[object, _CauseItem] = {}
+def _unexpected(cells: Sequence[JudgedCell], status: Status) -> list[CauseItem]:
+    items: dict[object, CauseItem] = {}
     for row in cells:
         if row.judgement.status is status:
             verdict = row.judged_verdict
-            heading = describe(verdict) + (f": {_code(verdict.message)}" if verdict.message else "")
-            items.setdefault(row.result.signature(verdict), (heading, []))[1].append(_code(cell_name(row.result)))
+            heading = describe(verdict) + (f": {code(verdict.message)}" if verdict.message else "")
+            items.setdefault(row.result.signature(verdict), (heading, []))[1].append(code(cell_name(row.result)))
     return list(items.values())
 
 
-def _host_errors(cells: Sequence[JudgedCell]) -> list[_CauseItem]:
+def _host_errors(cells: Sequence[JudgedCell]) -> list[CauseItem]:
     items: dict[str, list[str]] = defaultdict(list)
     for row in cells:
         if host_error := row.host_error:
-            items[_code(f"{host_error.message} {host_error.advice}")].append(_code(cell_name(row.result)))
+            items[code(f"{host_error.message} {host_error.advice}")].append(code(cell_name(row.result)))
     return list(items.items())
 
 
-def _slower_releases(results: Sequence[Result]) -> list[_CauseItem]:
+def _slower_releases(results: Sequence[Result]) -> list[CauseItem]:
     items: dict[str, list[str]] = defaultdict(list)
     for each in slowdowns(results):
-        heading = f"{_code(each.older.column)} to {_code(each.newer.column)}"
-        items[heading].append(f"{_code(cell_name(each.newer))}: {describe_slowdown(each.old, each.new)}")
+        heading = f"{code(each.older.column)} to {code(each.newer.column)}"
+        items[heading].append(f"{code(cell_name(each.newer))}: {describe_slowdown(each.old, each.new)}")
     return list(items.items())
-
-
-def _listing(items: list[_CauseItem]) -> Iterator[str]:
-    for heading, lines in items[:ITEM_LIMIT]:
-        yield f"- {heading}"
-        yield from (f"  - {line}" for line in lines[:CELL_LIMIT])
-        if len(lines) > CELL_LIMIT:
-            yield f"  - and {len(lines) - CELL_LIMIT} more"
-    if rest := items[ITEM_LIMIT:]:
-        yield f"- and {len(rest)} more causes, in {sum(len(lines) for _, lines in rest)} cells"
 
 
 def _table(results: Sequence[Result]) -> Iterator[str]:
@@ -108,14 +90,4 @@ def _table(results: Sequence[Result]) -> Iterator[str]:
     yield f"| Target | {' | '.join(outcomes)} |"
     yield "|---|" + "--:|" * len(outcomes)
     for name, counts in columns.items():
-        # A bar ends a table's cell even inside a code span.
-        fields = [_code(name).replace("|", "\\|"), *(str(counts[outcome] or "") for outcome in outcomes)]
-        yield f"| {' | '.join(fields)} |"
-
-
-def _code(text: str) -> str:
-    """Put text in a code span, so that it cannot become markup, a link or a mention of a user."""
-    line = one_line(text) or "-"
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    padding = " " if len(fence) > 1 else ""
-    return f"{fence}{padding}{line}{padding}{fence}"
+        yield table_row([code(name), *(str(counts[outcome] or "") for outcome in outcomes)])

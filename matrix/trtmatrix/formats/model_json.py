@@ -1,26 +1,47 @@
-"""The ``--json`` files of the commands that are about one model: `check`, `compare` and `bisect`."""
+"""The ``--json`` files of the commands that are about one model: `check`, `upgrade`, `compare` and `bisect`."""
 
 from __future__ import annotations
 
 import json
 from typing import Any
 
-from trtmatrix.formats.json_output import cell_as_json, document_text
+from trtmatrix.formats.json_output import cell_as_json, change_as_json, document_text
 from trtmatrix.knowledge.expectations import judge
+from trtmatrix.knowledge.upgrade import Pair
 from trtmatrix.store.records import FORMAT, Result
 from trtmatrix.workflows.bisect.history import History, Step
 from trtmatrix.workflows.bisect.search import BisectResult
 from trtmatrix.workflows.check import CheckResult, PortabilityGrid
 from trtmatrix.workflows.compare import CompareResult
+from trtmatrix.workflows.engines import Engine
+from trtmatrix.workflows.upgrade import UpgradeResult
 
 
 def check_json(result: CheckResult) -> str:
-    cells = [
-        _cell(cell) | {"known_cases": [each._asdict() for each in result.known_cases[cell.cell]]}
+    pairs = [pair for grid in result.grids for pair in _grid(grid)]
+    return document_text(_checked_cells(result), not_honoured=result.not_applied, portability=pairs)
+
+
+def upgrade_json(result: UpgradeResult) -> str:
+    sections = {
+        "changes": [change_as_json(change) for change in result.changes],
+        "from": result.old.column,
+        "to": result.new.column,
+        "models": [_pair(pair) for pair in result.pairs],
+        "incomplete": [str(gap) for gap in result.gaps],
+        "summary": result.conclusion,
+        "not_honoured": result.checked.not_applied,
+    }
+    return document_text(_checked_cells(result.checked), **sections)
+
+
+def _checked_cells(result: CheckResult) -> list[dict[str, Any]]:
+    return [
+        _cell(cell)
+        | {"known_cases": [each._asdict() for each in result.known_cases[cell.cell]]}
+        | _engine(result.engines.by_cell.get(cell.cell))
         for cell in result.summary.results
     ]
-    pairs = [pair for grid in result.grids for pair in _grid(grid)]
-    return document_text(cells, not_honoured=result.not_applied, portability=pairs)
 
 
 def compare_json(result: CompareResult) -> str:
@@ -37,6 +58,24 @@ def bisect_json(result: BisectResult) -> str:
 def _cell(result: Result) -> dict[str, Any]:
     """Return a cell that has no expectations."""
     return cell_as_json(result, judge(result, ()))
+
+
+def _engine(engine: Engine | None) -> dict[str, str | None]:
+    values = (engine.trtexec, engine.path, engine.graph) if engine else (None, None, None)
+    return {
+        key: str(value) if value else None for key, value in zip(("trtexec", "engine", "graph"), values, strict=True)
+    }
+
+
+def _pair(pair: Pair) -> dict[str, Any]:
+    model = pair.after.model_dump(mode="json", include={"case", "exporter", "opset", "precision", "gpu"})
+    sides = {"before": pair.old, "after": pair.new}
+    kept = {"outcome", "stage", "message", "latency"}
+    return (
+        model
+        | {"effect": pair.effect}
+        | {key: each.model_dump(mode="json", include=kept) for key, each in sides.items()}
+    )
 
 
 def _grid(grid: PortabilityGrid) -> list[dict[str, Any]]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import glob
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from trtmatrix.config.entries import describe_settings, setting_words
 from trtmatrix.knowledge.expectations import Judgement, Status, judge_sides
+from trtmatrix.knowledge.latency import latency_of
 from trtmatrix.knowledge.snapshot import CellSummary, Snapshot
 from trtmatrix.knowledge.table import file_opset
 from trtmatrix.logs import printable
@@ -54,6 +55,7 @@ class _Shard:
             "about": self._share((result.case, result.variant), lambda: self._about(cell)),
             "history": [(date, self.styles[style_of(state)]) for date, state in cell.history],
             "command": rerun_command(result, is_private=cell.is_private),
+            **_without_empty({"command_note": _command_note(cell)}),
             "now": self._result(result, cell),
             "before": cell.before and self._result(cell.before, cell),
             "untested": cell.untested and self._result(cell.untested, cell),
@@ -133,20 +135,38 @@ def _without_empty(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def rerun_command(result: Result, *, is_private: bool = False) -> str:
-    """Return the command that runs a result's cell again."""
-    if is_private:
-        path = f"{'./' if result.case.startswith('-') else ''}{result.case}.onnx"
-        return printable(shlex.join(["trtmatrix", "check", path, "--target", result.target]))
+    """Return the command that runs a result's cell again. It is empty if the model or its inputs were no files."""
+    stored = result.arguments or ()
     options = [
-        ("--case", f"{glob.escape(result.case)}/{result.variant}"),
-        ("--suite", result.suite),
         ("--exporter", result.exporter),
         ("--target", result.target),
         ("--opset", None if result.suite or result.opset is None else str(result.opset)),
         ("--frontend", None if result.frontend == "python" else result.frontend),
         *(("--setting", setting) for setting in setting_words(result.settings)),
     ]
-    return f"trtmatrix run {' '.join(_option(name, value) for name, value in options if value)} --fresh"
+    own = " ".join(_option(name, value) for name, value in options if value)
+    if not is_private:
+        case = _option("--case", f"{glob.escape(result.case)}/{result.variant}")
+        suite = _option("--suite", result.suite) if result.suite and "--from" not in stored else ""
+        latency = "--latency" if latency_of(result) else ""
+        return " ".join(filter(None, ["trtmatrix run", case, suite, own, _words(stored), latency, "--fresh"]))
+    if result.arguments is None:  # An earlier release stored neither the path nor the sizes.
+        path = f"{'./' if result.case.startswith('-') else ''}{result.case}.onnx"
+        precision = () if result.precision == "fp32" else ("--precision", result.precision)
+        return f"trtmatrix check {_words((path, *precision))} {own}"
+    return f"trtmatrix check {_words(stored)} {own} --fresh" if stored else ""
+
+
+def _command_note(cell: CellSummary) -> str:
+    if not cell.is_private or cell.result.arguments:
+        return ""
+    if cell.result.arguments is None:
+        return "An earlier trtmatrix stored this result without the model's path and options. Add those that you used."
+    return "The model or its inputs were Python objects, so no command can name them. Make the same call again."
+
+
+def _words(words: Sequence[str]) -> str:
+    return printable(shlex.join(words))
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,6 @@
 """The data of upgrade.html: a file for each column, and a table that compares each pair of verdicts.
 
-upgrade.js only joins two columns and looks the pairs up, so the rule for comparing verdicts has no copy in JavaScript.
+upgrade.js only joins two columns and looks the pairs up, so the rules of knowledge/upgrade.py have no second copy.
 """
 
 from __future__ import annotations
@@ -10,13 +10,16 @@ from typing import NamedTuple
 
 from trtmatrix.knowledge.latency import latency_of, slower_columns
 from trtmatrix.knowledge.snapshot import Snapshot
+from trtmatrix.knowledge.upgrade import Effect, effect_of
 from trtmatrix.report.addresses import cell_id
 from trtmatrix.report.cell_style import verdict_style
 from trtmatrix.report.columns import GridColumn
 from trtmatrix.report.labels import gpu_name, opset_name
 from trtmatrix.report.writer import Numbering, SiteWriter
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.verdict.comparison import shift
+from trtmatrix.verdict.comparison import Shift, shift
+
+_FLAGS = (False, True)
 
 
 class _UpgradeCell(NamedTuple):
@@ -67,5 +70,10 @@ def write_upgrade_data(writer: SiteWriter, snapshot: Snapshot, columns: Sequence
     table = {
         "styles": [verdict_style(verdict)._asdict() for verdict in verdicts],
         "shifts": [[shift(old, new) for new in verdicts] for old in verdicts],
+        "effects": {
+            each: [[effect_of(each, same_cause=same, slower=slower) for slower in _FLAGS] for same in _FLAGS]
+            for each in Shift
+        },
+        "sections": [(each, each.heading) for each in Effect if each not in (Effect.UNCHECKED, Effect.HOLDS)],
     }
     writer.data("upgrade", table)

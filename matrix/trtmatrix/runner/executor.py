@@ -27,6 +27,8 @@ class CellOptions:
     confirm: bool = True
     #: Keep a copy of the engine here.
     save_engine: Path | None = None
+    #: For a matrix: build every cell again, and keep each engine in this folder, named after its result's key.
+    engine_folder: Path | None = None
     #: Load this engine instead of building one.
     load_engine: Path | None = None
     #: Stop after `parse`. If the parser accepts the model, the outcome is `ran` at `parse`. It must not be stored.

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from trtmatrix.config.case import CaseFile
 from trtmatrix.config.entries import Target
 from trtmatrix.enums import ExitCode, Outcome, Stage
+from trtmatrix.export.manifest import Export
 from trtmatrix.export.service import ExportService, ModelSource
 from trtmatrix.files import digest
 from trtmatrix.knowledge.changes import Change, Kind
 from trtmatrix.knowledge.expectations import Judgement, judge
 from trtmatrix.runner.column import ColumnState
 from trtmatrix.runner.executor import CellOptions, Executor
-from trtmatrix.runner.result_cache import ResultCache
+from trtmatrix.runner.result_cache import ArgumentsOf, ResultCache
 from trtmatrix.runner.scheduler import Scheduler
 from trtmatrix.store.records import Result
 from trtmatrix.store.store import Store, check_store_kind
@@ -35,6 +36,8 @@ class Plan:
     profile: str | None = None
     #: Run only part I of N, counting from 1.
     shard: tuple[int, int] | None = None
+    #: Gives each result its `arguments`.
+    arguments_of: ArgumentsOf = field(default=lambda result: None)
 
     def sources_for(self, target: Target) -> set[int]:
         """Return the positions of the model sources to run on a target. Every host computes the same shards."""
@@ -58,6 +61,7 @@ class Summary:
     undone: int
     #: Warnings about the store.
     warnings: Sequence[str] = ()
+    exports: Sequence[Export] = ()
 
     @property
     def reaches_required_stage(self) -> bool:
@@ -96,7 +100,14 @@ def run_matrix(
     labels = [model_source.label for model_source in plan.model_sources]
     selection = digest([list(dict(label).values()) for label in labels], names, shard, plan.reuse)
     result_cache = ResultCache(
-        store, set(names), plan.cases, reuse=plan.reuse, selection=selection, profile=plan.profile, shard=shard
+        store,
+        set(names),
+        plan.cases,
+        reuse=plan.reuse,
+        selection=selection,
+        profile=plan.profile,
+        shard=shard,
+        arguments_of=plan.arguments_of,
     )
     results: list[Result] = []
 
@@ -105,8 +116,9 @@ def run_matrix(
         on_progress(result, total)
 
     on_progress(None, total)
+    scheduler = Scheduler(plan.model_sources, columns, export_service, result_cache, plan.cell_options, collect)
     try:
-        Scheduler(plan.model_sources, columns, export_service, result_cache, plan.cell_options, collect).run()
+        scheduler.run()
     finally:
         result_cache.finish(undone=total - len(results))
     results.sort(
@@ -114,4 +126,14 @@ def run_matrix(
     )
     judgements = [judge(each, plan.cases[each.case].expect if each.case in plan.cases else ()) for each in results]
     changes, undone = result_cache.changes(results), total - len(results)
-    return Summary(plan, result_cache.run_id, columns, results, judgements, changes, undone, result_cache.warnings)
+    return Summary(
+        plan,
+        result_cache.run_id,
+        columns,
+        results,
+        judgements,
+        changes,
+        undone,
+        result_cache.warnings,
+        scheduler.exports,
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from trtmatrix.config.case import CaseFile
 from trtmatrix.enums import Outcome
@@ -12,6 +12,9 @@ from trtmatrix.store.nights import future_ids, future_warnings, joins, nights, r
 from trtmatrix.store.records import CellId, Result
 from trtmatrix.store.store import Store, StoredRun
 from trtmatrix.verdict.attempt import Attempt
+
+#: Returns the value of `Result.arguments`.
+ArgumentsOf = Callable[[Result], tuple[str, ...] | None]
 
 
 class ResultCache:
@@ -25,11 +28,12 @@ class ResultCache:
         selection: str,
         profile: str | None = None,
         shard: str | None = None,
+        arguments_of: ArgumentsOf = lambda result: None,
     ) -> None:
         """Without `reuse`, only an interrupted run of the same `selection` is reused."""
         runs = store.runs()
         resumed = self._resumed = _interrupted(runs, selection)
-        self._unwritten_cases = dict(cases)
+        self._unwritten_cases, self._arguments_of = dict(cases), arguments_of
         self._reusable: dict[str, Attempts] = {}
         self._newest: dict[CellId, Result] = {}
         self._conclusive: dict[CellId, Attempt] = {}
@@ -71,6 +75,7 @@ class ResultCache:
     def record(self, result: Result) -> Result:
         """Store a result, unless it is the cell's newest already. Return it as it is to be shown."""
         newest = self._newest.get(result.cell)
+        result = result.model_copy(update={"arguments": self._arguments_of(result)})
         if newest is not None and (result.reused or not result.attempts) and _is_same_result(result, newest):
             return newest.model_copy(update={"reused": True})
         result = result.model_copy(update={"run": self.run_id})
@@ -104,7 +109,7 @@ def _is_same_result(result: Result, stored: Result) -> bool:
         result.export.model_dump(exclude=incidental) == stored.export.model_dump(exclude=incidental)
     )
     same_run = (result.key, result.attempts, result.observed) == (stored.key, stored.attempts, stored.observed)
-    return same_export and same_run
+    return same_export and same_run and result.arguments == stored.arguments
 
 
 def _interrupted(runs: list[StoredRun], selection: str) -> list[str]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from trtmatrix.enums import Outcome
+from trtmatrix.enums import Outcome, Stage
 from trtmatrix.environments.host_errors import as_attempt
 from trtmatrix.errors import HostError, StoppedError
 from trtmatrix.export.manifest import Export
@@ -55,6 +55,10 @@ class Scheduler:
         self._threads = ThreadPoolExecutor(slots + 2 * OPEN_COLUMNS)
         self._finished: queue.SimpleQueue[tuple[Future[Any], Callable[[Any], None]]] = queue.SimpleQueue()
         self._unfinished = 0
+
+    @property
+    def exports(self) -> list[Export]:
+        return list(self._exports.values())
 
     def run(self) -> None:
         """Return when every cell has a result, or the run was stopped and its threads have ended."""
@@ -155,6 +159,8 @@ class Scheduler:
             stored = None  # The missing package may have been installed since, which would not change the key.
         if stored and stored.verdict.is_unconfirmed and not self._options.defer_confirmation:
             stored = None  # This run makes the second attempt.
+        if stored and self._options.engine_folder and stored.verdict.cleared(Stage.BUILD):
+            stored = None  # The store holds no engines.
         if attempts := column.finished.get(key) or stored:
             self._record(column.result(export.label, export, attempts, key, reused=key not in column.finished))
             return
@@ -171,6 +177,7 @@ class Scheduler:
             self._options,
             previous_signature=failure_signature(last) if last else None,
             deferred_attempt=deferred_attempt,
+            save_engine=self._options.engine_folder and self._options.engine_folder / key,
         )
         column.running += 1
         column.peak_running = max(column.peak_running, column.running)

@@ -8,6 +8,9 @@ from trtmatrix.config.entries import Settings, Target, describe_settings
 from trtmatrix.export.manifest import Export
 from trtmatrix.runner.executor import Attempts, CellOptions, Executor
 from trtmatrix.store.records import Observed
+from trtmatrix.verdict.attempt import Attempt
+
+_NOT_APPLIED = "Not applied, since the release lacks it: "
 
 
 def with_settings(export: Export, settings: Settings) -> Export:
@@ -41,7 +44,7 @@ class LenientExecutor:
             export = with_settings(export, reduced[0])
             dropped.append(reduced[1])
         self._applied[target.column] = export.workload.settings
-        notes = [f"Not applied, since the release lacks it: {', '.join(dropped)}"] if dropped else []
+        notes = [_NOT_APPLIED + ", ".join(dropped)] if dropped else []
         noted = (each.model_copy(update={"notes": (*each.notes, *notes)}) for each in attempts.attempts)
         return attempts._replace(attempts=tuple(noted))
 
@@ -53,6 +56,17 @@ class LenientExecutor:
 
     def close(self) -> None:
         self._executor.close()
+
+
+def applied_settings(settings: Settings, verdict: Attempt) -> Settings:
+    """Return the model's settings without those that the verdict's note names. A stored verdict has only that note."""
+    lists = [note.removeprefix(_NOT_APPLIED) for note in verdict.notes if note.startswith(_NOT_APPLIED)]
+    for key, value in settings.changed().items():
+        for missing in [(key,), *((key, name) for name in (value if isinstance(value, dict) else ()))]:
+            reduced = _without(settings, missing)
+            if reduced and any(f", {reduced[1]}, " in f", {labels}, " for labels in lists):
+                settings = reduced[0]
+    return settings
 
 
 def _without(settings: Settings, missing: tuple[str, ...]) -> tuple[Settings, str] | None:

@@ -133,6 +133,9 @@ class Result(ModelId):
     key: str = ""
     run: str = ""
     reused: bool = False
+    #: The arguments that it takes to run the cell again, beyond those that the other fields give. For a user's model
+    #: they start with the model, and are empty if no command can name it. None if there are none, or none were stored.
+    arguments: tuple[str, ...] | None = None
 
     @property
     def target_verdict(self) -> Attempt | None:

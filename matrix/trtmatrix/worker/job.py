@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 #: Set to 0, it turns TF32 off in all of NVIDIA's libraries.
 TF32_VARIABLE = "NVIDIA_TF32_OVERRIDE"
+#: Starts the log line that gives the min, opt and max values of a shape tensor, as JSON. A trtexec line needs them.
+SHAPE_TENSOR_MARK = "Shape tensor range: "
 
 
 class IOTensor(NamedTuple):

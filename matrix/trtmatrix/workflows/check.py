@@ -4,24 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trtmatrix import tempfiles
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.config.entries import Target
 from trtmatrix.enums import ExitCode, Outcome, Stage
-from trtmatrix.errors import StoppedError
+from trtmatrix.errors import InputError, StoppedError
 from trtmatrix.export.manifest import Export
 from trtmatrix.knowledge.known_issues import KnownCase, known_cases
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.runner.matrix import Plan, Summary
 from trtmatrix.runner.unsupported_settings import with_settings
 from trtmatrix.session import Session
+from trtmatrix.sources.onnx_file import FileSource
 from trtmatrix.store.records import CellId
 from trtmatrix.store.store import PRIVATE_PROFILE, Store
 from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.workflows.engines import Engines, collect_engines, engine_drafts
 from trtmatrix.workflows.load_model import FileOptions, choose_targets, load_files
+from trtmatrix.workflows.output_paths import check_reports
+from trtmatrix.workflows.rerun import check_arguments
 from trtmatrix.workflows.run import RunResult
 from trtmatrix.workflows.selection import TargetOptions
 
@@ -51,6 +55,7 @@ class CheckResult(RunResult):
     grids: Sequence[PortabilityGrid]
     #: Whether the session was stopped before the grids were complete.
     has_unfinished_grids: bool
+    engines: Engines
 
 
 def check(
@@ -63,11 +68,29 @@ def check(
     require: Stage = Stage.COMPARE,
     fresh: bool = False,
     portability: bool = False,
+    latency: bool = False,
+    name: str | None = None,
+    save_engine: Path | None = None,
+    reports: Sequence[Path | None] = (),
 ) -> CheckResult:
-    sources = load_files(session, paths, file_options)
+    """`reports` are the files that the caller will write. One that would replace an input is refused first."""
+    sources = _renamed(load_files(session, paths, file_options), name)
     targets = choose_targets(session, target_options, file_options)
-    plan = Plan(sources, targets, require=require, reuse=not fresh, profile=PRIVATE_PROFILE)
-    summary = session.run_matrix(plan, Store(out), lenient=True)
+    read = [*(file for source in sources for file in source.files), *(target_options.plugins or ())]
+    check_reports(reports, read)
+    models = {source.label.case: str(source.path) for source in sources}
+    with engine_drafts(save_engine, [source.label for source in sources], read) as drafts:
+        plan = Plan(
+            sources,
+            targets,
+            cell_options=CellOptions(latency=latency, engine_folder=drafts),
+            require=require,
+            reuse=not fresh,
+            profile=PRIVATE_PROFILE,
+            arguments_of=check_arguments(session.catalog, models, file_options, target_options, targets),
+        )
+        summary = session.run_matrix(plan, Store(out), lenient=True)
+        engines = collect_engines(summary, drafts)
 
     grids: list[PortabilityGrid] = []
     with suppress(StoppedError):
@@ -86,7 +109,16 @@ def check(
         known_cases={result.cell: known_cases(result, operators[result.case], cases) for result in summary.results},
         grids=grids,
         has_unfinished_grids=is_unfinished,
+        engines=engines,
     )
+
+
+def _renamed(sources: Sequence[FileSource], name: str | None) -> Sequence[FileSource]:
+    if name is None:
+        return sources
+    if not name.strip() or len({source.label.case for source in sources}) > 1:
+        raise InputError("--name takes a name that is not empty, and goes with one model.")
+    return [replace(source, label=source.label.model_copy(update={"case": name})) for source in sources]
 
 
 def is_refusal(verdict: Attempt) -> bool:

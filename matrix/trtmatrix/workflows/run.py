@@ -19,6 +19,7 @@ from trtmatrix.session import Session
 from trtmatrix.sources.export_folder import export_all
 from trtmatrix.store.records import Result
 from trtmatrix.store.store import Store
+from trtmatrix.workflows.rerun import run_arguments
 from trtmatrix.workflows.selection import Selection, TargetOptions, parse_shard
 
 if TYPE_CHECKING:
@@ -67,15 +68,17 @@ def plan_run(
 ) -> Plan:
     """Whatever is not given comes from the selection's run profile."""
     profile = catalog.profile(selection.profile)
+    chosen = targets.select(catalog, profile.targets)
     return Plan(
         model_sources=selection.model_sources,
-        targets=targets.select(catalog, profile.targets),
+        targets=chosen,
         cases=selection.cases,
         cell_options=cell_options,
         require=require or profile.require,
         reuse=profile.reuse and not fresh,
         profile=selection.profile,
         shard=None if shard is None else parse_shard(shard),
+        arguments_of=run_arguments(catalog, selection.model_sources, targets, chosen),
     )
 
 

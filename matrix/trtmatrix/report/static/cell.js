@@ -86,7 +86,7 @@ function environment(result) {
   ];
 }
 
-function commandSection(command) {
+function commandSection({ command, command_note: note }) {
   const text = el("p", { class: "message", id: "command" }, command);
   const button = el("button", { type: "button", class: "plain", "aria-live": "polite" }, "Copy");
   button.addEventListener("click", async () => {
@@ -94,7 +94,8 @@ function commandSection(command) {
     // The clipboard is not available to pages served over plain http. The text is then left selected.
     button.textContent = await (navigator.clipboard?.writeText(command).then(() => "Copied", () => "Selected") ?? "Selected");
   });
-  return section("Run this cell again", el("div", { class: "command" }, text, button));
+  return section("Run this cell again", command && el("div", { class: "command" }, text, button),
+    note && el("p", { class: "quiet" }, note));
 }
 
 function historySection(cell, styles, address) {
@@ -140,7 +141,7 @@ function drawCell(page, stored, { styles, shared }, query) {
     second && !exportSucceeded && verdictBox(cell, result, second, styles),
     timeline(result, styles),
     exporterFirst ? logs.reverse() : logs,
-    commandSection(cell.command),
+    commandSection(cell),
     el("div", { class: "facts" }, environment(result)),
     historySection(cell, styles, address));
 }

@@ -1,14 +1,7 @@
 // Joins the results of two targets. upgrade_data.py has already compared each pair of verdicts.
 "use strict";
 
-const SECTIONS = [
-  ["breaks", "Breaks"],
-  ["fixed", "Fixed"],
-  ["slower", "Slower"],
-  ["different", "Fails on both, in different ways"],
-  ["unknown", "Cannot tell", "One target failed at a stage that the other target did not reach or check."],
-  ["fails-on-both", "Fails on both"],
-];
+const NOTES = { unknown: "One target failed at a stage that the other target did not reach or check." };
 
 async function loadColumn(index) {
   return (await load(`column-${index}`)).map(([name, conditions, gpu, id, state, failure, latency, slower, suite]) =>
@@ -24,9 +17,8 @@ function join(oldCells, newCells, table, newIndex) {
     const others = byNew.get(name) ?? [];
     const alike = members.flatMap((old) => others.filter((now) => now.gpu === old.gpu).map((now) => [old, now]));
     for (const [old, now] of alike.length || !others.length ? alike : [[members[0], others[0]]]) {
-      let kind = table.shifts[old.state][now.state];
-      if (kind === "fails-on-both" && old.cause !== now.cause) kind = "different";
-      if (old.gpu === now.gpu && old.slower.includes(newIndex)) kind = "slower";
+      const [sameCause, slower] = [old.cause === now.cause, old.gpu === now.gpu && old.slower.includes(newIndex)];
+      const kind = table.effects[table.shifts[old.state][now.state]][Number(sameCause)][Number(slower)];
       pairs.push({ kind, old, now });
     }
   }
@@ -64,8 +56,9 @@ function causeItem(pairs, styles, open) {
   return el("li", {}, item);
 }
 
-function shiftSection([kind, title, note], pairs, styles) {
+function shiftSection([kind, title], pairs, styles) {
   if (!pairs) return null;
+  const note = NOTES[kind];
   // The cases come before ONNX's tests, which are many more and say less about real models.
   const groups = [...Map.groupBy(pairs.sort((a, b) => a.now.suite - b.now.suite),
     ({ old, now }) => `${now.cause ?? old.cause} ${kind === "fixed" && now.state}`).values()]
@@ -119,7 +112,7 @@ async function compareTargets(form) {
       pairs.length > 0 && from.parentElement.label !== to.parentElement.label && "The two targets differ in product or settings as well as in release.",
       pairs.some(({ old, now }) => old.gpu !== now.gpu) && "Some results come from different GPUs.",
     ].filter(Boolean).join(" ")),
-    SECTIONS.map((each) => shiftSection(each, byKind.get(each[0]), table.styles)));
+    table.sections.map((each) => shiftSection(each, byKind.get(each[0]), table.styles)));
 }
 
 document.querySelectorAll("#pair").forEach((form) => {

@@ -78,7 +78,7 @@ def write_bundle(
         samples = list(export.inputs())
         save_samples(samples, draft / "inputs")
         files = _write_raw_inputs(draft, samples[0] if samples else {}, commands.narrows_integers(failed.observed))
-        lines = commands.commands(export, target, failed.observed, job["settings"], files, catalog)
+        lines = commands.commands(export, target, failed, job["settings"], files, catalog)
         (draft / "ISSUE.md").write_text(issue_text(export, failed, results, lines), encoding="utf-8")
         draft.rename(folder)
 

@@ -1,20 +1,24 @@
-"""The command lines for a bug report, in the spelling of the release that failed."""
+"""The command lines for a bug report or for a saved engine, in the spelling of the cell's release."""
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trtmatrix.config.case import Shape
 from trtmatrix.config.catalog import Catalog
 from trtmatrix.config.entries import Target
 from trtmatrix.export.manifest import FP16_MODEL, MODEL, Export
 from trtmatrix.sources.check_options import describe_shape
-from trtmatrix.store.records import Observed
+from trtmatrix.store.records import Observed, Result
 from trtmatrix.versions import release
 from trtmatrix.worker.building import LEGACY_WORKSPACE_MIB
+from trtmatrix.worker.job import SHAPE_TENSOR_MARK
 
 _DOCKER = 'docker run --rm {gpus}-v "$PWD":/repro -w /repro {image} {command}'
 _SCRIPT = "python3 repro.py"
@@ -42,11 +46,12 @@ def narrows_integers(observed: Observed) -> bool:
 def commands(
     export: Export,
     target: Target,
-    observed: Observed,
+    failed: Result,
     settings: Mapping[str, Any],
     inputs: Mapping[str, str],
     catalog: Catalog,
 ) -> Commands:
+    observed = failed.observed
     same_product = [target, *(each for each in catalog.targets.values() if each.product == observed.product)]
     exact = [
         each for each in same_product if each is target or release(each.version)[:3] == release(observed.version)[:3]
@@ -55,7 +60,7 @@ def commands(
     wheel = next((each for each in exact if each.pip and not each.image), None)
     script = [shlex.join(["pip", "install", *wheel.pip])] if wheel else []
     script += [_LIBRARY_PATH] * (wheel is not None and _api_version(observed) < (9,)) + [_SCRIPT]
-    trtexec = shlex.join(_trtexec(export, target, observed, settings, inputs))
+    trtexec = shlex.join(_trtexec(export, target, failed, settings, inputs))
     docker = _DOCKER.replace("{gpus}", "--gpus all " if observed.gpu else "")
     if image := next((each.image for each in exact if each.image), None):
         return Commands(script, docker.format(image=shlex.quote(image), command=_SCRIPT), trtexec)
@@ -74,29 +79,64 @@ def _api_version(observed: Observed) -> tuple[int, ...]:
     return (11,) if observed.product == "tensorrt-rtx" else release(observed.version)
 
 
-def _trtexec(
-    export: Export, target: Target, observed: Observed, settings: Mapping[str, Any], inputs: Mapping[str, str]
+def parsed_model(export: Export, observed: Observed) -> Path:
+    """Return the file that the release parses. Without an FP16 flag, only an FP16 graph gives an FP16 engine."""
+    return (export.fp16_model if _api_version(observed) >= (11,) else None) or export.model
+
+
+def build_line(
+    export: Export, result: Result, settings: Mapping[str, Any], model: str, plugins: Iterable[str]
 ) -> list[str]:
-    workload, api_version, is_rtx = export.workload, _api_version(observed), observed.product == "tensorrt-rtx"
-    model = FP16_MODEL if api_version >= (11,) and export.fp16_model not in (None, export.model) else MODEL
+    """Return the words of the trtexec line that builds a cell's engine. `model` names the file of `parsed_model`."""
+    workload, api_version = export.workload, _api_version(result.observed)
+    is_rtx = result.observed.product == "tensorrt-rtx"
     words = ["NVIDIA_TF32_OVERRIDE=0"] * bool(settings.get("true_fp32"))
     words += ["tensorrt_rtx" if is_rtx else "trtexec", f"--onnx={model}", *["--explicitBatch"] * (api_version < (8, 4))]
+    ranges = _ranges(export, result)
+    for index, bound in enumerate(("min", "opt", "max")):
+        words += _listing(f"--{bound}Shapes", {name: describe_shape(each[index]) for name, each in ranges.items()})
+    allows_tf32 = workload.precision == "tf32" and not settings.get("true_fp32")
+    words += ["--noTF32"] * (not allows_tf32 and api_version >= (7, 1) and not is_rtx)
+    flags = ("fp16", "int8", "bf16") if api_version >= (9,) else ("fp16", "int8")
+    words += [f"--{workload.precision}"] * (workload.precision in flags and api_version < (11,))
+    words += ["--computeCapabilities=75"] * (is_rtx and result.observed.compute_capability == "7.5")
+    words += [f"{'--staticPlugins' if api_version >= (8, 6) else '--plugins'}={path}" for path in plugins]
+    return [*words, *_settings(settings, api_version)]
+
+
+def _trtexec(
+    export: Export, target: Target, failed: Result, settings: Mapping[str, Any], inputs: Mapping[str, str]
+) -> list[str]:
+    """Return the line that also runs the first sample, from the files in a reproducer's folder."""
+    observed, values = failed.observed, _shape_tensors(failed)
+    model = MODEL if parsed_model(export, observed) == export.model else FP16_MODEL
+    plugins = [f"./{Path(path).name}" if Path(path).is_file() else path for path in target.plugins]
+    words = build_line(export, failed, settings, model, plugins)
+    for sample in export.workload.samples[:1]:
+        sizes = {name: values[name][1] if name in values else sample[name]["shape"] for name in _ranges(export, failed)}
+        words += _listing("--shapes", {name: describe_shape(shape) for name, shape in sizes.items()})
+    words += _listing("--loadInputs", {name: file for name, file in inputs.items() if name not in values})
+    needs_transfers = _api_version(observed) >= (11,) and observed.product != "tensorrt-rtx"
+    return [*words, *["--includeDataTransfers"] * needs_transfers, "--dumpOutput"]
+
+
+def _ranges(export: Export, result: Result) -> dict[str, Sequence[Shape]]:
+    """Return the min, opt and max of each input in the optimization profile."""
+    workload = export.workload
     dynamic = [port["name"] for port in workload.ports if port["is_input"] and -1 in (port["shape"] or [-1])]
-    dynamic = [name for name in dynamic if name in workload.profile and workload.profile[name].opt]
-    for bound in ("min", "opt", "max"):
-        sizes = {name: describe_shape(getattr(workload.profile[name], bound)) for name in dynamic}
-        words += _listing(f"--{bound}Shapes", sizes)
-    for sample in workload.samples[:1]:
-        words += _listing("--shapes", {name: describe_shape(sample[name]["shape"]) for name in dynamic})
-    words += _listing("--loadInputs", inputs)
-    words += ["--noTF32"] * (workload.precision != "tf32" and api_version >= (7, 1) and not is_rtx)
-    words += [f"--{workload.precision}"] * (workload.precision in ("fp16", "bf16", "int8") and api_version < (11,))
-    option = "--staticPlugins" if api_version >= (8, 6) else "--plugins"
-    words += [
-        f"{option}=./{Path(path).name}" if Path(path).is_file() else f"{option}={path}" for path in target.plugins
-    ]
-    words += _settings(settings, api_version)
-    return [*words, *["--includeDataTransfers"] * (api_version >= (11,) and not is_rtx), "--dumpOutput"]
+    given = {name: workload.profile[name] for name in dynamic if name in workload.profile}
+    return {name: (each.min, each.opt, each.max) for name, each in given.items() if each.opt} | _shape_tensors(result)
+
+
+def _shape_tensors(result: Result) -> dict[str, Sequence[Shape]]:
+    """Return the ranges of the inputs whose values are sizes. Only TensorRT knows those inputs, so its log is read."""
+    lines = (result.target_verdict or result.verdict).log.splitlines()
+    found: dict[str, Sequence[Shape]] = {}
+    for line in lines:
+        if line.startswith(SHAPE_TENSOR_MARK):
+            with suppress(ValueError):  # The log was cut there.
+                found |= json.loads(line.removeprefix(SHAPE_TENSOR_MARK))
+    return found
 
 
 def _settings(settings: Mapping[str, Any], api_version: tuple[int, ...]) -> Iterable[str]:

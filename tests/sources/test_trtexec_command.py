@@ -1,11 +1,13 @@
 """Shape options and trtexec lines, as they are pasted from bug reports."""
 
+import tomllib
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trtmatrix.config.entries import Settings, setting_words
 from trtmatrix.errors import InputError
 from trtmatrix.sources.check_options import describe_shapes, parse_shapes
 from trtmatrix.sources.trtexec_command import read_trtexec
@@ -104,3 +106,24 @@ def test_any_line_is_read_or_refused_in_a_sentence(words):
         assert read_trtexec(" ".join(f"--{name}={value}" for name, value in words)).check_options.precision == "tf32"
     except InputError as error:
         assert "--trtexec" in str(error)
+
+
+def test_layer_precisions_need_a_constraint_as_in_trtexec():
+    line = "--onnx=m.onnx --fp16 --layerPrecisions=*:fp16,'/a/b:0':fp32 --layerOutputTypes=top:fp32+int32"
+    settings = read_trtexec(f"{line} --precisionConstraints=obey").check_options.settings
+    assert settings.changed() == {
+        "precision_constraints": "obey",
+        "layer_precisions": {"*": "fp16", "/a/b:0": "fp32"},
+        "layer_output_types": {"top": "fp32+int32"},
+    }
+    assert Settings(**tomllib.loads("\n".join(setting_words(settings.changed())))) == settings
+    assert [flag.split()[0] for flag in read_trtexec(line).refused] == ["--layerPrecisions", "--layerOutputTypes"]
+    assert read_trtexec("--layerPrecisions=a:fp99").refused == ["--layerPrecisions=a:fp99"]
+
+
+def test_flags_that_other_arguments_replace_are_named():
+    command = read_trtexec("trtexec --onnx=a.onnx --fp16 --shapes=x:1")
+    used = command.check_options.model_copy(update={"precision": "fp32"})
+    assert list(command.notices([Path("b.onnx")], used)) == [
+        ("Replaced by your other arguments: --onnx=a.onnx, --fp16", False)
+    ]

@@ -6,6 +6,7 @@ import pytest
 
 import fake_tensorrt
 from fake_tensorrt import Fault
+from trtmatrix.worker.layer_precisions import unused_names
 from worker.worker_client import graph
 
 NEG = graph("g (float[4] x) => (float[4] y) { y = Neg(x) }")
@@ -117,6 +118,35 @@ class FrontendChecks:
         else:
             assert cell.output("y")[1] == 2
             assert last_build(target)["config"]["optimization_level"] == 0
+
+    def test_layer_precisions_are_followed_or_named_as_unused(self, target):
+        model = graph("""g (float[4] x, int32[4] i) => (float[4] y, int32[4] j)
+            { [norm] a = Neg(x)  [head] y = Abs(a)  [index] j = Abs(i) }""")
+        settings = {
+            "precision_constraints": "obey",
+            "layer_precisions": {"*": "fp16", "norm": "fp32", "gone": "fp32", "head": "int8"},
+            "layer_output_types": {"norm": "fp32"},
+        }
+        feeds, both = X | {"i": np.int32([1, 2, 3, 4])}, {"precision": "fp16", "fp16_model": "unused.onnx"}
+        cell = target.run(model, feeds, settings=settings, run=False, **both)
+        if not (8, 4 if target.frontend == "trtexec" else 2) <= target.release < (11,):
+            assert cell.reply.missing_setting == ["layer_precisions"]
+            return
+        assert not cell.rejection, cell.response.log
+        assert last_build(target)["layer_types"] == {"norm": ["FLOAT", "FLOAT"], "head": ["HALF", None]}
+        assert unused_names(cell.response.log) == (
+            "Not applied, since no layer has the name: layer_precisions=gone:fp32",
+            "Not applied, since the build's precision is fp16: layer_precisions=head:int8",
+        )
+
+    def test_a_pattern_for_layers_needs_tensorrt_9(self, target):
+        model = graph('g (float[4] x) => (float[4] y) { ["/norm/Neg"] a = Neg(x)  ["/head/Abs"] y = Abs(a) }')
+        settings = {"precision_constraints": "prefer", "layer_precisions": {"/norm/*": "fp32"}}
+        cell = target.run(model, X, settings=settings, run=False)
+        if (9,) <= target.release < (11,):
+            assert last_build(target)["layer_types"] == {"/norm/Neg": ["FLOAT", None]}
+        else:
+            assert cell.reply.missing_setting[0] == "layer_precisions"
 
 
 def last_build(target):

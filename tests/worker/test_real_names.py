@@ -62,10 +62,10 @@ def test_the_fake_has_each_name_that_the_worker_uses(of_any_release):
             ours.add(node.id)
         elif isinstance(getattr(node, "ctx", None), ast.Store) and ast.unparse(node).startswith("self."):
             ours.add(getattr(node, "attr", ""))
-    others = (str, bytes, dict, list, type, np, np.ndarray, ctypes, importlib, re, time, os, os.path, io.FileIO)
+    others = (str, bytes, dict, list, set, type, np, np.ndarray, ctypes, importlib, re, time, os, os.path, io.FileIO)
     used = {
         node.attr
-        for name in ("library", "building", "execution")
+        for name in ("library", "building", "execution", "layer_precisions")
         for node in ast.walk(sources[name])
         if isinstance(node, ast.Attribute) and node.attr not in ours and not any(hasattr(x, node.attr) for x in others)
     }

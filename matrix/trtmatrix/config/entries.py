@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from trtmatrix.config.toml_reader import Name, Pattern, StrictModel, VersionRange, VersionText
 from trtmatrix.enums import ExportMode, Frontend, Stage
 from trtmatrix.versions import in_range
+from trtmatrix.worker.layer_precisions import LAYER_FLAGS
 
 TacticSource = Literal["CUBLAS", "CUBLAS_LT", "CUDNN", "EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS"]
+PrecisionConstraints = Literal["none", "prefer", "obey"]
+LayerType = Literal["fp32", "fp16", "bf16", "fp8", "int8", "int32", "int64", "uint8", "bool"]
+_LAYER_TYPE = f"({'|'.join(get_args(LayerType))})"
 
 
 class Settings(StrictModel):
@@ -30,6 +35,12 @@ class Settings(StrictModel):
     """Take the timings of tactics from the cell's earlier builds, which makes builds faster but tests less."""
     true_fp32: bool = False
     """Forbid TF32, which TensorRT-RTX otherwise uses whatever its builder flags say. It applies to a whole target."""
+    precision_constraints: PrecisionConstraints = "none"
+    """Whether the builder must follow `layer_precisions` and `layer_output_types`. With "none" they have no effect."""
+    layer_precisions: dict[str, LayerType] = {}
+    """The type that each named layer computes in, such as `{ "/norm/*" = "fp32" }`. A name may have one `*`."""
+    layer_output_types: dict[str, Annotated[str, Field(pattern=rf"^{_LAYER_TYPE}(\+{_LAYER_TYPE})*$")]] = {}
+    """The type of each named layer's outputs: one for all, or one for each, as in `"fp32+int32"`."""
 
     @model_serializer(mode="wrap")
     def _only_named(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -52,7 +63,9 @@ def describe_settings(changed: dict[str, Any]) -> str:
     """Return a short label for `Settings.changed()`, such as ``-CUDNN optimization_level=0``."""
     words = []
     for key, value in sorted(changed.items()):
-        if isinstance(value, dict):
+        if key in LAYER_FLAGS:
+            words += [f"{key}={','.join(f'{name}:{kind}' for name, kind in sorted(value.items()))}"] * bool(value)
+        elif isinstance(value, dict):
             words += [f"{'+' if on else '-'}{name}" for name, on in sorted(value.items())]
         else:
             words.append(key if value is True else f"{key}={value}")
@@ -61,7 +74,8 @@ def describe_settings(changed: dict[str, Any]) -> str:
 
 def setting_words(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     """Yield the value of each ``--setting`` option that it takes to give these settings."""
-    for key, value in sorted(settings.items()):
+    for name, value in sorted(settings.items()):
+        key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) or not prefix else json.dumps(name, ensure_ascii=False)
         if isinstance(value, dict):
             yield from setting_words(value, f"{prefix}{key}.")
         else:

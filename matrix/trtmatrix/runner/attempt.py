@@ -16,6 +16,7 @@ from trtmatrix.runner.executor import CellOptions
 from trtmatrix.runner.output_check import EngineRun
 from trtmatrix.verdict.attempt import Attempt, Latency
 from trtmatrix.worker.job import CellReply, Job, Status
+from trtmatrix.worker.layer_precisions import unused_names
 from trtmatrix.worker.log_parser import diagnose, profile_warnings
 
 
@@ -70,7 +71,7 @@ def attempt_cell(worker: Worker, target: Target, export: Export, options: CellOp
         "precision_built": reply.precision_built,
         "latency": _latency(reply.timings),
         "fresh_worker": worker.served == 0,
-        "notes": profile_warnings(response.log),
+        "notes": (*profile_warnings(response.log), *unused_names(response.log)),
     }
     return EngineRun(verdict.model_copy(update=observed), arrays, reply.strongly_typed, reply.may_use_tf32)
 

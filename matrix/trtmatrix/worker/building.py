@@ -9,7 +9,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
-from . import channel, tensors
+from . import channel, layer_precisions, tensors
 from .job import Job, Rejected, Unsupported
 from .library import TrtLibrary
 
@@ -45,6 +45,7 @@ def create_network(library: TrtLibrary) -> Any:
 def parse(library: TrtLibrary, network: Any, job: Job) -> Any:
     """Fill `network`, and return the parser, which owns the weights and must live until the engine is built."""
     path = model_path(library, job)
+    layer_precisions.check_release(library, job)
     parser = library.trt.OnnxParser(network, library.logger)
     for flag in parser_flags(library, job):
         parser.set_flag(flag)
@@ -85,6 +86,7 @@ def configure(library: TrtLibrary, network: Any, parser: Any, job: Job) -> Any:
     config = library.builder.create_builder_config()
     _set_precision(library, config, job)
     apply_settings(library, config, parser, job.settings)
+    layer_precisions.apply(library.trt, network, config, job)
     # Always, even if empty: 8.5 needs a profile whenever a shape depends on data.
     config.add_optimization_profile(_profile(library, network, job))
     return config

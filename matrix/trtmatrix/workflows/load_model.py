@@ -65,10 +65,8 @@ def load_files(session: Session, paths: Sequence[Path], options: FileOptions) ->
     if not paths and command.model is None:
         raise InputError("Name an ONNX file, or give a --trtexec line that has --onnx.")
     sources = file_sources(paths or [command.model or Path()], options.parse(), session.export_service)
-    if command.refused:
-        note(f"Not applied: {', '.join(command.refused)}", is_warning=True)
-    if command.ignored:
-        note(f"Ignored, since no verdict depends on them: {', '.join(command.ignored)}")
+    for notice, is_warning in command.notices(paths, options.parse()):
+        note(notice, is_warning=is_warning)
     for remark in dict.fromkeys(remark for source in sources for remark in source.remarks):
         note(remark, is_warning=True)
     return sources

@@ -3,6 +3,8 @@
 import ctypes
 import re
 import sys
+from fnmatch import fnmatchcase
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,9 @@ KNOWN = dict.fromkeys([*ALWAYS.split(), "loadInputs", "exportOutput", "plugins"]
     "tacticSources": within((7, 2)),
     "timingCacheFile": within((8,)),
     "profilingVerbosity": within((8, 2)),
+    "precisionConstraints": within((8, 2), (11,)),
+    "layerPrecisions": within((8, 4), (11,)),
+    "layerOutputTypes": within((8, 4), (11,)),
     "memPoolSize": within((8, 4)),
     "preview": within((8, 5)),
     "stronglyTyped": within((9, 3)),
@@ -29,6 +34,7 @@ KNOWN = dict.fromkeys([*ALWAYS.split(), "loadInputs", "exportOutput", "plugins"]
 }
 SINCE_8_6 = "skipInference dumpRawBindingsToFile builderOptimizationLevel versionCompatible dynamicPlugins"
 KNOWN |= dict.fromkeys(SINCE_8_6.split(), within((8, 6)))
+TYPES = {"fp32": "FLOAT", "fp16": "HALF"}
 FEATURES = {"fasterDynamicShapes0805": "FASTER_DYNAMIC_SHAPES_0805", "aliasedPluginIO1003": "ALIASED_PLUGIN_IO_10_03"}
 
 options = dict(word[2:].partition("=")[::2] for word in sys.argv[1:])
@@ -91,7 +97,23 @@ def configure(builder, network):
         config.set_tactic_sources(config.get_tactic_sources() & ~bit | bit * on)
     for name, on in switches("preview").items():
         config.set_preview_feature(getattr(trt.PreviewFeature, FEATURES[name]), on)
+    if options.get("precisionConstraints", "none") != "none":
+        config.set_flag(getattr(trt.BuilderFlag, options["precisionConstraints"].upper() + "_PRECISION_CONSTRAINTS"))
+        for layer in network._layers:
+            if kinds := types_for(layer, "layerPrecisions"):
+                layer.precision = kinds[0]
+            for index, kind in zip(range(layer.num_outputs), cycle(types_for(layer, "layerOutputTypes"))):
+                layer.set_output_type(index, kind)
     return config
+
+
+def types_for(layer, option):
+    """A layer's own name wins. Before 9 the only pattern is a lone `*`. No pattern applies to a layer of integers."""
+    table = listing(option)
+    patterns = [name for name in table if (name == "*" or within((9,))) and fnmatchcase(layer.name, name)]
+    is_integer = all(each.dtype.name.startswith("INT") for each in layer._inputs + layer._outputs)
+    text = table.get(layer.name) or (table[patterns[0]] if patterns and not is_integer else "")
+    return [getattr(trt.DataType, TYPES.get(kind, kind.upper())) for kind in text.split("+") if kind]
 
 
 def build():

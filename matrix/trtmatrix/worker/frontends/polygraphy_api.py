@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any, Dict, Iterator, Tuple
 
-from .. import building, channel
+from .. import building, channel, layer_precisions
 from ..job import Rejected, Unsupported
 from ..library import TrtLibrary
 from ..tensors import NUMPY_TYPES, Tensor, from_array, to_array
@@ -25,6 +25,7 @@ class Polygraphy(PythonApi):
         backend = _backend(self.library)
         path = building.model_path(self.library, self.job)
         channel.enter("parse")
+        layer_precisions.check_release(self.library, self.job)
         _ = self.library.builder  # While one builder lives, Polygraphy's own start at once.
         typing = {"strongly_typed": True} if self.library.strongly_typed else {}
         flags = building.parser_flags(self.library, self.job)
@@ -69,6 +70,7 @@ class Polygraphy(PythonApi):
         config = backend.CreateConfig(profiles=[profile], tf32=has_tf32, **flags)(builder, network)
         # Polygraphy's own arguments replace the release's defaults, where a setting changes one of them.
         building.apply_settings(self.library, config, parser, self.job.settings)
+        layer_precisions.apply(self.library.trt, network, config, self.job)
         return config
 
     def _deserialize(self) -> Tuple[Any, Any]:

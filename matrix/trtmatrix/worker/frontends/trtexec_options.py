@@ -3,8 +3,8 @@
 import re
 from typing import Any, Dict, List, Optional, Sequence
 
-from .. import building
-from ..job import Job, Unsupported
+from .. import building, channel, layer_precisions
+from ..job import Job, Rejected, Unsupported
 from ..library import TrtLibrary, exports_plugin_creators
 from . import program
 
@@ -35,7 +35,7 @@ class Options:
         timings = building.timing_cache_path(self._library, job)
         if timings:
             words.append(self._required("--timingCacheFile=" + timings, "timing_cache"))
-        return self._shared(job) + words + self._precision(job) + self._settings(job.settings)
+        return self._shared(job) + words + self._precision(job) + self._settings(job.settings) + self._layers(job)
 
     def to_run(self, job: Job, shapes: Dict[str, Sequence[int]], files: Dict[str, str]) -> List[str]:
         words = ["--loadEngine=" + job.engine, "--iterations=1", "--warmUp=0", "--duration=0"]
@@ -94,6 +94,19 @@ class Options:
         for option, key, switches in tables:
             if switches:
                 words.append(self._required(option + ",".join("-+"[on] + name for name, on in switches.items()), key))
+        return words
+
+    def _layers(self, job: Job) -> List[str]:
+        layer_precisions.check_release(self._library, job)
+        flags = layer_precisions.trtexec_flags(job.settings, job.precision)
+        words = [self._required(word, key) for key, word in flags.items()]
+        if job.settings.keys() & layer_precisions.LAYER_FLAGS.keys():
+            try:  # trtexec does not report a name that matches no layer.
+                network = building.create_network(self._library)
+                parser = building.parse(self._library, network, job)  # noqa: F841 (it owns the weights)
+                layer_precisions.report_unused(network, job)
+            except (Rejected, RuntimeError):
+                channel.enter("parse")  # trtexec will report the failure itself.
         return words
 
     def _feature(self, name: str) -> str:

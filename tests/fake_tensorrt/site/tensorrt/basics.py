@@ -30,6 +30,8 @@ BuilderFlag = enumeration(
     INT8=_WEAK,
     DEBUG=True,
     TF32=within((7, 1)),
+    OBEY_PRECISION_CONSTRAINTS=within((8, 2), (11,)),
+    PREFER_PRECISION_CONSTRAINTS=within((8, 2), (11,)),
     VERSION_COMPATIBLE=within((8, 6)),
     BF16=within((9,), (11,)),
 )

@@ -7,11 +7,12 @@ import pickle
 from . import faults
 from .basics import BuilderFlag, Dims, NetworkDefinitionCreationFlag, Severity, TacticSource, plugin_names, refuse
 from .graph import Graph, is_within
+from .layers import ILayer, followed_types, type_problem
 from .release import CONFIG, Bound, only, within
 from .running import Runtime
 
 __all__ = ["Builder", "IBuilderConfig", "INetworkDefinition", "IOptimizationProfile", "ITensor", "OnnxParser"]
-__all__ += ["ParserError"] + ["ITimingCache"] * within((8,))
+__all__ += ["ILayer", "ParserError"] + ["ITimingCache"] * within((8,))
 
 #: The first releases with an importer for some operators. Every other standard one is taken.
 _SINCE = {"NonZero": (8, 5), "NonMaxSuppression": (8, 5), "GridSample": (8, 5), "LayerNormalization": (8, 6)}
@@ -27,7 +28,7 @@ class ITensor(Bound):
 
 class INetworkDefinition(Bound):
     def __init__(self, flags):
-        self._flags, self._graph = flags, None
+        self._flags, self._graph, self._layers = flags, None, []
         self._has_native_norm = within((10,))
 
     def _has(self, flag):
@@ -40,6 +41,13 @@ class INetworkDefinition(Bound):
 
     def get_input(self, index):
         return ITensor(self._graph.inputs[index])
+
+    @property
+    def num_layers(self):
+        return len(self._layers)
+
+    def get_layer(self, index):
+        return self._layers[index]
 
     def __iter__(self):
         return iter([])
@@ -133,6 +141,7 @@ class OnnxParser(Bound):
             if tensor.onnx_type == "int64" and tensor.dtype.name == "INT32":
                 self._logger.log(Severity.WARNING, "TensorRT does not natively support INT64. Casting down to INT32.")
         self._network._graph = graph
+        self._network._layers = [ILayer(node, graph.values) for node in graph.model.graph.node]
         return True
 
     def _fail(self, text, graph=None, operator=None):
@@ -258,10 +267,11 @@ class Builder(Bound):
 
     def _build(self, network, config):
         graph = network._graph
-        faults.record_event("build", graph.operators, config=config._describe())
+        types = followed_types(network._layers, config._flags)
+        faults.record_event("build", graph.operators, config=config._describe(), layer_types=types)
         profile = config._profiles[0] if config._profiles else IOptimizationProfile()
         effects = faults.inject("build", graph.operators, self._logger)
-        problem = effects.refused or _problem(network, config, profile)
+        problem = effects.refused or _problem(network, config, profile) or type_problem(network._layers, config._flags)
         if problem:
             return refuse(self._logger, problem)
         if "fp32-only" in effects.faults:

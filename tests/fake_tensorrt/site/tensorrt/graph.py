@@ -55,6 +55,7 @@ class Graph:
         self.inputs = [Tensor(value, True) for value in graph.input if value.name not in weights]
         self.outputs = [Tensor(value, False) for value in graph.output]
         self.tensors = {tensor.name: tensor for tensor in self.inputs + self.outputs}
+        self.values = {value.name: value for value in (*graph.input, *graph.value_info, *graph.output)}
         self._trace_shapes(graph)
         self._session = None
 

@@ -58,6 +58,11 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:24]
 
 
+def file_stamp(*paths: Path) -> str:
+    """Fingerprint files by size and time. Reading gigabytes to find no change would take longer than a check."""
+    return digest([(path, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths])
+
+
 @cache
 def code_digest(*patterns: str) -> str:
     """Fingerprint parts of this package, so that results made by other code are not reused."""

@@ -21,13 +21,13 @@ from trtmatrix.environments.host_errors import as_attempt
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.errors import HostError
 from trtmatrix.export.manifest import Export
-from trtmatrix.export.service import ExportService, ModelSource
+from trtmatrix.export.service import ExportService, ModelSource, StagedSource, activity_subject
 from trtmatrix.runner.column import ColumnState
 from trtmatrix.runner.executor import Attempts, CellOptions, Executor
 from trtmatrix.runner.local_executor import default_jobs, local_executors
 from trtmatrix.runner.matrix import Plan, Summary, run_matrix
 from trtmatrix.runner.unsupported_settings import LenientExecutor
-from trtmatrix.store.records import Result
+from trtmatrix.store.records import ModelId, Result
 from trtmatrix.store.store import Store
 from trtmatrix.tempfiles import sweep
 
@@ -81,6 +81,7 @@ class Session:
         self.catalog, self.listener, self._jobs = catalog, listener or Listener(), jobs
         self.control = RunControl.within(time_budget)
         self.control.report = self.listener.activity
+        self.control.announce = self.listener.progress
         options = replace(default_options(), remove_images=remove_images, throttle=jobs is None)
         options = replace(options, memory=memory or options.memory)
         sweep(Path(tempfile.gettempdir()).resolve())
@@ -89,6 +90,7 @@ class Session:
         self._open.callback(self.export_service.close)
         self._columns: dict[str, ColumnState] = {}
         self._column_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._matrix_exports: dict[ModelId, tuple[ModelSource, Export]] = {}
         self._results: dict[object, Result] = {}
 
     def __enter__(self) -> Self:
@@ -117,9 +119,17 @@ class Session:
         self.executors = dask_executors(cluster, self.export_service)
 
     def export(self, source: ModelSource) -> Export:
-        """Return the model's export, from the export cache if it is there."""
+        """Return the model's export, from the export cache if it is there.
+
+        For a file that `run_matrix` has run, it is the export that the targets got. That has a reference only if one
+        of them could run the model, and without one has samples only if a build depends on them.
+        """
+        known, export = self._matrix_exports.get(source.label, (None, None))
+        if export is not None and known == source:
+            return export
         try:
-            return source.make(self.export_service)
+            with self.control.working_on(activity_subject(source.label)):
+                return source.make(self.export_service)
         except HostError as error:
             self.control.check()
             return Export.without_file(source.label, as_attempt(error))
@@ -175,7 +185,12 @@ class Session:
     def run_matrix(self, plan: Plan, store: Store, *, lenient: bool = False) -> Summary:
         """Run every cell of a plan on each kind of GPU. Stored results are reused, and new results are stored."""
         executors = [LenientExecutor(each) for each in self.executors] if lenient else self.executors
-        return run_matrix(plan, executors, self.export_service, store, self.listener.cell_done)
+        summary = run_matrix(plan, executors, self.export_service, store, self.listener.cell_done)
+        made = {export.label: export for export in summary.exports if export.manifest.workload}
+        for source in plan.model_sources:
+            if isinstance(source, StagedSource) and source.label in made:
+                self._matrix_exports[source.label] = source, made[source.label]
+        return summary
 
     @cached_property
     def _lenient_executor(self) -> LenientExecutor:
@@ -185,12 +200,10 @@ class Session:
         column, subject = self.column(target), f"{export.label.title} on {target.column}"
         if column.host_error is not None:
             return column.result(export.label, None, Attempts((column.host_error,)))
-        self.control.report(subject, "running")
         try:
-            attempts = executor.try_cell(target, export, options)
+            with self.control.working_on(subject):
+                attempts = executor.try_cell(target, export, options)
         except HostError as error:
             self.control.check()
             attempts = Attempts((as_attempt(error),))
-        finally:
-            self.control.report(subject, "")
         return column.result(export.label, export, attempts)

@@ -8,6 +8,7 @@ in `variables`.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,9 @@ TIMEOUT_SECONDS = 900
 #: Python reads the variables that begin like this only when it starts.
 _STARTUP_VARIABLES = ("PYTHON", "LC_", "LANG")
 
+#: A line that appears only if the host is slow enough.
+_SLOW_STEP = re.compile(r"^.* \(\d+ s\)(, and \d+ more)?\n", re.MULTILINE)
+
 GRAPH_MODEL = """\
 def build():
     return {graph!r}
@@ -38,7 +42,7 @@ def inputs(draw):
 @dataclass
 class Finished:
     code: int
-    #: Standard output and error together.
+    #: Standard output and error together, without the progress of slow steps.
     text: str
     #: What --json wrote, where it was asked for.
     document: dict | None = None
@@ -101,7 +105,7 @@ class Project:
         else:
             code, text = run_command(map(str, arguments), self.folder, self.environment, TIMEOUT_SECONDS)
         assert "Traceback (most recent call last)" not in text, text
-        return Finished(code, text)
+        return Finished(code, _SLOW_STEP.sub("", text))
 
     def with_json(self, *arguments):
         path = self.folder / "last.json"

@@ -211,7 +211,9 @@ def test_a_model_over_two_gigabytes_is_not_held_by_the_main_process(project):
     (project.folder / "m.onnx").write_bytes(model.SerializeToString())
     with (project.folder / "m.data").open("wb") as weights:
         weights.truncate(2 * size)
-    measure = "import atexit, resource; atexit.register(lambda: print(resource.getrusage(0).ru_maxrss))"
+    # Not ru_maxrss, which starts at the peak of the parent process.
+    peak = "open('/proc/self/status').read().split('VmHWM:')[1].split()[0]"
+    measure = f"import atexit; atexit.register(lambda: print({peak}))"
     program = f"{measure}; from trtmatrix.cli.app import main; main()"
     done = subprocess.run(
         [sys.executable, "-c", program, "check", "m.onnx", *RTX], cwd=project.folder, capture_output=True, text=True

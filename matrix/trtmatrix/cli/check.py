@@ -51,9 +51,8 @@ def check(
 ) -> None:
     """Say which releases run your own ONNX files correctly, and why the others do not."""
     from trtmatrix.cli import console, engine_output, model_output, run_output
-    from trtmatrix.cli.progress import open_session
+    from trtmatrix.cli.progress import open_session, write_report
     from trtmatrix.formats.model_files import write_check_files
-    from trtmatrix.report.site import write_site
     from trtmatrix.store.store import Store
     from trtmatrix.workflows import check as workflow
     from trtmatrix.workflows.selection import TargetOptions
@@ -90,7 +89,7 @@ def check(
     try:
         write_check_files(result, json=json, junit=junit, markdown=markdown)
     finally:
-        console.say(screen, f"Private report: {write_site(Store(out), {}).resolve()}")
+        console.say(screen, f"Private report: {write_report(Store(out), {}).resolve()}")
     raise typer.Exit(result.exit_code)
 
 

@@ -6,8 +6,10 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -17,18 +19,25 @@ from rich.table import Table
 from rich.text import Text
 
 from trtmatrix.cli.console import open_console, print_problems, say, short_verdict
+from trtmatrix.config.case import CaseFile
 from trtmatrix.config.catalog import Catalog, load_catalog
-from trtmatrix.environments.run_control import RunControl
+from trtmatrix.environments.run_control import RUNNING, RunControl
 from trtmatrix.formats.cells import cell_name
 from trtmatrix.logs import one_line
+from trtmatrix.report.site import write_site
 from trtmatrix.session import Listener, Session
 from trtmatrix.store.records import Result
+from trtmatrix.store.store import Store
 from trtmatrix.workflows.selection import parse_size
 
 _ACTIVITIES_SHOWN = 8
 #: Beyond this many cells, a log gets a line every few seconds instead of one for each cell.
 _CELLS_LISTED = 500
 _SECONDS_BETWEEN_LINES = 5
+#: A log names each step that has taken this long.
+_SLOW_STEP_SECONDS = 2
+#: During long work, the lines of a log may be this fraction of its time apart, up to a minute.
+_SILENT_FRACTION = 0.1
 
 
 @contextmanager
@@ -50,31 +59,56 @@ def open_session(
         yield session
 
 
+def write_report(store: Store, cases: Mapping[str, CaseFile]) -> Path:
+    """Write the site and return its front page. That takes seconds for a large store, so it shows progress."""
+    with ProgressDisplay() as display, RunControl(report=display.activity).working_on("report", "writing the site"):
+        return write_site(store, cases)
+
+
+@dataclass
+class _Activity:
+    text: str
+    #: When the work on its subject began, and when this step did.
+    started: float
+    changed: float
+    is_logged: bool = False
+
+
 class ProgressDisplay(Listener):
     """Writes to standard error: live in a terminal, and line by line in a log."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False)
-        self._activities: dict[str, tuple[str, float]] = {}
+        self._activities: dict[str, _Activity] = {}
         self._done = self._total = 0
         self._started = self._last_line = time.monotonic()
         self._live = Live(console=self._console, get_renderable=self._render, transient=True, redirect_stdout=False)
+        self._ended = threading.Event()
+        self._logger = threading.Thread(target=self._keep_logging, daemon=True)
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
             self._live.start()
+        else:
+            self._logger.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._ended.set()
+        if self._logger.is_alive():
+            self._logger.join()
         self._live.stop()
 
     def activity(self, subject: str, text: str) -> None:
         if not text:
             self._activities.pop(subject, None)
             return
-        known = self._activities.get(subject)
-        self._activities[subject] = (text, known[1] if known else time.monotonic())
-        if not self._console.is_terminal and text != "running" and (known is None or self._is_time_for_a_line()):
+        known, now = self._activities.get(subject), time.monotonic()
+        if known and known.text == text:
+            return
+        is_logged = known is None and text != RUNNING and not self._console.is_terminal
+        self._activities[subject] = _Activity(text, known.started if known else now, now, is_logged)
+        if is_logged:
             self.progress(f"{subject}: {text}")
 
     def cell_done(self, result: Result | None, total: int | None = None) -> None:
@@ -96,19 +130,38 @@ class ProgressDisplay(Listener):
     def note(self, text: str, *, is_warning: bool = False) -> None:
         say(open_console(), text, "yellow" if is_warning else "dim")
 
+    def log_slow_work(self, now: float) -> None:
+        """Name each step that has become slow. After a silence, name the oldest work that is still going on."""
+        activities = list(self._activities.items())
+        for subject, activity in activities if self._total <= _CELLS_LISTED else ():
+            if not activity.is_logged and now - activity.changed >= _SLOW_STEP_SECONDS:
+                activity.is_logged = True
+                self.progress(f"{subject}: {activity.text} ({now - activity.started:.0f} s)")
+                self._last_line = now
+        oldest = min(activities, key=lambda each: each[1].started, default=None)
+        seconds = now - (oldest[1].started if oldest else self._started)
+        if now - self._last_line > min(max(_SECONDS_BETWEEN_LINES, seconds * _SILENT_FRACTION), 60):
+            work = f"{oldest[0]}: {oldest[1].text}" if oldest else "still working"
+            self.progress(f"{work} ({seconds:.0f} s)" + f", and {len(activities) - 1} more" * (len(activities) > 1))
+            self._last_line = now
+
+    def _keep_logging(self) -> None:
+        while not self._ended.wait(0.1):
+            self.log_slow_work(time.monotonic())
+
     def _is_time_for_a_line(self) -> bool:
         return time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
 
     def _render(self) -> RenderableType:
         now = time.monotonic()
         lines = [
-            Text(one_line(f"{now - since:4.0f} s  {subject}: {text}"), "dim", no_wrap=True, overflow="ellipsis")
-            for subject, (text, since) in list(self._activities.items())[:_ACTIVITIES_SHOWN]
+            f"{now - each.started:4.0f} s  {subject}: {each.text}"
+            for subject, each in list(self._activities.items())[:_ACTIVITIES_SHOWN]
         ]
         bar = Table.grid(padding=(0, 1))
         count = f"{self._done}/{self._total} cells, " if self._total else ""
         bar.add_row(ProgressBar(self._total or None, self._done, width=40), f"{count}{now - self._started:.0f} s")
-        return Group(*lines, bar)
+        return Group(*(Text(one_line(line), "dim", no_wrap=True, overflow="ellipsis") for line in lines), bar)
 
 
 @contextmanager

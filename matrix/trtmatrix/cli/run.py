@@ -49,11 +49,10 @@ def run(
     """Export the cases, build and run them on each target, and write the report."""
     from trtmatrix.cli import console, run_output
     from trtmatrix.cli.cluster import warn
-    from trtmatrix.cli.progress import open_session
+    from trtmatrix.cli.progress import open_session, write_report
     from trtmatrix.config.catalog import load_catalog
     from trtmatrix.config.corpus import load_corpus
     from trtmatrix.formats.files import write_files
-    from trtmatrix.report.site import write_site
     from trtmatrix.runner.executor import CellOptions
     from trtmatrix.store.store import Store
     from trtmatrix.workflows import run as workflow
@@ -83,7 +82,7 @@ def run(
             summary.results, summary.judgements, summary.changes, json=json, junit=junit, markdown=markdown, csv=csv
         )
     finally:
-        console.say(screen, f"Report: {write_site(Store(out), load_corpus().files | chosen.cases).resolve()}")
+        console.say(screen, f"Report: {write_report(Store(out), load_corpus().files | chosen.cases).resolve()}")
     raise typer.Exit(result.exit_code)
 
 

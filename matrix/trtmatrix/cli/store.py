@@ -20,14 +20,14 @@ def report(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the results.")] = Path("reports"),
 ) -> None:
     """Write the HTML report of the stored results to DIR/site, and print the path of its front page."""
+    from trtmatrix.cli.progress import write_report
     from trtmatrix.config.corpus import load_corpus
-    from trtmatrix.report.site import write_site
     from trtmatrix.store.nights import future_warnings
     from trtmatrix.workflows.maintenance import open_results
 
     store, corpus = open_results(out), load_corpus()
     _warn([*future_warnings(store.runs()), *(f"Warning: {problem}" for problem in corpus.problems.values())])
-    typer.echo(write_site(store, corpus.files))
+    typer.echo(write_report(store, corpus.files))
 
 
 def diff(
@@ -70,8 +70,8 @@ def merge(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The store to add them to.")] = Path("reports"),
 ) -> None:
     """Add the results of shards or other hosts to a store, and write its site. Merging twice changes nothing."""
+    from trtmatrix.cli.progress import write_report
     from trtmatrix.config.corpus import load_corpus
-    from trtmatrix.report.site import write_site
     from trtmatrix.store.store import Store
     from trtmatrix.workflows import maintenance
 
@@ -81,7 +81,7 @@ def merge(
     _warn(result.warnings)
     if result.missing_shards:
         typer.echo(f"Missing shards: {', '.join(result.missing_shards)}.")
-    typer.echo(f"Report: {write_site(store, load_corpus().files).resolve()}")
+    typer.echo(f"Report: {write_report(store, load_corpus().files).resolve()}")
 
 
 def clean(

@@ -44,9 +44,8 @@ def upgrade(
     Exits with 0 if nothing got worse, with 1 if a model regressed, and with 3 if the comparison is incomplete.
     """
     from trtmatrix.cli import console
-    from trtmatrix.cli.progress import open_session
+    from trtmatrix.cli.progress import open_session, write_report
     from trtmatrix.formats.model_files import write_upgrade_files
-    from trtmatrix.report.site import write_site
     from trtmatrix.store.store import Store
     from trtmatrix.workflows import upgrade as workflow
     from trtmatrix.workflows.selection import TargetOptions
@@ -69,7 +68,7 @@ def upgrade(
     try:
         write_upgrade_files(result, json=json, junit=junit, markdown=markdown)
     finally:
-        console.say(console.open_console(), f"Private report: {write_site(Store(out), {}).resolve()}")
+        console.say(console.open_console(), f"Private report: {write_report(Store(out), {}).resolve()}")
     raise typer.Exit(result.exit_code)
 
 

@@ -34,6 +34,14 @@ Timeout = float | Callable[[Stage | None], float]
 
 _PIPES = ("requests", "replies", "log", "lifeline")
 _POLL_SECONDS = 0.2
+_STAGE_STEPS = {
+    Stage.EXPORT: "exporting",
+    Stage.VERIFY: "preparing inputs and the reference",
+    Stage.PARSE: "parsing",
+    Stage.BUILD: "building",
+    Stage.LOAD: "loading the engine",
+    Stage.RUN: "running the engine",
+}
 
 
 @dataclass
@@ -46,7 +54,7 @@ class WorkerReply:
     #: What happened, if the ending is not `reply`.
     message: str = ""
     signal: str | None = None
-    #: Whether it was killed for taking too much memory.
+    #: Whether it was killed for taking too much memory, or Python could get no more.
     out_of_memory: bool = False
     #: The last stage that it announced, and the time spent in each.
     stage: Stage | None = None
@@ -65,6 +73,8 @@ class Worker:
         self.inputs = tuple(dict.fromkeys([BOOT.parent, *inputs]))
         #: The number of cells that it has served.
         self.served = 0
+        #: The model that its last cell only parsed, and accepted.
+        self.parsed: Path | None = None
         self.is_alive = True
         self._control = control
         self._process: Process | None = None
@@ -132,6 +142,9 @@ class Worker:
                 reply.seconds[reply.stage] = round(elapsed, 3)
             if event["event"] == "stage":
                 reply.stage, entered = Stage(event["stage"]), time.monotonic()
+                self._control.step(_STAGE_STEPS.get(reply.stage, reply.stage))
+            elif event["event"] == "step":
+                self._control.step(event["text"])
             elif event["event"] not in ("waiting", "flushed"):
                 self._record_ending(reply, event)
                 break
@@ -170,6 +183,7 @@ class Worker:
             self.is_alive = True
         elif event["event"] == "exception":
             reply.ending, reply.message = "exception", self.scrub(event["message"])
+            reply.out_of_memory = reply.message.partition(":")[0].endswith("MemoryError")
         elif event["event"] == "lost":
             reply.ending, reply.message = "lost", "the worker vanished"
         elif event["status"] >= 0:

@@ -13,6 +13,8 @@ from trtmatrix.logs import printable, without_local_paths
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.worker import log_parser
 
+MEMORY_ADVICE = "Raise --memory, or lower --jobs."
+
 
 def attempt_from(reply: WorkerReply, outcome: Outcome, **fields: Any) -> Attempt:
     return Attempt(**{"stage": reply.stage, "seconds": reply.seconds, "log": reply.log, **fields}, outcome=outcome)
@@ -21,8 +23,8 @@ def attempt_from(reply: WorkerReply, outcome: Outcome, **fields: Any) -> Attempt
 def verdict_without_reply(reply: WorkerReply) -> Attempt:
     """Return the verdict for a request that got no reply. Outside a stage, nothing under test is to blame."""
     if reply.out_of_memory:
-        message, advice = "killed for lack of memory (SIGKILL)", "Raise --memory, or lower --jobs."
-        return attempt_from(reply, Outcome.ERROR, message=message, advice=advice, signal=reply.signal)
+        message = "killed for lack of memory (SIGKILL)" if reply.signal else f"out of memory ({reply.message})"
+        return attempt_from(reply, Outcome.ERROR, message=message, advice=MEMORY_ADVICE, signal=reply.signal)
     if reply.ending == "lost":
         advice = "Something outside ended the worker or its container. Run the same command again."
         return attempt_from(reply, Outcome.ERROR, message=reply.message, advice=advice)

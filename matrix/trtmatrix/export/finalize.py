@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from trtmatrix.config.case import CaseSpec, ShapeRange
 from trtmatrix.enums import Outcome, Stage
-from trtmatrix.export.manifest import FP16_MODEL, MODEL, TENSORS, Finalized, ReferenceSource, Workload
+from trtmatrix.export.manifest import FP16_MODEL, FP16_RECORD, MODEL, TENSORS, Finalized, ReferenceSource, Workload
 from trtmatrix.export.verify import Verification, find_reference, simulate_case, verify_against_torch
 from trtmatrix.files import digest, file_digest
 from trtmatrix.graph import queries
@@ -18,7 +19,6 @@ from trtmatrix.graph.arrays import Arrays, to_tensor, write_arrays
 from trtmatrix.graph.fp16 import Conversion, write_fp16_model
 from trtmatrix.graph.ports import Port
 from trtmatrix.reference.comparison import check_rules, loosest, rules_with
-from trtmatrix.reference.evaluator import Evaluator, NodeError
 from trtmatrix.reference.runtimes import Runtime
 from trtmatrix.store.records import ExportInfo
 from trtmatrix.verdict.attempt import Attempt
@@ -176,13 +176,28 @@ def _optimization_profile(samples: Sequence[Arrays], spec: CaseSpec) -> dict[str
     return profile
 
 
+def convert_once(model: Path, converted: Path) -> Conversion:
+    """Write the FP16 graph, unless `record_conversion` says that it is in its folder already."""
+    if (record := converted.with_name(FP16_RECORD)).exists():
+        return Conversion(*json.loads(record.read_bytes()))
+    channel.step("converting it to FP16")
+    return write_fp16_model(model, converted)
+
+
+def record_conversion(conversion: Conversion, converted: Path) -> None:
+    converted.with_name(FP16_RECORD).write_text(json.dumps(conversion), encoding="utf-8")
+
+
 def prepare_fp16(
     model: Path, converted: Path | None, spec: CaseSpec, samples: Sequence[Arrays], verification: Verification
 ) -> tuple[Conversion, list[str]]:
     """Write and verify the FP16 graph unless `converted` is None. Also return warnings of an overflow."""
-    conversion = write_fp16_model(model, converted) if converted else Conversion()
+    from trtmatrix.reference.evaluator import Evaluator, NodeError  # onnx-ir takes half a second to import.
+
+    conversion = convert_once(model, converted) if converted else Conversion()
     if not (expected := verification.expected):
         return conversion, []
+    channel.step("looking for overflows in FP16")
     simulation = simulate_case(model, spec, samples, expected, "fp16" if converted else "fp32", verification.authority)
     if converted and not conversion.problem and not simulation.problem:
         # Computed accurately, the converted graph may differ from the original only as much as FP16 rounding does.

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 MANIFEST = "export.json"
 MODEL = "model.onnx"
 FP16_MODEL = "model.fp16.onnx"
+#: What a conversion to FP16 changed, where that was done before the rest of the export.
+FP16_RECORD = "model.fp16.json"
 TENSORS = "tensors.bin"
 
 #: What produced the expected outputs. Only a runtime's are ever checked against a second runtime.

@@ -76,13 +76,15 @@ class ReferenceCache:
             raise HostError(f"the model {export.reference_model} is missing", advice="Run the command again.")
         request = {"folder": str(export.folder), "manifest": export.manifest.model_dump(mode="json")}
         request |= {"precision": precision} if precision else {}
+        self._export_service.control.step("simulating rounding errors" if precision else "running onnx.reference")
         with self._export_service.onnx_worker() as worker:
             function = tasks.simulate_export if precision else tasks.fallback_reference
             reply = worker.call(function, TASK_SECONDS, destination=str(destination), **request)
         if reply.ending == "reply" or (reply.ending == "exit" and not reply.out_of_memory):
             return reply.value
         advice = "Raise --memory or use smaller inputs, or give a fixed tolerance with `rtol`."
-        raise HostError(f"rounding could not be simulated: {reply.message}", advice=advice, log=reply.log)
+        cause = "the worker ran out of memory" if reply.out_of_memory else reply.message
+        raise HostError(f"rounding could not be simulated: {cause}", advice=advice, log=reply.log)
 
 
 def _read(folder: Path, read: Callable[[Path, Any], Found]) -> Found | None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from trtmatrix.config.entries import EnvironmentEntry, Exporter, HostErrorPattern
 from trtmatrix.enums import Outcome, Stage
@@ -30,6 +30,8 @@ from trtmatrix.worker.exporter import ExporterInfo, identify
 TASK_SECONDS = 900
 
 _RUNTIME_CHOICES: tuple[list[str], ...] = (["onnxruntime", "onnx.reference"], ["onnxruntime"], ["onnx.reference"], [])
+_OUT_OF_MEMORY = "Warning: computing the reference ran out of memory. Raise --memory, or use smaller inputs."
+_TOO_SLOW = "It takes over {:g} s in ONNX Runtime, so its sizes and values are checked only once a parser accepts it."
 _CASE_ADVICE = "Fix the case. The log has the traceback."
 
 
@@ -41,6 +43,26 @@ class ModelSource(Protocol):
 
     def make(self, export_service: ExportService) -> Export:
         """Called in a thread of its own. May raise HostError."""
+
+
+@runtime_checkable
+class StagedSource(ModelSource, Protocol):
+    """A model source whose file exists already, so that targets can parse it before the slow part of its export.
+
+    `reach` is the last stage that any target will get to: `parse`, `build` or `compare`.
+    """
+
+    def for_parser(self, export_service: ExportService) -> Export:
+        """Return an export that is good for `parse` alone. It has no inputs and no profile."""
+
+    def make(self, export_service: ExportService, reach: Stage = Stage.COMPARE) -> Export:
+        """Leave out whatever only a later stage needs."""
+
+    def find(self, export_service: ExportService, reach: Stage) -> Export | None:
+        """Return what `make` would, if it is in the export cache."""
+
+    def is_trivial(self, reach: Stage) -> bool:
+        """Say whether `make` takes so little time that parsing first would only add to it."""
 
 
 class ExportService:
@@ -62,9 +84,12 @@ class ExportService:
         #: The code and the libraries that exports and references are made with.
         self.code = (code, version("onnx"), version("onnxruntime"))
 
+    def find(self, label: ModelId, key: object) -> Export | None:
+        return self.cache.find(self._name(label, key))
+
     def get_or_create(self, label: ModelId, key: object, fill: Callable[[Path], Manifest]) -> Export:
         """Return the export for `key`. If there is none, `fill` writes its files into an empty folder."""
-        name = digest(label.model_dump(), key, self.code)
+        name = self._name(label, key)
         if found := self.cache.find(name):
             return found
         with self.cache.draft() as folder:
@@ -80,30 +105,42 @@ class ExportService:
         folder: Path,
         function: Callable[..., object],
         case_seconds: float = TASK_SECONDS,
+        runtime_seconds: float | None = None,
         /,
         **arguments: Any,
     ) -> Manifest:
         """Call ``function(folder, runtimes, **arguments)`` in the ONNX worker. It returns a `Finalized` as JSON.
 
         A reference runtime that crashes or hangs is not the model's fault, so the call is made again without it.
-        `case_seconds` limits the stage `export`, in which a case's own code runs.
+        `case_seconds` limits the stage `export`, in which a case's own code runs. With `runtime_seconds`, the runtimes
+        are optional: if they take longer than that, the call is made again without any.
         """
 
         def seconds(stage: Stage | None) -> float:
+            if stage is Stage.VERIFY and runtimes and runtime_seconds:
+                return runtime_seconds
             return case_seconds if stage is Stage.EXPORT else TASK_SECONDS
 
-        is_final = True
+        is_final, why_no_runtime = True, ""
         for runtimes in _RUNTIME_CHOICES:
+            if runtimes and why_no_runtime:
+                continue
             with self.onnx_worker() as worker:
                 reply = worker.call(function, seconds, folder=str(folder), runtimes=runtimes, **arguments)
                 scrub = worker.scrub
-            if reply.ending not in ("exit", "timeout") or reply.stage is not Stage.VERIFY:
+            if reply.stage is not Stage.VERIFY or not (reply.out_of_memory or reply.ending in ("exit", "timeout")):
                 break
-            is_final = is_final and reply.ending == "exit" and not reply.out_of_memory
+            if reply.out_of_memory:  # Another runtime would take as much.
+                is_final, why_no_runtime = False, _OUT_OF_MEMORY
+            elif reply.ending == "timeout" and runtime_seconds:
+                why_no_runtime = _TOO_SLOW.format(runtime_seconds)
+            elif reply.ending == "timeout":
+                is_final = False
         if reply.ending != "reply":
             attempt = host_errors.verdict_without_reply(reply)
             case_error = {"message": f"error in the case: {attempt.message}", "advice": _CASE_ADVICE}
-            changes = {"outcome": Outcome.ERROR, **(case_error if reply.ending == "exception" else {})}
+            is_case_error = reply.ending == "exception" and not reply.out_of_memory
+            changes = {"outcome": Outcome.ERROR, **(case_error if is_case_error else {})}
             if reply.ending == "timeout" and reply.stage is Stage.EXPORT:
                 changes |= case_timeout_fields(attempt)
             verdict = host_errors.reclassify(attempt.model_copy(update=changes), self.signs, has_gpu=True)
@@ -115,7 +152,7 @@ class ExportService:
             message=scrub(verdict.message),
             seconds=reply.seconds,
             log="" if verdict.outcome is Outcome.PASS else reply.log,
-            notes=(*verdict.notes, *crashed),
+            notes=(*verdict.notes, *([why_no_runtime] if why_no_runtime else crashed)),
         ).manifest(label, is_final=is_final)
 
     def onnx_worker(self) -> AbstractContextManager[Worker]:
@@ -147,6 +184,9 @@ class ExportService:
         for prepared in self._exporters.values():
             if not isinstance(prepared, HostError):
                 prepared[0].release()
+
+    def _name(self, label: ModelId, key: object) -> str:
+        return digest(label.model_dump(), key, self.code)
 
     def _prepared(self, exporter: Exporter) -> tuple[Environment, dict[str, str]]:
         with self._locks[exporter.name]:
@@ -190,6 +230,11 @@ class ExportService:
             worker.close()
             raise
         return worker, info.versions
+
+
+def activity_subject(label: ModelId) -> str:
+    """Name an export in the display of progress."""
+    return " ".join(filter(None, (label.title, label.exporter, label.exporter and f"opset {label.opset}")))
 
 
 def case_timeout_fields(attempt: Attempt) -> dict[str, Any]:

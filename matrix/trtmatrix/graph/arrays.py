@@ -61,7 +61,15 @@ def map_arrays(path: Path, slots: Mapping[str, TensorRef]) -> Arrays:
 
 
 def write_arrays(stream: Any, arrays: Mapping[str, Array]) -> dict[str, TensorRef]:
-    return tensors.write(stream, {name: to_tensor(np.asarray(array)) for name, array in arrays.items()})
+    return tensors.write(stream, {name: _without_copy(np.asarray(array)) for name, array in arrays.items()})
+
+
+def _without_copy(array: Array) -> Tensor:
+    """Like `to_tensor`, but the data is a view of the array if that is in the right form."""
+    if array.dtype.name not in NUMPY_TYPES.values() or not (array.dtype.isnative and array.flags.c_contiguous):
+        return to_tensor(array)
+    data: Any = array.reshape(-1).view(np.uint8).data
+    return Tensor(to_tensor(np.empty(0, array.dtype)).dtype, array.shape, data)
 
 
 def widened(array: Array) -> Array:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +21,7 @@ RUNTIMES: tuple[Runtime, ...] = ("onnxruntime", "onnx.reference")
 _MAX_BYTES_FOR_PYTHON = 256 << 20
 
 _Infer = Callable[[Arrays], Mapping[str, Any]]
+_loaded: ContextVar[dict[tuple[Runtime, Path], _Infer]] = ContextVar("loaded")
 
 
 class ReferenceRun(NamedTuple):
@@ -35,9 +38,19 @@ class ReferenceRun(NamedTuple):
 def runtimes_for_size(runtimes: Sequence[Runtime], model: Path) -> list[Runtime]:
     """Return those of `runtimes` that can run a model of this size in reasonable time."""
     size = model.stat().st_size
-    if size <= _MAX_BYTES_FOR_PYTHON:
+    if size <= _MAX_BYTES_FOR_PYTHON and "onnx.reference" in runtimes:
         size += sum((model.parent / name).stat().st_size for name in queries.external_files(queries.load_graph(model)))
     return [runtime for runtime in runtimes if runtime == "onnxruntime" or size <= _MAX_BYTES_FOR_PYTHON]
+
+
+@contextmanager
+def loading_once() -> Iterator[None]:
+    """Within the block, keep each model loaded between its runs. Its file must not change."""
+    token = _loaded.set({})
+    try:
+        yield
+    finally:
+        _loaded.reset(token)
 
 
 def run_reference(
@@ -46,8 +59,10 @@ def run_reference(
     infer = None
     outputs: list[Arrays] = []
     try:
-        infer = _onnxruntime(model) if runtime == "onnxruntime" else _onnx_reference(model)
+        infer = _load(runtime, model)
         for sample in samples:
+            sizes = ", ".join(dict.fromkeys("x".join(map(str, value.shape)) or "scalar" for value in sample.values()))
+            channel.step(f"running it in {runtime}" + f", at {sizes}" * bool(sizes))
             values = infer(sample | {name: outputs[-1][source] for name, source in feedback.items() if outputs})
             if not all(map(has_raw_form, values.values())):
                 return ReferenceRun(runtime, None, f"{runtime} gives an output that is not a tensor of numbers")
@@ -61,6 +76,14 @@ def run_reference(
         lacking = "NotImplemented" in type(error).__name__ or "numpy" in problem.lower() or not plain
         return ReferenceRun(runtime, None, problem, failed_on_inputs=infer is not None and not lacking)
     return ReferenceRun(runtime, outputs)
+
+
+def _load(runtime: Runtime, model: Path) -> _Infer:
+    loaded = _loaded.get({})
+    if (runtime, model) not in loaded:
+        channel.step(f"loading it in {runtime}")
+        loaded[runtime, model] = _onnxruntime(model) if runtime == "onnxruntime" else _onnx_reference(model)
+    return loaded[runtime, model]
 
 
 def _onnxruntime(model: Path) -> _Infer:

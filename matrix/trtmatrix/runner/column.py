@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import platform
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -110,6 +110,8 @@ class ColumnState:
     #: The number of consecutive workers that failed to start.
     failed_starts: int = 0
     queue: CellQueue = field(default_factory=CellQueue)
+    #: The positions of the model sources that it should parse before they are exported.
+    to_parse: deque[int] = field(default_factory=deque)
     _context: str = ""
 
     @property

@@ -98,6 +98,8 @@ class LocalExecutor:
                 if alone and any(map(ran_out_of_memory, made)):  # Idle workers hold memory too.
                     self._pool.close(lambda worker: worker.gpu == gpu)
                 run = self._attempt(target, export, options, gpu, fresh)
+            if run.outputs is not None:
+                self._control.step("comparing the outputs")
             verdict = judge_run(run, export, self._references, uses_tf32=bool(observed.uses_tf32))
             made.append(host_errors.reclassify(verdict, patterns, has_gpu=has_gpu))
             return made[-1]
@@ -138,9 +140,12 @@ class LocalExecutor:
 
         timing_cache = timing_cache_file(self._export_service.cache.root, target, observed, export)
         with self._pool.lease(is_suitable, start) as worker:
+            if worker.parsed == export.model and not options.parse_only:
+                worker.served -= 1  # That was the first stage of this cell.
             with borrowed_timing_cache(timing_cache, worker):
                 made = attempt_cell(worker, target, export, options, cannot_run=observed.limit)
             worker.served += 1
+            worker.parsed = export.model if options.parse_only and made.attempt.outcome.is_success else None
             worker.is_alive = worker.is_alive and not options.isolated and made.attempt.outcome is not Outcome.ERROR
         return made
 

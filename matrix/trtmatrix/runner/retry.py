@@ -48,6 +48,8 @@ def _needs_confirming(attempt: Attempt, options: CellOptions) -> bool:
     # A timeout was already repeated on an idle GPU.
     if not attempt.outcome.is_conclusive or attempt.outcome is Outcome.TIMEOUT:
         return False
+    if options.parse_only and attempt.outcome.is_success:  # It is not a verdict.
+        return False
     if options.previous_signature is not None and not options.previous_signature.matches(failure_signature(attempt)):
         return True
     return attempt.is_suspect and not options.defer_confirmation

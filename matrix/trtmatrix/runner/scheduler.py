@@ -14,9 +14,11 @@ from trtmatrix.enums import Outcome, Stage
 from trtmatrix.environments.host_errors import as_attempt
 from trtmatrix.errors import HostError, StoppedError
 from trtmatrix.export.manifest import Export
-from trtmatrix.export.service import ExportService, ModelSource
+from trtmatrix.export.service import ExportService, ModelSource, StagedSource, activity_subject
+from trtmatrix.logs import one_line
 from trtmatrix.runner.column import ColumnState, estimate_seconds
 from trtmatrix.runner.executor import Attempts, CellOptions
+from trtmatrix.runner.parse_first import PendingExport, Refusal
 from trtmatrix.runner.result_cache import ResultCache
 from trtmatrix.store.records import Observed, Result
 from trtmatrix.verdict.attempt import Attempt
@@ -49,6 +51,10 @@ class Scheduler:
         self._open: list[ColumnState] = []
         self._exports: dict[int, Export] = {}
         self._is_exporting = False
+        #: The model sources whose export waits for the parsers, by position, and those whose wait may be over.
+        self._pending: dict[int, PendingExport] = {}
+        self._changed: set[int] = set()
+        self._refusals: dict[tuple[ColumnState, int], Refusal] = {}
         slots = sum(executor.slots for executor in {column.executor for column in columns})
         self._graph_threads = ThreadPoolExecutor(export_service.jobs)
         self._torch_threads = ThreadPoolExecutor(min(export_service.jobs, TORCH_EXPORTS))
@@ -103,15 +109,20 @@ class Scheduler:
             self._open.append(column)
             prepare = partial(column.executor.prepare_target, column.target)
             self._submit(self._threads, prepare, partial(self._on_prepared, column))
-        while column_ready := self._next_column():
-            self._start(column_ready)
+        for number in sorted(self._pending.keys() & self._changed):
+            self._export_if_parsed(number)
+        self._changed.clear()
+        while ready := self._next_column():
+            ready.running += 1
+            ready.peak_running = max(ready.peak_running, ready.running)
+            (self._start_parse if ready.to_parse else self._start)(ready)
 
     def _next_column(self) -> ColumnState | None:
         """Prefer a column with an idle worker, then the one with the most work for each of its workers."""
         ready = [
             column
             for column in self._open
-            if column.queue
+            if (column.queue or column.to_parse)
             and sum(other.running for other in self._open if other.executor is column.executor) < column.executor.slots
         ]
         return max(
@@ -130,11 +141,50 @@ class Scheduler:
         if not self._is_exporting:  # Only now: if no target works, torch need not be installed.
             self._is_exporting = True
             for number in self._wanted:
-                model_source = self._model_sources[number]
-                threads = self._torch_threads if model_source.label.exporter else self._graph_threads
-                self._submit(
-                    threads, partial(model_source.make, self._export_service), partial(self._on_exported, number)
-                )
+                if isinstance(model_source := self._model_sources[number], StagedSource):
+                    self._pending[number] = PendingExport(model_source, self._export_service, self._result_cache)
+                else:
+                    self._export(number, partial(model_source.make, self._export_service))
+        pending = sorted(self._pending.keys() & column.awaited)
+        column.to_parse.extend(number for number in pending if self._pending[number].add(column))
+        self._changed.update(pending)
+
+    def _start_parse(self, column: ColumnState) -> None:
+        number = column.to_parse.popleft()
+        pending = self._pending[number]
+        subject, options = f"{pending.source.label.title} on {column.target.column}", pending.options_for(column)
+
+        def work() -> Refusal | None:
+            with self._control.working_on(subject):
+                return pending.parse(column, options)
+
+        def on_parsed(refusal: Refusal | Attempt | None) -> None:
+            column.running -= 1
+            if isinstance(refusal, Refusal):  # After a host error, the cell itself tries again.
+                self._refusals[column, number] = refusal
+                verdict = refusal.attempts.verdict
+                self._control.announce(f"{subject}: {verdict.outcome} at parse: {one_line(verdict.message, 1000)}")
+            pending.answer(column, is_refused=isinstance(refusal, Refusal))
+            self._changed.add(number)
+
+        self._submit(self._threads, work, on_parsed)
+
+    def _export_if_parsed(self, number: int) -> None:
+        pending = self._pending[number]
+        groups = ([each for each in group if number in each.awaited] for group in (self._open, self._unopened))
+        if reach := pending.reach(*groups):
+            del self._pending[number]
+            self._export(number, partial(pending.source.make, self._export_service, reach))
+
+    def _export(self, number: int, make: Callable[[], Export]) -> None:
+        label = self._model_sources[number].label
+
+        def work() -> Export:
+            with self._control.working_on(activity_subject(label)):
+                return make()
+
+        threads = self._torch_threads if label.exporter else self._graph_threads
+        self._submit(threads, work, partial(self._on_exported, number))
 
     def _on_exported(self, number: int, made: Export | Attempt) -> None:
         label = self._model_sources[number].label
@@ -150,10 +200,15 @@ class Scheduler:
     def _reuse_or_enqueue(self, column: ColumnState, number: int) -> None:
         column.awaited.remove(number)
         export = self._exports[number]
+        refusal = self._refusals.pop((column, number), None)
+        refused = refusal.attempts if refusal and refusal.applies_to(export) else None
         if export.manifest.workload is None:
-            self._record(column.result(export.label, export, None))
+            hides_refusal = refused and not export.manifest.facts.verdict.outcome.is_failure
+            self._record(column.result(export.label, None if hides_refusal else export, refused))
             return
         key = column.key(export)
+        if refused:
+            column.finished[key] = refused
         stored = self._result_cache.reusable(key)
         if stored and stored.verdict.outcome is Outcome.SKIPPED and column.target.kind == "interpreter":
             stored = None  # The missing package may have been installed since, which would not change the key.
@@ -179,16 +234,11 @@ class Scheduler:
             deferred_attempt=deferred_attempt,
             save_engine=self._options.engine_folder and self._options.engine_folder / key,
         )
-        column.running += 1
-        column.peak_running = max(column.peak_running, column.running)
         subject = f"{export.label.title} on {column.target.column}"
 
         def work() -> Attempts:
-            self._control.report(subject, "running")
-            try:
+            with self._control.working_on(subject):
                 return column.executor.try_cell(column.target, export, options)
-            finally:
-                self._control.report(subject, "")
 
         self._submit(self._threads, work, partial(self._on_attempts, column, key))
 
@@ -206,7 +256,9 @@ class Scheduler:
     def _abandon(self, column: ColumnState, verdict: Attempt) -> None:
         column.host_error = verdict
         labels = [self._model_sources[number].label for number in sorted(column.awaited)]
+        self._changed.update(column.awaited)
         column.awaited.clear()
+        column.to_parse.clear()
         while column.queue:
             labels += [export.label for export in column.waiting.pop(column.queue.take())]
         for label in labels:

@@ -11,11 +11,10 @@ from trtmatrix.enums import DEFAULT_VARIANT
 from trtmatrix.errors import InputError
 from trtmatrix.export.manifest import MODEL, Export, Manifest, ReferenceModel
 from trtmatrix.export.service import ExportService
-from trtmatrix.files import code_digest
+from trtmatrix.files import code_digest, file_stamp
 from trtmatrix.graph import queries
 from trtmatrix.graph.files import save_model, serialize
 from trtmatrix.graph.ports import port_differences
-from trtmatrix.sources.onnx_file import file_stamp
 from trtmatrix.sources.tasks import finalize_derived
 
 

@@ -15,7 +15,7 @@ from trtmatrix.environments.host_errors import as_attempt
 from trtmatrix.errors import HostError, InputError, StoppedError
 from trtmatrix.export.cache import ExportCache
 from trtmatrix.export.manifest import MANIFEST, Export, write_manifest
-from trtmatrix.export.service import ExportService, ModelSource
+from trtmatrix.export.service import ExportService, ModelSource, activity_subject
 from trtmatrix.files import digest
 from trtmatrix.tempfiles import discard
 
@@ -29,17 +29,14 @@ def export_all(
     """Make each export and copy it into `root`. If the run is stopped, the rest are left out."""
 
     def make(model_source: ModelSource) -> Export | None:
-        subject = " ".join(filter(None, (model_source.label.title, model_source.label.exporter)))
         try:
             export_service.control.check()
-            export_service.control.report(subject, "running")
-            export = model_source.make(export_service)
+            with export_service.control.working_on(activity_subject(model_source.label)):
+                export = model_source.make(export_service)
         except HostError as error:
             export = Export.without_file(model_source.label, as_attempt(error))
         except StoppedError:
             return None
-        finally:
-            export_service.control.report(subject, "")
         write_export_folder(export, cases.get(export.label.case), root)
         return export
 

@@ -9,37 +9,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trtmatrix.enums import Precision
+from trtmatrix.enums import Outcome, Precision, Stage
+from trtmatrix.environments import host_errors
 from trtmatrix.errors import HostError, InputError
-from trtmatrix.export.manifest import Export, Manifest
+from trtmatrix.export.manifest import FP16_MODEL, FP16_RECORD, Export, Manifest, Workload
 from trtmatrix.export.service import TASK_SECONDS, ExportService
-from trtmatrix.files import code_digest, digest, write_atomically
+from trtmatrix.files import code_digest, digest, file_stamp, write_atomically
 from trtmatrix.graph.file_type import check_file_type
+from trtmatrix.sources import file_tasks
 from trtmatrix.sources.check_options import CheckOptions
-from trtmatrix.store.records import ModelId
-from trtmatrix.verdict.attempt import Record
+from trtmatrix.sources.file_tasks import Inspection, Scope
+from trtmatrix.store.records import ExportInfo, ModelId
+from trtmatrix.verdict.attempt import Attempt
 
 if TYPE_CHECKING:
     import numpy as np
 
+#: How long ONNX Runtime may spend on a model that every target's parser refuses.
+REFUSED_MODEL_SECONDS = 10
+
 _INSPECTION = "inspection.json"
-
-
-class Inspection(Record):
-    """What a worker found in a user's file."""
-
-    #: Why the file is refused, or why the options do not fit it. Each is a sentence.
-    file_problem: str = ""
-    options_problem: str = ""
-    #: The model, followed by every other file that its export depends on.
-    files: tuple[str, ...] = ()
-    #: A fingerprint of their sizes and times.
-    stamp: str = ""
-    operators: tuple[str, ...] = ()
-    #: The precision that the graph needs the builder flag of.
-    precision: Precision = "fp32"
-    #: ONNX's number for the element type of each output. 0 if it is not a tensor.
-    output_types: dict[str, int] = {}
+#: A model of this size is read and fingerprinted in a few milliseconds.
+_TRIVIAL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -70,16 +61,78 @@ class FileSource:
 
         return {name: numpy_type(kind) if kind else None for name, kind in self.inspection.output_types.items()}
 
-    def make(self, export_service: ExportService) -> Export:
-        options = self.check_options.model_dump(mode="json")
+    def for_parser(self, export_service: ExportService) -> Export:
+        options, found = self.check_options, self.inspection
+        workload = Workload(
+            graph=found.stamp,
+            data="",
+            nodes=0,
+            operators=found.operators,
+            ports=(),
+            graph_precision=found.precision,
+            **options.model_dump(include={"precision", "settings", "timeout"}, exclude_none=True),
+        )
+        facts = ExportInfo(verdict=Attempt(outcome=Outcome.PASS, stage=Stage.EXPORT))
+        model = str(self.path)
+        manifest = Manifest(label=self.label, facts=facts, workload=workload, model=model)
+        if options.precision != "fp16" or found.precision == "fp16":
+            # The folder stays empty. A container is given its parent, as it is for the other exports.
+            export_service.cache.root.mkdir(parents=True, exist_ok=True)
+            fp16_model = model if options.precision == "fp16" else None
+            return Export(export_service.cache.root / "none", manifest.model_copy(update={"fp16_model": fp16_model}))
+
+        def convert(folder: Path) -> Manifest:
+            with export_service.onnx_worker() as worker:
+                reply = worker.call(file_tasks.convert_file, TASK_SECONDS, folder=str(folder), path=model)
+            if reply.ending != "reply":
+                raise host_errors.as_error(host_errors.verdict_without_reply(reply), "the conversion to FP16 failed")
+            return manifest.model_copy(
+                update={"fp16_problem": reply.value} if reply.value else {"fp16_model": FP16_MODEL}
+            )
+
+        return export_service.get_or_create(self.label, self._key("parser"), convert)
+
+    def make(self, export_service: ExportService, reach: Stage = Stage.COMPARE) -> Export:
+        """If every parser refuses the model, its own faults are still looked for, but not for long."""
+        scope, seconds = self._work(reach)
 
         def fill(folder: Path) -> Manifest:
-            from trtmatrix.sources.tasks import export_file
+            if converted := export_service.find(self.label, self._key("parser")):
+                _link_fp16_files(converted.folder, folder)
+            options = self.check_options.model_dump(mode="json")
+            request = {"path": str(self.path), "check_options": options, "scope": scope, "is_refused": bool(seconds)}
+            return export_service.finalize(self.label, folder, file_tasks.export_file, TASK_SECONDS, seconds, **request)
 
-            return export_service.finalize(self.label, folder, export_file, path=str(self.path), check_options=options)
+        return export_service.get_or_create(self.label, self._key(scope, seconds), fill)
 
-        key = [file_stamp(*self.files), options, code_digest("sources/*.py")]
-        return export_service.get_or_create(self.label, key, fill)
+    def find(self, export_service: ExportService, reach: Stage) -> Export | None:
+        try:
+            return export_service.find(self.label, self._key(*self._work(reach)))
+        except OSError:  # `make` reports the missing file.
+            return None
+
+    def is_trivial(self, reach: Stage) -> bool:
+        return self._work(reach)[0] == "graph" and self.inspection.size <= _TRIVIAL_BYTES
+
+    def _work(self, reach: Stage) -> tuple[Scope, float | None]:
+        """Return what to find out, and the time limit for that. An overflow in FP16 is found from the reference."""
+        seconds = REFUSED_MODEL_SECONDS if reach is Stage.PARSE else None
+        if reach is Stage.COMPARE or self.check_options.precision == "fp16":
+            return "reference", seconds
+        return ("sizes", seconds) if self.inspection.needs_samples else ("graph", None)
+
+    def _key(self, *work: object) -> object:
+        return [file_stamp(*self.files), self.check_options.model_dump(mode="json"), code_digest("sources/*.py"), work]
+
+
+def _link_fp16_files(source: Path, destination: Path) -> None:
+    """The record comes last, since it says that the graph is there."""
+    with suppress(OSError):
+        for path in (*source.glob(f"{FP16_MODEL}*"), source / FP16_RECORD):
+            os.link(path, destination / path.name)
+        return
+    for path in destination.iterdir():  # Converting again would write through the links.
+        path.unlink()
 
 
 def file_sources(paths: Sequence[Path], check_options: CheckOptions, export_service: ExportService) -> list[FileSource]:
@@ -118,11 +171,6 @@ def case_names(paths: Sequence[Path]) -> list[str]:
     return names
 
 
-def file_stamp(*paths: Path) -> str:
-    """Fingerprint files by size and time. Reading gigabytes to find no change would take longer than a check."""
-    return digest([(path, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths])
-
-
 def _inspect(
     path: Path, check_options: CheckOptions, export_service: ExportService, to_cache: dict[Path, Inspection]
 ) -> Inspection:
@@ -140,11 +188,9 @@ def _inspect(
             os.utime(folder)  # `trtmatrix clean` goes by this.
             return found
 
-    from trtmatrix.sources.tasks import inspect_file
-
-    with export_service.onnx_worker() as worker:
+    with export_service.control.working_on(str(path), "reading it"), export_service.onnx_worker() as worker:
         request = {"path": str(path.absolute()), "shown_as": str(path), "check_options": options}
-        reply = worker.call(inspect_file, TASK_SECONDS, **request)
+        reply = worker.call(file_tasks.inspect_file, TASK_SECONDS, **request)
     if reply.ending == "lost":
         raise HostError(f"{path} could not be read: {reply.message}", advice="Run the command again.", log=reply.log)
     if reply.out_of_memory:

@@ -55,10 +55,14 @@ class Samples:
 
 
 def choose_samples(
-    path: Path, check_options: CheckOptions | None = None, runtimes: Sequence[Runtime] = RUNTIMES
+    path: Path,
+    check_options: CheckOptions | None = None,
+    runtimes: Sequence[Runtime] = RUNTIMES,
+    *,
+    with_reference: bool = True,
 ) -> Samples:
     """Choose sizes and values for a validated file. Raises InputError if the options do not fit it."""
-    return _SampleSearch(path, check_options or CheckOptions(), runtimes).choose()
+    return _SampleSearch(path, check_options or CheckOptions(), runtimes).choose(with_reference)
 
 
 class _SampleSearch:
@@ -76,7 +80,7 @@ class _SampleSearch:
         wanted = check_options.precision if check_options.precision and check_options.precision != "int8" else "fp32"
         self._result = Samples(compared_as=loosest(wanted, queries.own_precision(model)))
 
-    def choose(self) -> Samples:
+    def choose(self, with_reference: bool) -> Samples:
         result = self._result
         if unfit := [port.name for port in self._inputs if not port.can_be_fed]:
             result.problem = f"input '{unfit[0]}' is not a tensor of numbers"
@@ -87,7 +91,7 @@ class _SampleSearch:
         plan = self._plan(dim_sizes, distribution)
         result.profile = self._profile(dim_sizes, [shapes for shapes, _ in plan])
         result.notes[:0] = self._describe([shapes for shapes, _ in plan])
-        if result.runtime is not None:
+        if result.runtime is not None and with_reference:
             self._find_values(plan, distribution)
         elif result.is_usable:
             result.samples = self._make_samples(plan, distribution, 0)

@@ -1,4 +1,4 @@
-"""The functions that the ONNX worker runs for users' files, subgraphs and derived graphs. They take and return JSON."""
+"""The functions that the ONNX worker runs for subgraphs and derived graphs. They take and return JSON."""
 
 from __future__ import annotations
 
@@ -7,62 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from trtmatrix.config.case import CaseSpec
-from trtmatrix.enums import Outcome, Precision, Stage
-from trtmatrix.errors import InputError
+from trtmatrix.enums import Precision, Stage
 from trtmatrix.export.finalize import finalize
-from trtmatrix.export.manifest import MODEL, TENSORS, Export, Finalized, Manifest, ReferenceSource, Slots
+from trtmatrix.export.manifest import MODEL, TENSORS, Export, Manifest, ReferenceSource, Slots
 from trtmatrix.graph import extract, queries
 from trtmatrix.graph.arrays import Arrays, read_arrays, write_arrays
 from trtmatrix.graph.files import save_model
-from trtmatrix.graph.input_hints import describe_inputs
-from trtmatrix.graph.validate import validate_model
 from trtmatrix.reference.runtimes import RUNTIMES, ReferenceRun, Runtime, run_reference, runtimes_for_size
-from trtmatrix.sources.check_options import CheckOptions
-from trtmatrix.sources.onnx_file import Inspection, file_stamp
-from trtmatrix.sources.sample_search import Samples, choose_samples, nan_problem, randomness_problem
-from trtmatrix.sources.user_inputs import read_input_spec
-from trtmatrix.store.records import ExportInfo
-from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.sources.sample_search import Samples, nan_problem, randomness_problem
 from trtmatrix.worker import channel
-
-_ADVICE = "Give sizes that the model works at with --shapes, or real inputs with --inputs."
-
-
-def inspect_file(path: str, shown_as: str, check_options: dict[str, Any]) -> dict[str, Any]:
-    """Return an `Inspection`. Messages call the file `shown_as`."""
-    options = CheckOptions(**check_options)
-    try:
-        validated = validate_model(Path(path), shown_as)
-    except InputError as error:
-        return Inspection(file_problem=str(error)).model_dump()
-    try:
-        read_input_spec(describe_inputs(validated.model, with_hints=False), options)
-    except InputError as error:
-        return Inspection(options_problem=str(error)).model_dump()
-    operators = queries.operators(validated.model)
-    files = (validated.path, *validated.weight_files, *map(Path, (*options.inputs, *options.raw_inputs.values())))
-    return Inspection(
-        files=tuple(map(str, files)),
-        stamp=file_stamp(*files),
-        operators=tuple(operators),
-        precision="int8" if queries.needs_int8_flag(operators) else queries.own_precision(validated.model),
-        output_types=queries.output_types(validated.model),
-    ).model_dump()
-
-
-def export_file(folder: str, runtimes: list[Runtime], path: str, check_options: dict[str, Any]) -> dict[str, Any]:
-    options = CheckOptions(**check_options)
-    channel.enter(Stage.VERIFY)
-    chosen = choose_samples(Path(path), options, runtimes)
-    if chosen.failure and not chosen.samples:
-        return Finalized(facts=ExportInfo(verdict=chosen.failure)).model_dump()
-    if not chosen.is_usable:
-        message = f"none of the sizes that were tried suits the model: {chosen.problem}"
-        verdict = Attempt(outcome=Outcome.SKIPPED, stage=Stage.VERIFY, message=message, advice=_ADVICE)
-        return Finalized(facts=ExportInfo(verdict=verdict)).model_dump()
-    spec = CaseSpec(kind="onnx", **options.model_dump(include={"precision", "settings", "compare", "timeout"}))
-    spec = spec.model_copy(update={"precision": "fp32"}) if options.reference_only else spec
-    return _finalize_samples(Path(folder), spec, chosen, model=Path(path))
 
 
 def finalize_derived(
@@ -80,7 +33,7 @@ def finalize_derived(
         compared_as=workload.compared_as,
         failure=verdict if verdict.outcome.is_failure else None,  # Matching a wrong file does not fix it.
     )
-    return _finalize_samples(Path(folder), workload.case_spec(), chosen, authority=workload.authority)
+    return finalize_samples(Path(folder), workload.case_spec(), chosen, authority=workload.authority)
 
 
 def index_file(path: str, infer_shapes: bool) -> dict[str, Any]:
@@ -124,10 +77,10 @@ def finalize_subgraph(
     if with_reference and samples and (run := _first_reference_run(model, samples, runtimes)):
         chosen.problem = randomness_problem(queries.load_graph(model)) or nan_problem(run)
         chosen.expected, chosen.runtime = None if chosen.problem else run.outputs, run.runtime
-    return _finalize_samples(Path(folder), case, chosen)
+    return finalize_samples(Path(folder), case, chosen)
 
 
-def _finalize_samples(
+def finalize_samples(
     folder: Path, spec: CaseSpec, chosen: Samples, model: Path | None = None, authority: ReferenceSource | None = None
 ) -> dict[str, Any]:
     finalized = finalize(

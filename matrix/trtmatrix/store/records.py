@@ -45,7 +45,8 @@ class ModelId(Record):
 class ExportInfo(Record):
     """What was observed of an export."""
 
-    #: `pass` at `verify` if the file is good, `ran` if there was no reference to compare it with.
+    #: `pass` at `verify` if the file is good, `ran` if there was no reference to compare it with. `pass` at `export` if
+    #: no reference was computed, since no target could run it.
     verdict: Attempt
     mode: str | None = None
     #: Of torch, onnx, Python and so on, as loaded.

@@ -2,7 +2,8 @@
 
 It uses named pipes in a shared folder, which work the same in and out of containers: ``requests`` and ``replies`` hold
 one JSON object a line, and ``log`` takes standard output and error. So banners and library output never mix with
-replies. A request names a function and its arguments. Before the reply, ``stage`` events say how far the work has come.
+replies. A request names a function and its arguments. Before the reply, ``stage`` and ``step`` events say how far the
+work has come.
 """
 
 import contextlib
@@ -54,6 +55,12 @@ def enter(stage: str) -> None:
     log(STAGE_MARK.format(stage))
     if _REPLIES in os.environ:
         send({"event": "stage", "stage": stage})
+
+
+def step(text: str) -> None:
+    """Say what is being done within a stage, for the display of progress."""
+    if _REPLIES in os.environ:
+        send({"event": "step", "text": text})
 
 
 def describe(error: BaseException) -> str:

@@ -17,7 +17,6 @@ from trtmatrix.runner.output_check import judge_export
 from trtmatrix.session import Session
 from trtmatrix.sources.check_options import CheckOptions
 from trtmatrix.sources.onnx_file import FileSource, file_sources
-from trtmatrix.sources.user_inputs import load_npz
 from trtmatrix.verdict.attempt import Attempt, OutputFigures
 
 _TF32_HINT = (
@@ -74,7 +73,8 @@ def compare(
     given = [_read_outputs(path, source) for path in outputs]
     session.control.report(model.name, "computing the reference and its rounding noise")
     try:
-        verdict = _judge(given, source.make(session.export_service), ReferenceCache(session.export_service), chosen)
+        with session.control.working_on(model.name):
+            verdict = _judge(given, source.make(session.export_service), ReferenceCache(session.export_service), chosen)
     except HostError as error:
         verdict = as_attempt(error)
     return CompareResult(verdict, chosen)
@@ -90,6 +90,8 @@ def _arithmetic(name: str | None) -> Precision:
 
 
 def _read_outputs(path: Path, source: FileSource) -> Arrays:
+    from trtmatrix.sources.user_inputs import load_npz  # It imports onnx, which `check` does without.
+
     arrays = load_npz(path, source.outputs)
     for name in arrays.keys() - source.outputs.keys():
         raise InputError(f"{path}: the model has no output '{name}'. {suggest(name, source.outputs)}")

@@ -3,6 +3,7 @@
 import re
 
 from support.project import ROOT
+from trtmatrix.config.catalog import load_catalog
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.knowledge.changes import changes
 from trtmatrix.knowledge.expectations import judge
@@ -18,6 +19,10 @@ def test_the_corpus_expects_all_that_the_h100_showed():
     assert len(results) > 200
     surprises = [each.cell for each in results if judge(each, corpus.cases[each.case].file.expect).status.fails_run]
     assert surprises == []
+    # The site's commands that run these cells again name them.
+    catalog = load_catalog([ROOT / "containers"])
+    assert {each.exporter for each in results} <= {None, *catalog.exporters}
+    assert {each.target for each in results} <= set(catalog.targets)
 
 
 def test_the_stored_runs_hold_no_local_path():

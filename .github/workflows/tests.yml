@@ -33,3 +33,22 @@ jobs:
             ~/.cache/trtmatrix/venvs
           key: venvs-${{ steps.python.outputs.python-version }}-${{ hashFiles('pyproject.toml', 'containers/*.toml') }}
       - run: bash .ci/run
+
+  # Uses action.yml as a team would. This also makes actionlint read it.
+  action:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./
+        id: gate
+        with:
+          models: tests/compatibility/data/first_release/export/*/model.onnx
+          from: rtx-1.6
+          to: rtx-1.7
+          require: build
+      - run: test -s "$JUNIT"
+        env:
+          JUNIT: ${{ steps.gate.outputs.junit }}

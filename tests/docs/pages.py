@@ -55,7 +55,9 @@ def steps(page):
             for last in found[-1:]:  # With no step before it, it is a figure.
                 last.shown += ["...", *text.splitlines(), "..."]
         else:
-            assert language == "toml", f"{page}: mark this block as sh, console, python or toml:\n{text}"
+            assert language in ("toml", "yaml"), (
+                f"{page}: mark this block as sh, console, python, toml or yaml:\n{text}"
+            )
     return found
 
 

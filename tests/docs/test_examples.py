@@ -11,7 +11,7 @@ from docs.plans import PLANS, planned
 from docs.terminal import Terminal
 
 #: These pages take long, and their commands have other tests in CI.
-SLOW_PAGES = {"docs/maintaining.md", "docs/reference/commands.md"}
+SLOW_PAGES = {"docs/ci.md", "docs/maintaining.md", "docs/reference/commands.md"}
 PAGE_RUNS = [
     pytest.param(page, when, marks=[pytest.mark.slow] * (when == "slow" or page in SLOW_PAGES))
     for page, plans in PLANS.items()

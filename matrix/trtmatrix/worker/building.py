@@ -3,6 +3,7 @@
 Features are found by their attributes and never by version number: RTX is numbered 1.x and has the API of 10 and 11.
 """
 
+import json
 import os
 import re
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
@@ -10,7 +11,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 import numpy as np
 
 from . import channel, layer_precisions, tensors
-from .job import Job, Rejected, Unsupported
+from .job import SHAPE_TENSOR_MARK, Job, Rejected, Unsupported
 from .library import TrtLibrary
 
 #: Before 8.4 the default workspace is nothing, where later releases allow the whole GPU.
@@ -160,6 +161,7 @@ def _value_range(job: Job, name: str) -> Dict[str, InputRange]:
         return {}
     values = np.clip([tensors.to_array(tensor).ravel() for tensor in given], _INT32.min, _INT32.max)
     bounds = [values.min(axis=0).tolist(), values[0].tolist(), values.max(axis=0).tolist()]
+    channel.log(SHAPE_TENSOR_MARK + json.dumps({name: bounds}))
     return {name: InputRange(bounds, of_values=True)}
 
 

@@ -122,6 +122,10 @@ def upgrade(
         latency=latency,
         reports=reports,
     )
+    return judge_upgrade(checked, old, new)
+
+
+def judge_upgrade(checked: CheckResult, old: Target, new: Target) -> UpgradeResult:
     summary = checked.summary
     pairs = compare_targets(*([each for each in summary.results if each.target == side.name] for side in (old, new)))
     gaps = list(_gaps(summary, pairs, checked.models))

@@ -19,6 +19,7 @@ from trtmatrix.store.records import Observed, Result
 from trtmatrix.versions import release
 from trtmatrix.worker.building import LEGACY_WORKSPACE_MIB
 from trtmatrix.worker.job import SHAPE_TENSOR_MARK
+from trtmatrix.worker.layer_precisions import trtexec_flags
 
 _DOCKER = 'docker run --rm {gpus}-v "$PWD":/repro -w /repro {image} {command}'
 _SCRIPT = "python3 repro.py"
@@ -101,7 +102,7 @@ def build_line(
     words += [f"--{workload.precision}"] * (workload.precision in flags and api_version < (11,))
     words += ["--computeCapabilities=75"] * (is_rtx and result.observed.compute_capability == "7.5")
     words += [f"{'--staticPlugins' if api_version >= (8, 6) else '--plugins'}={path}" for path in plugins]
-    return [*words, *_settings(settings, api_version)]
+    return [*words, *_settings(settings, api_version), *trtexec_flags(settings, workload.precision).values()]
 
 
 def _trtexec(

@@ -44,7 +44,7 @@ runs:
     - name: Install trtmatrix
       shell: bash
       run: |
-        uv venv --no-project --allow-existing --python 3.12 "$RUNNER_TEMP/trtmatrix-venv"
+        uv venv --no-project --allow-existing --python '>=3.11' "$RUNNER_TEMP/trtmatrix-venv"
         uv pip install --python "$RUNNER_TEMP/trtmatrix-venv" "$GITHUB_ACTION_PATH"
 
     # The inputs arrive as variables, so that no shell reads their text as code.

@@ -28,11 +28,17 @@ def bundled_dir() -> Path:
     return installed if installed.is_dir() else PACKAGE.parents[1]
 
 
+def is_stream(path: Path) -> bool:
+    """Say whether a path must be written to, and not replaced: a pipe, or a link such as /dev/stdout to any file."""
+    is_descriptor = path.is_symlink() and os.path.abspath(path.parent / path.readlink()).startswith(("/proc/", "/dev/"))
+    return is_descriptor or path.parent.resolve().is_relative_to("/proc") or (path.exists() and not path.is_file())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a temporary path to write, which then replaces `path` atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists() and not path.is_file():  # /dev/stdout or a pipe must be written to, not replaced
+    if is_stream(path):
         yield path
         return
     draft = temporary_path(path.parent, f".{path.name[:40]}-", ".tmp")
@@ -44,8 +50,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+    is_stdout = is_stream(path) and os.path.realpath(path) == os.path.realpath("/proc/self/fd/1")
+    # Opening the standard output again would empty the file that it is redirected to.
+    with replacing(path) as draft, open(os.dup(1) if is_stdout else draft, "w", encoding="utf-8") as stream:
+        stream.write(text)
 
 
 def digest(*values: object) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from trtmatrix.errors import InputError
+from trtmatrix.files import is_stream
 
 #: After ``--markdown *.onnx``, the shell has made the first model the output, and so it is not among the inputs.
 _INPUT_SUFFIXES = (".onnx", ".npz", ".py")
@@ -22,8 +23,7 @@ def check_reports(reports: Iterable[Path | None], inputs: Iterable[Path]) -> Non
             raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
         if os.path.isfile(path) and path.suffix.lower() in _INPUT_SUFFIXES:
             raise InputError(f"{path} looks like a model or its inputs, and would be replaced. Write to another file.")
-        is_stream = os.path.exists(path) and not os.path.isfile(path)  # such as /dev/stdout
-        if os.path.realpath(path) in seen and not is_stream:
+        if os.path.realpath(path) in seen and not is_stream(path):
             raise InputError(f"{path} is named for two outputs. Give each its own file.")
         seen.add(os.path.realpath(path))
 

@@ -94,6 +94,16 @@ def test_reduce_cuts_round_a_custom_operator_with_external_weights(project):
 
 
 @pytest.mark.slow
+def test_the_command_that_reduce_prints_keeps_the_limits_and_gives_each_setting_once(project):
+    add_targets(project, bad=("10.8.0.43", {"Erf": "reject"}))
+    networks.simple(project.folder / "m.onnx", "e = Erf(x) y = Relu(e)")
+    options = ("--timeout", "77", "--trtexec", "trtexec --workspace=64", "--setting", "workspace_mib=32")
+    done = project.command("reduce", "m.onnx", "--target", "bad", "--output", "small.onnx", *options)
+    assert "--timeout 77 --setting workspace_mib=64 --target bad" in done.text
+    assert "workspace:64" in (follow_advice(project, done) / "ISSUE.md").read_text()
+
+
+@pytest.mark.slow
 def test_reduce_keeps_to_the_same_crash(project):
     faults = {"AveragePool": fake_tensorrt.Fault("segfault", "parse"), "Erf": fake_tensorrt.Fault("abort", "build")}
     pythons = add_targets(project, bad=("8.5.3.1", faults), good=("10.8.0.43", {}))

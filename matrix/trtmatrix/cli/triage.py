@@ -98,7 +98,7 @@ def reduce(
     if not result.is_confirmed:
         say(screen, "It did not fail again in a fresh worker, so the failure is flaky.", "yellow")
     say(screen, f"Wrote {', '.join(map(str, result.files))}. For a bug report:")
-    own = {"--target": [target], "--frontend": frontend, "--setting": setting, "--plugins": result.target.plugins}
+    own = {"--target": [target], "--frontend": frontend, "--plugins": result.target.plugins}
     words = [word for option, values in own.items() for value in values or () for word in (option, value)]
     command = ["trtmatrix", "repro", str(output), *result.options, *words, "--output", "repro"]
     screen.print(f"  {shlex.join(command)}", markup=False, emoji=False, soft_wrap=True)

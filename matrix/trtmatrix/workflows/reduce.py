@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trtmatrix import tempfiles
-from trtmatrix.config.entries import Target, setting_words
+from trtmatrix.config.entries import Settings, Target, setting_words
 from trtmatrix.enums import ExitCode, Outcome, Stage
 from trtmatrix.errors import HostError, InputError, StoppedError
-from trtmatrix.export.manifest import Export
+from trtmatrix.export.manifest import Export, Workload
 from trtmatrix.graph import queries
 from trtmatrix.graph.extract import GraphIndex, Nodes
 from trtmatrix.graph.files import save_model, save_samples
@@ -25,9 +25,11 @@ from trtmatrix.sources.subgraph import SubgraphExporter
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import ended_alike
 from trtmatrix.workflows.load_model import ModelRequest, load_model, newest_failure
+from trtmatrix.workflows.selection import parse_settings
 
 #: The search ends after this many host errors in a row.
 _MOST_ERRORS = 3
+_DEFAULT_TIMEOUT = Workload.model_fields["timeout"].default
 
 
 class ReduceResult(NamedTuple):
@@ -69,7 +71,10 @@ def reduce(session: Session, request: ModelRequest, output: Path) -> ReduceResul
 
     search = _Reduction(session, session.without_unsupported_settings(original, target), target, failure, keep)
     search.run()
-    files, options = [output, *writer.inputs], list(writer.options(search.best))
+    files, options = (
+        [output, *writer.inputs],
+        list(writer.options(search.best, parse_settings(request.target_options.settings or ()))),
+    )
     return ReduceResult(
         target,
         original,
@@ -162,8 +167,8 @@ class _ReducedModelWriter:
         except OSError as error:
             raise InputError(f"Cannot write {self.path}: {error.strerror}.") from None
 
-    def options(self, export: Export) -> Iterator[str]:
-        """Yield the options with which another command gives a target the same work."""
+    def options(self, export: Export, given: Settings) -> Iterator[str]:
+        """Yield the options with which another command gives a target the same work. `given` is from ``--setting``."""
         workload = export.workload
         for path in self.inputs:
             yield from ("--inputs", str(path))
@@ -171,8 +176,9 @@ class _ReducedModelWriter:
         for bound in ("min", "opt", "max") if ranges else ():
             yield from (f"--{bound}-shapes", describe_shapes({name: getattr(ranges[name], bound) for name in ranges}))
         yield from ("--precision", workload.precision) if workload.precision != "fp32" else ()
-        yield from ("--rtol", f"{workload.compare.rtol:g}") if workload.compare.rtol is not None else ()
-        for setting in setting_words(workload.settings.changed()):
+        yield from ("--rtol", str(workload.compare.rtol)) if workload.compare.rtol is not None else ()
+        yield from ("--timeout", f"{workload.timeout:g}") if workload.timeout != _DEFAULT_TIMEOUT else ()
+        for setting in setting_words(given.overlaid(workload.settings).model_dump()):
             yield from ("--setting", setting)
 
 

@@ -127,7 +127,7 @@ def select_targets(
     for plugin in plugins:
         if not plugin.is_file():
             raise InputError(f"--plugins: there is no file {plugin}")
-    extra = validate(Settings, parse_toml("\n".join(settings), "--setting"), "--setting")
+    extra = parse_settings(settings)
     targets = [
         target.model_copy(
             update={
@@ -155,6 +155,11 @@ class TargetOptions:
     def select(self, catalog: Catalog, default_names: Sequence[str]) -> list[Target]:
         names = self.names or default_names
         return select_targets(catalog, names, self.frontends or (), self.settings or (), self.plugins or ())
+
+
+def parse_settings(settings: Sequence[str]) -> Settings:
+    """Read the values of the ``--setting`` options."""
+    return validate(Settings, parse_toml("\n".join(settings), "--setting"), "--setting")
 
 
 def parse_size(text: str | None) -> int | None:

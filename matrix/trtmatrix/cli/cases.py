@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from trtmatrix.cli import options
 from trtmatrix.errors import InputError, suggest
 
 
@@ -22,6 +23,7 @@ def new(
     inputs: Annotated[
         list[Path] | None, typer.Option(metavar="FILE.npz", help="With --from: the values of one sample.")
     ] = None,
+    memory: options.Memory = None,
 ) -> None:
     """Start a case that runs without any edit: a torch module, unless --graph or --from is given."""
     from trtmatrix.logs import printable
@@ -32,11 +34,13 @@ def new(
             raise InputError("--shapes and --inputs go with --from. A template's inputs are in its model.py.")
         folder = start_from_template(name, graph=graph)
     else:
+        from trtmatrix.cli.progress import open_session
         from trtmatrix.sources.check_options import CheckOptions, parse_shapes
 
         files = tuple(str(file.resolve()) for file in inputs or ())
         check_options = CheckOptions(shapes=tuple(map(parse_shapes, shapes or ())), inputs=files)
-        folder, notes = start_from_file(name, source, check_options)
+        with open_session(jobs=1, memory=memory) as session:
+            folder, notes = start_from_file(session, name, source, check_options)
         for note in notes:
             typer.echo(printable(note))
     typer.echo(f"Made {folder}: {', '.join(sorted(path.name for path in folder.iterdir()))}")

@@ -95,6 +95,7 @@ def export(
     suite: options.Suite = None,
     jobs: options.Jobs = None,
     time_budget: options.TimeBudget = None,
+    memory: options.Memory = None,
 ) -> None:
     """Export cases to a folder, which `trtmatrix run --from` runs on a host that has no torch."""
     from trtmatrix.cli import console
@@ -106,7 +107,7 @@ def export(
     catalog = load_catalog()
     chosen = select_models(catalog, profile, case or (), exporter or (), opset or (), suite, report=_print_step)
     console.print_problems([*catalog.problems.values(), *chosen.problems])
-    with open_session(catalog, jobs=jobs, time_budget=time_budget) as session:
+    with open_session(catalog, jobs=jobs, time_budget=time_budget, memory=memory) as session:
         result = workflow.export(session, chosen, output)
 
     screen = console.open_console()

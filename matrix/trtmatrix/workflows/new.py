@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 
 import tomlkit
 
-from trtmatrix.config.catalog import load_catalog
 from trtmatrix.config.corpus import search_path
 from trtmatrix.config.toml_reader import check_name
+from trtmatrix.environments.host_errors import as_error, verdict_without_reply
 from trtmatrix.errors import InputError
 from trtmatrix.export.manifest import MODEL
 from trtmatrix.export.service import TASK_SECONDS, ExportService
 from trtmatrix.graph import queries
 from trtmatrix.graph.arrays import Arrays
 from trtmatrix.graph.files import save_model, save_samples
+from trtmatrix.reference.runtimes import loading_once
 from trtmatrix.session import Session
 from trtmatrix.sources.check_options import CheckOptions
 from trtmatrix.sources.onnx_file import file_sources
@@ -129,9 +130,9 @@ def start_from_template(name: str, *, graph: bool) -> Path:
     return folder
 
 
-def start_from_file(name: str, model: Path, check_options: CheckOptions) -> tuple[Path, list[str]]:
+def start_from_file(session: Session, name: str, model: Path, check_options: CheckOptions) -> tuple[Path, list[str]]:
     """Return the folder, and what the user should know of the samples that were chosen."""
-    with _new_folder(name) as folder, Session(load_catalog(), jobs=1) as session:
+    with _new_folder(name) as folder, session.control.working_on(str(model)):
         return folder, fill_case(folder, model, check_options, session.export_service)
 
 
@@ -177,6 +178,8 @@ def fill_case(folder: Path, model: Path, check_options: CheckOptions, export_ser
     request = {"path": str(source.path), "folder": str(folder.resolve()), "check_options": check_options.model_dump()}
     with export_service.onnx_worker() as worker:
         reply = worker.call(copy_model_into_case, TASK_SECONDS, **request)
+    if reply.out_of_memory:
+        raise as_error(verdict_without_reply(reply), f"No case can be made of {model}")
     notes, problem = CopyReply(*reply.value) if reply.ending == "reply" else CopyReply([], reply.message)
     if problem:
         raise InputError(f"No case can be made of {model}: {problem}")
@@ -186,7 +189,8 @@ def fill_case(folder: Path, model: Path, check_options: CheckOptions, export_ser
 def copy_model_into_case(path: str, folder: str, check_options: dict[str, Any]) -> CopyReply:
     """The file and the options must have been validated."""
     source, case = Path(path), Path(folder)
-    choice = choose_samples(source, CheckOptions(**check_options))
+    with loading_once():
+        choice = choose_samples(source, CheckOptions(**check_options))
     problem = choice.problem.rstrip(".")
     if not choice.samples:
         return CopyReply([], f"{problem}. A case needs inputs that it runs on: see --shapes, --inputs.")

@@ -1,4 +1,4 @@
-"""Measures trtmatrix on this host, and prints Markdown tables. With no part named: throughput, then rerun."""
+"""Measures trtmatrix on this host, and prints Markdown tables. With no part named: throughput, rerun, check."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import memory, rerun, throughput
+from benchmarks import check_memory, check_speed, memory, rerun, throughput
 from trtmatrix.environments.factory import host_memory
 from trtmatrix.errors import HostError, InputError
 
@@ -26,6 +26,14 @@ def parse(words: list[str]) -> argparse.Namespace:
     again = parts.add_parser("rerun", help=rerun.__doc__)
     again.add_argument("--cells", type=_positive, default=10_000)
     again.add_argument("--only", choices=("help", "local", "many"))
+    check = parts.add_parser("check", help=f"{check_speed.__doc__} {check_memory.__doc__}")
+    check.add_argument("--only", choices=("files", "refusal", "input"))
+    check.add_argument("--target", default="rtx-1.7")
+    check.add_argument("--repeats", type=_positive, default=3, help="How many times each timing is made.")
+    check.add_argument("--files", type=_positive, default=100)
+    check.add_argument("--sample", type=_positive, default=10, help="How many Polygraphy commands are timed.")
+    check.add_argument("--model", type=_file, help="One file that the parser refuses. Default: a generated one.")
+    check.add_argument("--mebibytes", type=_positive, default=250, help="Of the input, and of the generated model.")
     long_run = parts.add_parser("memory", help=f"{memory.__doc__} Other options go to `trtmatrix run`.")
     long_run.add_argument("--out", type=Path, metavar="DIR")
     long_run.add_argument("--small", type=_positive, metavar="N", help="Run N small graphs instead of the corpus.")
@@ -41,9 +49,23 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a file")
+    return Path(text)
+
+
 def measure(options: argparse.Namespace, folder: Path) -> None:
     if options.part == "throughput":
         throughput.measure(folder / "throughput", options.target, options.cells, options.sample, options.jobs)
+    elif options.part == "check":
+        folder, target = folder / "check", options.target
+        if options.only in (None, "files"):
+            check_speed.measure_files(folder, target, options.files, options.sample, options.repeats)
+        if options.only in (None, "refusal"):
+            check_speed.measure_refusal(folder, target, options.model, options.repeats, options.mebibytes)
+        if options.only in (None, "input"):
+            check_memory.measure(folder, target, options.mebibytes)
     elif options.part == "memory":
         memory.measure(folder / "memory", options.out, options.small, options.rest)
     elif options.part == "rerun":
@@ -55,7 +77,7 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
         if options.only in (None, "many"):
             rerun.measure_many(folder / "many", options.cells)
     else:
-        for part in ("throughput", "rerun"):
+        for part in ("throughput", "rerun", "check"):
             measure(parse([part]), folder)
 
 

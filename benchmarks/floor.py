@@ -1,6 +1,6 @@
 """The lower bound: one process parses, builds and runs each model, with no checks, store or crash isolation.
 
-    python floor.py MODULE SETTINGS_JSON build|run MODEL...
+    python floor.py MODULE SETTINGS_JSON parse|build|run MODEL...
 
 It runs in the target's Python, and prints the Polygraphy options for the same build. Models have one float input.
 """
@@ -60,7 +60,10 @@ def main(module: str, settings_json: str, last_stage: str, *models: str) -> None
     for model in models:
         network = builder.create_network(1 << int(flag))
         parser = trt.OnnxParser(network, logger)
-        assert parser.parse_from_file(model), model
+        is_parsed = parser.parse_from_file(model)
+        if last_stage == "parse":  # The parser may refuse it.
+            return
+        assert is_parsed, model
         plan = builder.build_serialized_network(network, configure(trt, builder, settings))
         assert plan is not None, model
         if runtime and gpu:

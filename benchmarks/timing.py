@@ -20,6 +20,8 @@ VARIANTS_PER_CASE = 10
 class Timed:
     #: From the start of the process to its end.
     seconds: float
+    #: Of the process and of every child that it waited for.
+    cpu_seconds: float
     #: The peak of the process or of any child that it waited for, whichever is largest.
     peak_megabytes: float
     text: str
@@ -47,7 +49,7 @@ def timed(
         text = output.read().decode(errors="replace")
     if process.returncode not in allowed:
         raise SystemExit(f"{text[-3000:]}\n`{' '.join(words[:8])}` exited with {process.returncode}.")
-    return Timed(seconds, usage.ru_maxrss / 1024, text)
+    return Timed(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, text)
 
 
 def write_cases(folder: Path, count: int) -> None:

@@ -27,6 +27,12 @@ def test_all_three_routes_build_every_kind_of_graph(project):
 
 
 @pytest.mark.slow
+def test_check_is_measured_on_small_files_a_refused_model_and_a_large_input(project):
+    found = rows(benchmark(project, "check", "--files", "3", "--sample", "1", "--repeats", "1", "--mebibytes", "1"))
+    assert {"`check --jobs 1`", "`check`, first verdict", "`check --inputs`", "`compare`"} <= found.keys()
+
+
+@pytest.mark.slow
 def test_a_run_with_nothing_changed_starts_no_worker(project):
     found = rows(benchmark(project, "rerun", "--only", "many", "--cells", "8"))
     assert found["Small graphs on its targets again, 8 cells"][-1] == "0"

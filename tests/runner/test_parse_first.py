@@ -101,6 +101,16 @@ def test_one_target_that_can_run_the_model_gets_a_reference(fake_gpu):
     assert sum("Relu" in event["operators"] for event in fake_tensorrt.events(old)) == 1
 
 
+def test_a_reference_that_runs_out_of_memory_says_so(tmp_path):
+    body = "s = Constant <value = int64[3] {2000000,1,128}> ()  e = Expand(x, s)  y = ReduceMax <axes = [0]> (e)"
+    path = networks.write(tmp_path / "m.onnx", f"g (float[1,128] x) => (float[1,1,128] y) {{ {body} }}")
+    with Session(load_catalog(), jobs=1, memory=400 << 20) as session:
+        (source,) = onnx_file.file_sources([path], CheckOptions(), session.export_service)
+        manifest = session.export(source).manifest
+    assert "ran out of memory; raise --memory" in manifest.facts.verdict.message
+    assert not manifest.is_final
+
+
 def test_an_accepted_parse_is_not_a_changed_verdict():
     parsed, built = (Attempt(outcome=Outcome.RAN, stage=Stage.PARSE), Attempt(outcome=Outcome.FAIL, stage=Stage.BUILD))
     options = CellOptions(parse_only=True, previous_signature=failure_signature(built))

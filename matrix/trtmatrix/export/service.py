@@ -30,8 +30,8 @@ from trtmatrix.worker.exporter import ExporterInfo, identify
 TASK_SECONDS = 900
 
 _RUNTIME_CHOICES: tuple[list[str], ...] = (["onnxruntime", "onnx.reference"], ["onnxruntime"], ["onnx.reference"], [])
-_OUT_OF_MEMORY = "Warning: computing the reference ran out of memory. Raise --memory, or use smaller inputs."
-_TOO_SLOW = "It takes over {:g} s in ONNX Runtime, so its sizes and values are checked only once a parser accepts it."
+_OUT_OF_MEMORY = "computing the reference ran out of memory; raise --memory, or use smaller inputs"
+_TOO_SLOW = "ONNX Runtime takes over {:g} s, so sizes and values are checked only once a parser accepts the model"
 _CASE_ADVICE = "Fix the case. The log has the traceback."
 
 
@@ -147,12 +147,17 @@ class ExportService:
             return Export.without_file(label, verdict).manifest
         finalized = Finalized(**reply.value)
         verdict = finalized.facts.verdict
-        crashed = [f"{name} crashed or hung on it." for name in _RUNTIME_CHOICES[0] if name not in runtimes]
+        message = scrub(verdict.message)
+        notes = [f"{name} crashed or hung on it." for name in _RUNTIME_CHOICES[0] if name not in runtimes]
+        if why_no_runtime and verdict.outcome is Outcome.RAN:
+            message, notes = why_no_runtime, []
+        elif why_no_runtime:
+            notes = [f"{why_no_runtime[0].upper()}{why_no_runtime[1:]}."]
         return finalized.with_verdict(
-            message=scrub(verdict.message),
+            message=message,
             seconds=reply.seconds,
             log="" if verdict.outcome is Outcome.PASS else reply.log,
-            notes=(*verdict.notes, *([why_no_runtime] if why_no_runtime else crashed)),
+            notes=(*verdict.notes, *notes),
         ).manifest(label, is_final=is_final)
 
     def onnx_worker(self) -> AbstractContextManager[Worker]:

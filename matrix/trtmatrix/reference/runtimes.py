@@ -72,6 +72,8 @@ def run_reference(
     except Exception as error:  # Neither has a base class for its errors.
         problem = f"{runtime} cannot run it: {channel.describe(error)}"
         channel.log(problem)
+        if "bad_alloc" in problem or "Failed to allocate memory" in problem:
+            problem = f"{runtime} ran out of memory: it asked for more than this host has, whatever --memory allows"
         plain = all(value.dtype.isbuiltin == 1 for sample in samples for value in sample.values())
         lacking = "NotImplemented" in type(error).__name__ or "numpy" in problem.lower() or not plain
         return ReferenceRun(runtime, None, problem, failed_on_inputs=infer is not None and not lacking)

@@ -57,7 +57,7 @@ def test_a_refusal_comes_before_any_runtime_and_is_reused(session, tmp_path, mon
     path = networks.simple(tmp_path / "m.onnx", f"{ENDLESS} {RESIZE} {REFUSED.format('late')}", shape="batch,128")
     (source,), (result,) = check(session, path)
     assert (result.outcome, result.stage) == (Outcome.FAIL, Stage.PARSE)
-    assert "checked only once a parser accepts it" in result.export.verdict.notes[-1]
+    assert "checked only once a parser accepts" in result.export.verdict.notes[-1]
     assert session.listener.position("m on rtx-1.7: fail at parse") < session.listener.position("preparing inputs")
     assert session.export(source).workload.profile["x"].min == (1, 128)
 

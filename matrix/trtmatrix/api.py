@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from trtmatrix.knowledge.table import cell_row
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.session import Session
 from trtmatrix.sources.check_options import describe_shapes
+from trtmatrix.sources.module_spec import is_torch_module, pickled_module
 from trtmatrix.store.store import is_private
 from trtmatrix.workflows import check as check_workflow
 from trtmatrix.workflows import compare as compare_workflow
@@ -40,17 +41,23 @@ FilePath = str | os.PathLike[str]
 Shapes = str | Mapping[str, Sequence[int]]
 #: The path of a ``.npz`` file, or arrays by name.
 Sample = FilePath | Mapping[str, Any]
+#: Paths of ONNX files and ``"FILE.py:FUNCTION"``, or one ``torch.nn.Module``.
+Models = FilePath | Sequence[FilePath] | Callable[..., Any]
+#: Samples. For a ``torch.nn.Module``, its example inputs: a tuple of arguments, or a dictionary of keyword arguments.
+Inputs = Sample | Sequence[Any]
 
 
 def check(
-    models: FilePath | Sequence[FilePath] = (),
+    models: Models = (),
+    inputs: Inputs = (),
     *,
     targets: str | Sequence[str] = (),
     shapes: Shapes | Sequence[Shapes] = (),
     min_shapes: Shapes | None = None,
     opt_shapes: Shapes | None = None,
     max_shapes: Shapes | None = None,
-    inputs: Sample | Sequence[Sample] = (),
+    exporters: str | Sequence[str] = (),
+    opsets: int | Sequence[int] = (),
     trtexec: str | None = None,
     precision: str | None = None,
     rtol: float | None = None,
@@ -66,24 +73,23 @@ def check(
     out: FilePath = "trtmatrix-private",
     save_engine: FilePath | None = None,
 ) -> CheckResult:
-    """Find out which releases run your ONNX files correctly, as ``trtmatrix check`` does.
+    """Find out which releases run your ONNX files or your torch module correctly, as ``trtmatrix check`` does.
 
     A model that fails gives a result whose ``ok`` is False. Raises `InputError` for a bad file or argument.
     """
     target_options, stage = _target_options(targets, frontends, settings, plugins), _stage(require)
     folder = None if save_engine is None else Path(save_engine)
-    with _npz_files(inputs) as files, _session(jobs, memory, time_budget) as session:
-        options = FileOptions(
-            *_sizes(shapes, min_shapes, opt_shapes, max_shapes), files, trtexec, precision, rtol, timeout
-        )
-        paths = [_path(each) for each in _listed(models)]
+    sizes, exports = _sizes(shapes, min_shapes, opt_shapes, max_shapes), (_listed(exporters), _opsets(opsets))
+    with _model_files(models, inputs) as (paths, files), _session(jobs, memory, time_budget) as session:
+        options = FileOptions(*sizes, files, trtexec, precision, rtol, timeout, *exports)
         return check_workflow.check(
             session, paths, options, target_options, Path(out), require=stage, fresh=fresh, save_engine=folder
         )
 
 
 def upgrade(
-    models: FilePath | Sequence[FilePath] = (),
+    models: Models = (),
+    inputs: Inputs = (),
     *,
     from_target: str,
     to_target: str,
@@ -91,7 +97,8 @@ def upgrade(
     min_shapes: Shapes | None = None,
     opt_shapes: Shapes | None = None,
     max_shapes: Shapes | None = None,
-    inputs: Sample | Sequence[Sample] = (),
+    exporters: str | Sequence[str] = (),
+    opsets: int | Sequence[int] = (),
     trtexec: str | None = None,
     precision: str | None = None,
     rtol: float | None = None,
@@ -112,11 +119,10 @@ def upgrade(
     A regression gives a result whose ``ok`` is False. Raises `InputError` for a bad file or argument.
     """
     target_options, stage = _target_options((), frontend or (), settings, plugins), _stage(require)
-    with _npz_files(inputs) as files, _session(jobs, memory, time_budget) as session:
-        options = FileOptions(
-            *_sizes(shapes, min_shapes, opt_shapes, max_shapes), files, trtexec, precision, rtol, timeout
-        )
-        paths, names = [_path(each) for each in _listed(models)], (from_target, to_target)
+    sizes, exports = _sizes(shapes, min_shapes, opt_shapes, max_shapes), (_listed(exporters), _opsets(opsets))
+    with _model_files(models, inputs) as (paths, files), _session(jobs, memory, time_budget) as session:
+        options = FileOptions(*sizes, files, trtexec, precision, rtol, timeout, *exports)
+        names = from_target, to_target
         return upgrade_workflow.upgrade(
             session, paths, options, names, target_options, Path(out), require=stage, fresh=fresh, latency=latency
         )
@@ -204,9 +210,17 @@ def _listed(value: object) -> list[Any]:
 
 
 def _path(model: object) -> Path:
+    if is_torch_module(model):
+        raise InputError("A torch module goes alone, with its example inputs: check(module, (x,)).")
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"Give the path of an ONNX file, not a {type(model).__name__}.")
     return Path(model)
+
+
+def _opsets(opsets: int | Sequence[int]) -> list[int]:
+    if wrong := [each for each in _listed(opsets) if not isinstance(each, int) or each < 1]:
+        raise InputError(f"opsets: {wrong[0]!r} is not an opset, such as 17.")
+    return _listed(opsets)
 
 
 def _stage(name: str) -> Stage:
@@ -237,6 +251,18 @@ def _target_options(
 ) -> TargetOptions:
     paths = [Path(each) for each in _listed(plugins)]
     return TargetOptions(_listed(names), _listed(frontends), list(setting_words(settings or {})), paths)
+
+
+@contextmanager
+def _model_files(models: Models, inputs: Inputs) -> Iterator[tuple[list[Path], list[Path]]]:
+    """Give the paths of the models, and those of the samples."""
+    if is_torch_module(models):
+        with pickled_module(models, inputs) as path:
+            yield [path], []
+    else:
+        paths = [_path(each) for each in _listed(models)]
+        with _npz_files(inputs) as files:
+            yield paths, files
 
 
 @contextmanager

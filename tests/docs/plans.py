@@ -114,6 +114,7 @@ PLANS = {
         Plan("pytest cases/ -k", prints="built"),
         Plan("pytest cases/gelu", gpu=True, prints="4 passed, 4 xfailed"),
     ],
+    "docs/reference/modules.md": [slow("trtmatrix check net.py:make", code=1)],
     "docs/reference/python.md": [
         Plan("import onnx", prints="built"),
         Plan("import trtmatrix", prints="known-failure"),

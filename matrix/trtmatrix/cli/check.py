@@ -24,7 +24,11 @@ def check(
     file_options: FileOptions,
     models: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="MODEL.onnx...", help="Left out, it is the --onnx of --trtexec.", show_default=False),
+        typer.Argument(
+            metavar="MODEL.onnx|FILE.py:FUNCTION...",
+            help="Left out, it is the --onnx of --trtexec.",
+            show_default=False,
+        ),
     ] = None,
     target: options.Targets = None,
     frontend: options.Frontends = None,
@@ -49,8 +53,8 @@ def check(
     junit: options.JunitFile = None,
     markdown: options.MarkdownFile = None,
 ) -> None:
-    """Say which releases run your own ONNX files correctly, and why the others do not."""
-    from trtmatrix.cli import console, engine_output, model_output, run_output
+    """Say which releases run your ONNX files or torch modules, and why the others do not."""
+    from trtmatrix.cli import console, engine_output, model_output, module_output, run_output
     from trtmatrix.cli.progress import open_session, write_report
     from trtmatrix.formats.model_files import write_check_files
     from trtmatrix.store.store import Store
@@ -76,7 +80,7 @@ def check(
     screen, cells = console.open_console(), result.summary.results
     for model in result.models:
         if own := [cell for cell in cells if cell.case == model]:
-            model_output.print_model_results(screen, own, result.known_cases)
+            module_output.print_results(screen, own, result.known_cases)
             engine_output.print_trtexec_lines(screen, own, result.engines)
     for grid in result.grids:
         model_output.print_grid(screen, grid)

@@ -21,7 +21,10 @@ def print_trtexec_lines(console: Console, results: Sequence[Result], engines: En
     is_cached = False
     for result in results:
         if (engine := engines.by_cell.get(result.cell)) and engine.trtexec:
-            columns[engine.trtexec][result.column] = None
+            export = (
+                f" ({result.export.mode}, opset {result.export.opset})" if result.exporter and result.export else ""
+            )
+            columns[engine.trtexec][result.column + export] = None
             is_cached |= engine.is_cached
     for line, names in columns.items():
         say(console, f"  The matching trtexec line for {', '.join(names)}:", "dim")

@@ -29,12 +29,12 @@ _HEADINGS = {
 
 
 def print_model_results(
-    console: Console, results: Sequence[Result], known_cases: Mapping[CellId, Sequence[KnownCase]]
+    console: Console, results: Sequence[Result], known_cases: Mapping[CellId, Sequence[KnownCase]], title: str = ""
 ) -> None:
     """Print the results of one model, and group the targets that have the same verdict."""
     facts = next((result.export for result in results if result.export), None)
     opset = f"opset {facts.opset}, " if facts and facts.opset else ""
-    say(console, f"{results[0].case} ({opset}{results[0].precision})", "bold")
+    say(console, title or f"{results[0].case} ({opset}{results[0].precision})", "bold")
     print_export_notes(console, facts)
     own_failure = facts.verdict if facts and facts.verdict.is_models_fault else None
     if own_failure:

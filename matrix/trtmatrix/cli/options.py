@@ -76,7 +76,9 @@ Tls = Annotated[
     ),
 ]
 
-Model = Annotated[str, typer.Argument(metavar="CASE|MODEL.onnx", help="CASE, CASE/VARIANT, or an ONNX file.")]
+Model = Annotated[
+    str, typer.Argument(metavar="CASE|MODEL.onnx", help="CASE, CASE/VARIANT, an ONNX file, or FILE.py:FUNCTION.")
+]
 Shapes = Annotated[
     list[str] | None,
     typer.Option("--shapes", metavar="NAME:1x3x8x8,...", help="Input sizes to run at. Repeat it for more samples."),
@@ -107,7 +109,7 @@ Tolerance = Annotated[
 Timeout = Annotated[
     float | None, typer.Option("--timeout", metavar="SECONDS", min=1, help="For each stage. Default: 900.")
 ]
-Opset = Annotated[int | None, typer.Option("--opset", metavar="N", min=1, max=999, help="Export a case at this opset.")]
+Opset = Annotated[int | None, typer.Option("--opset", metavar="N", min=1, max=999, help="Export at this opset.")]
 
 
 def _file_options(
@@ -120,28 +122,35 @@ def _file_options(
     precision: PrecisionName = None,
     rtol: Tolerance = None,
     timeout: Timeout = None,
+    exporter: Exporters = None,
+    opset: Opsets = None,
 ) -> FileOptions:
     from trtmatrix.workflows.load_model import FileOptions
 
-    return FileOptions(shapes, min_shapes, opt_shapes, max_shapes, inputs, trtexec, precision, rtol, timeout)
+    sizes = shapes, min_shapes, opt_shapes, max_shapes
+    return FileOptions(*sizes, inputs, trtexec, precision, rtol, timeout, exporter, opset)
 
 
 def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that describe an ONNX file. It receives them as its first argument."""
+    """Give a command the options that describe a user's model. It receives them as its first argument.
+
+    An option that the command declares itself is left to the command.
+    """
 
     def parameters(function: Callable[..., object], skipped: int) -> list[inspect.Parameter]:
         hints = get_type_hints(function, localns={"FileOptions": object}, include_extras=True)
         found = list(inspect.signature(function).parameters.values())[skipped:]
         return [each.replace(annotation=hints[each.name]) for each in found]
 
-    shared = parameters(_file_options, 0)
+    own = parameters(command, 1)
+    shared = [each for each in parameters(_file_options, 0) if all(each.name != other.name for other in own)]
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
         command(_file_options(**{each.name: arguments.pop(each.name) for each in shared}), **arguments)
 
     # Typer reads the options from these two attributes.
-    every = [*parameters(command, 1), *shared]
+    every = [*own, *shared]
     with_options.__annotations__ = {each.name: each.annotation for each in every}
     with_options.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
     del with_options.__wrapped__

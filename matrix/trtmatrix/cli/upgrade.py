@@ -75,16 +75,14 @@ def upgrade(
 def _print_upgrade(result: UpgradeResult) -> None:
     from itertools import groupby
 
-    from trtmatrix.cli import model_output, run_output
+    from trtmatrix.cli import module_output, run_output
     from trtmatrix.cli.console import open_console, say
     from trtmatrix.formats.cells import model_name
 
     screen, cells = open_console(), result.summary.results
     # The details come first, so that the answer is what stays on the screen.
     for name in dict.fromkeys(pair.after.case for pair in result.pairs if pair.new.outcome.is_failure):
-        model_output.print_model_results(
-            screen, [cell for cell in cells if cell.case == name], result.checked.known_cases
-        )
+        module_output.print_results(screen, [cell for cell in cells if cell.case == name], result.checked.known_cases)
         screen.print()
     has_several_gpus = len({cell.gpu for cell in cells}) > 1
     for effect, members in groupby(result.pairs, lambda pair: pair.effect):

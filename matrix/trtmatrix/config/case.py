@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, model_validator
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from trtmatrix.config.entries import Settings
 from trtmatrix.config.toml_reader import Link, Name, Pattern, StrictModel, VersionRange
@@ -105,6 +106,8 @@ class CaseSpec(StrictModel):
     opset: int = Field(default=13, ge=1)
     torch: VersionRange = ""
     """The torch releases that can run the module at all. Other exporters are skipped."""
+    requirements: tuple[str, ...] = ()
+    """Packages that the model file needs, such as "timm==1.0.9". They are added to a copy of the exporter."""
     precision: Precision = "fp32"
     triggers: tuple[str, ...] = ()
     """The operators that trigger the bug. An export without them is marked "trigger absent"."""
@@ -124,6 +127,16 @@ class CaseSpec(StrictModel):
     settings: Settings = Settings()
     timeout: float = Field(default=900, gt=0)
     """The time limit in seconds for each stage, and for the model file's own code."""
+
+    @field_validator("requirements")
+    @classmethod
+    def _are_requirements(cls, requirements: tuple[str, ...]) -> tuple[str, ...]:
+        for text in requirements:
+            try:
+                Requirement(text)
+            except InvalidRequirement:
+                raise ValueError(f"'{text}' is not a requirement such as timm==1.0.9") from None
+        return requirements
 
     @model_validator(mode="after")
     def _has_no_target_settings(self) -> Self:

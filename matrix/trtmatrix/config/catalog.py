@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from trtmatrix.config.corpus import search_path
 from trtmatrix.config.entries import CatalogFile, EnvironmentEntry, Exporter, HostErrorPattern, RunProfile, Target
 from trtmatrix.config.toml_reader import read_toml, validate
+from trtmatrix.enums import ExportMode
 from trtmatrix.errors import InputError, suggest
 
 AnyEntry = TypeVar("AnyEntry", bound=EnvironmentEntry)
@@ -36,7 +37,18 @@ class Catalog:
         return self._select(Target, self.targets, names, ("numpy",))
 
     def select_exporters(self, names: Sequence[str]) -> list[Exporter]:
-        return self._select(Exporter, self.exporters, names, ("numpy", "onnx"))
+        """Likewise. The last three forms may have a mode in front, as ``dynamo:python:PATH`` has."""
+        chosen = []
+        for name in names:
+            mode, _, environment = name.partition(":")
+            if mode not in get_args(ExportMode) or not environment:
+                chosen += self._select(Exporter, self.exporters, [name], ("numpy", "onnx"))
+                continue
+            # Both modes of a pip requirement get onnxscript, so that they share one environment.
+            extra = ("onnxscript",) if mode == "dynamo" or environment.startswith("pip:") else ()
+            keys = _ad_hoc_entry(environment, ("numpy", "onnx", *extra)) | {"name": name, "mode": mode}
+            chosen.append(Exporter(**keys))
+        return list({exporter.name: exporter for exporter in chosen}.values())
 
     def profile(self, name: str) -> RunProfile:
         if name not in self.profiles:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
+
 from trtmatrix.config.case import Variant
 from trtmatrix.config.entries import Exporter
 from trtmatrix.enums import Outcome, Stage
 from trtmatrix.environments import host_errors
-from trtmatrix.export.manifest import Export, Manifest, file_digests
+from trtmatrix.errors import HostError
+from trtmatrix.export.manifest import Export, Manifest
 from trtmatrix.export.service import TASK_SECONDS, ExportService, case_timeout_fields
 from trtmatrix.files import code_digest, digest, file_digest
+from trtmatrix.sources.exporter_call import ExporterCall
 from trtmatrix.store.records import ModelId
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import in_range
@@ -40,12 +43,15 @@ class CaseSource:
         )
 
     def make(self, export_service: ExportService) -> Export:
-        spec = self.variant.form.model_dump(mode="json", exclude={"description", "workaround"}) | {"opset": self.opset}
+        form = self.variant.form
+        # A key that a later release added must not make every stored case look edited.
+        left_out = {"description", "workaround", *(() if form.requirements else ["requirements"])}
+        spec = form.model_dump(mode="json", exclude=left_out) | {"opset": self.opset}
         # Not case.toml, whose expectations change nothing here. The keys that matter are in `spec`. The paths count,
         # since the same case in another checkout may import other files.
         files = sorted(path for path in self.variant.case.folder.rglob("*") if _is_source(path))
         key: list[object] = [spec, [(path, file_digest(path)) for path in files]]
-        exporter = self.exporter
+        exporter = self.exporter and _with_requirements(self.exporter, form.requirements)
 
         def fill(folder: Path) -> Manifest:
             made = (
@@ -55,22 +61,17 @@ class CaseSource:
             )
             return self._with_source(made, spec, files)
 
-        if exporter is None:
-            return export_service.get_or_create(self.label, key, fill)
-        if reason := self._skip_reason(exporter, export_service):
+        if exporter and (reason := self._skip_reason(exporter, export_service)):
             verdict = Attempt(outcome=Outcome.SKIPPED, stage=Stage.EXPORT, message=reason)
             versions = {"torch": exporter.version} if exporter.version else {}
             return Export.without_file(self.label, verdict, mode=exporter.mode, versions=versions)
-        key.append(export_service.exporter_fingerprint(exporter))
+        key.append(self._required_versions(exporter, export_service))
+        key += [export_service.exporter_fingerprint(exporter)] if exporter else []
         return export_service.get_or_create(self.label, key, fill)
 
     @property
     def _path(self) -> str:
         return str(self.variant.case.folder / self.variant.form.model)
-
-    def _seconds(self, stage: Stage | None) -> float:
-        """The case's own code runs before the first stage. A limit meant for TensorRT must not fail a slow exporter."""
-        return self.variant.form.timeout if stage is None else max(self.variant.form.timeout, TASK_SECONDS)
 
     def _with_source(self, manifest: Manifest, spec: dict[str, Any], files: Sequence[Path]) -> Manifest:
         """Fingerprint the case's definition, which is the same in every checkout."""
@@ -84,7 +85,12 @@ class CaseSource:
 
         own = self.variant.form
         request: dict[str, Any] = {"path": self._path, "spec": spec, "is_own_opset": self.opset == own.opset}
-        return export_service.finalize(self.label, folder, export_graph_case, own.timeout, **request)
+        manifest = export_service.finalize(self.label, folder, export_graph_case, own.timeout, **request)
+        cause = manifest.facts.verdict.message.removeprefix("error in the case: ")
+        if not cause.startswith(ModuleNotFoundError.__name__):
+            return manifest
+        verdict = manifest.facts.verdict.model_copy(update=_missing_package(cause, None))
+        return Export.without_file(self.label, verdict).manifest
 
     def _skip_reason(self, exporter: Exporter, export_service: ExportService) -> str:
         if not in_range(str(self.opset), exporter.opsets):
@@ -97,57 +103,49 @@ class CaseSource:
     def _export(
         self, exporter: Exporter, export_service: ExportService, spec: dict[str, Any], folder: Path
     ) -> Manifest:
-        eager_file = folder / "eager.bin"
-        attempt, result = self._run_exporter(exporter, export_service, spec, folder)
-        if attempt.outcome in (Outcome.CRASH, Outcome.TIMEOUT):  # Confirmed in a fresh worker.
-            attempt, result = self._run_exporter(exporter, export_service, spec, folder)
-        if result and attempt.outcome is Outcome.PASS:
+        def finish(result: ExportReply, eager_file: Path) -> Manifest:
             from trtmatrix.export.tasks import finalize_torch_case
 
             slots = [result.samples, result.outputs, result.other_outputs]
-            manifest = export_service.finalize(
+            return export_service.finalize(
                 self.label, folder, finalize_torch_case, spec=spec, eager_file=str(eager_file), slots=slots
             )
-            later = manifest.facts.verdict
-            log = attempt.log + later.log if later.log else ""
-            attempt = later.model_copy(update={"seconds": attempt.seconds | later.seconds, "log": log})
-        else:
-            manifest = Export.without_file(self.label, attempt, triggers=self.variant.form.triggers).manifest
-        eager_file.unlink(missing_ok=True)
-        observed = {"verdict": attempt, "mode": exporter.mode, "versions": export_service.exporter_versions(exporter)}
-        # A crash leaves no list of the files that the case imported, so there is no telling when it is fixed.
-        kept = {
-            "sources": file_digests(result.sources if result else ()),
-            "is_final": manifest.is_final and bool(result),
-        }
-        return manifest.model_copy(update={"facts": manifest.facts.model_copy(update=observed), **kept})
 
-    def _run_exporter(
-        self, exporter: Exporter, export_service: ExportService, spec: dict[str, Any], folder: Path
-    ) -> tuple[Attempt, ExportReply | None]:
-        with export_service.exporter_worker(exporter, self.variant.case.folder.parent) as worker:
-            written = worker.scratch / "export"
-            shutil.rmtree(written, ignore_errors=True)
-            written.mkdir()
-            request = {"path": self._path, "form": spec, "opset": self.opset, "mode": exporter.mode}
-            reply = worker.call(exporter_tasks.export, self._seconds, folder=str(written), **request)
-            result = ExportReply(*reply.value) if reply.ending == "reply" else None
-            if reply.ending == "timeout" and reply.stage is None:
-                attempt = host_errors.verdict_without_reply(reply)
-                attempt = attempt.model_copy(update=case_timeout_fields(attempt))
-            elif result is None:
-                attempt = host_errors.verdict_without_reply(reply)
-            elif result.status == ExportStatus.BROKEN_CASE:
-                message = f"error in the case: {worker.scrub(result.message)}"
-                advice = "Fix the case, or set `torch` in case.toml to the releases that can run it."
-                attempt = host_errors.attempt_from(reply, Outcome.ERROR, message=message, advice=advice)
-            elif result.status == ExportStatus.REJECTED:
-                attempt = host_errors.attempt_from(reply, Outcome.FAIL, message=worker.scrub(result.message))
-            else:
-                attempt = host_errors.attempt_from(reply, Outcome.PASS)
-                for path in written.iterdir():
-                    shutil.move(path, folder)
-        return host_errors.reclassify(attempt, [*exporter.signs, *export_service.signs], has_gpu=True), result
+        def explain(attempt: Attempt, result: ExportReply | None) -> dict[str, Any]:
+            if result is None:
+                return case_timeout_fields(attempt)
+            if result.status == ExportStatus.MISSING_PACKAGE:
+                return _missing_package(attempt.message, exporter)
+            advice = "Fix the case, or set `torch` in case.toml to the releases that can run it."
+            return {"message": f"error in the case: {attempt.message}", "advice": advice}
+
+        form, cases = self.variant.form, self.variant.case.folder.parent
+        request = {"path": self._path, "form": spec, "opset": self.opset, "mode": exporter.mode}
+        call = ExporterCall(
+            self.label, exporter, exporter_tasks.export, request, cases, form.timeout, explain, form.triggers
+        )
+        return call.make(export_service, folder, finish)
+
+    def _required_versions(self, exporter: Exporter | None, export_service: ExportService) -> dict[str, str]:
+        """Look for the requirements in a Python that trtmatrix did not install, and so must not change."""
+        wanted = [each for each in map(Requirement, self.variant.form.requirements) if _applies(each)]
+        if not wanted or (exporter and exporter.kind != "interpreter"):
+            return {}
+        names = [each.name for each in wanted]
+        if exporter is None:
+            found = exporter_tasks.installed_versions(names)
+        else:
+            with export_service.exporter_worker(exporter, self.variant.case.folder.parent) as worker:
+                reply = worker.call(exporter_tasks.installed_versions, TASK_SECONDS, names=names)
+            if reply.ending != "reply":
+                raise host_errors.as_error(host_errors.verdict_without_reply(reply), "its packages cannot be listed")
+            found = reply.value
+        for each in wanted:
+            if each.name not in found or not each.specifier.contains(found[each.name], prereleases=True):
+                cause = f"has {each.name} {found[each.name]}" if each.name in found else "lacks it"
+                message = f"the case needs {each}, and {_environment_name(exporter)} {cause}"
+                raise HostError(message, advice="Install it there.")
+        return found
 
 
 def case_sources(
@@ -161,6 +159,29 @@ def case_sources(
         if (variant.form.kind == "onnx") == (exporter is None)
         for opset in dict.fromkeys(opsets or [variant.form.opset])
     ]
+
+
+def _with_requirements(exporter: Exporter, requirements: Sequence[str]) -> Exporter:
+    """Return an environment of its own, so that one case's packages cannot change the exports of another."""
+    if not requirements or exporter.kind == "interpreter":
+        return exporter
+    name = f"{exporter.name} with {', '.join(requirements)}"
+    return exporter.model_copy(update={"name": name, "pip": (*exporter.pip, *requirements)})
+
+
+def _applies(requirement: Requirement) -> bool:
+    return requirement.marker is None or requirement.marker.evaluate()
+
+
+def _environment_name(exporter: Exporter | None) -> str:
+    return f"the exporter {exporter.name}" if exporter else "the Python that runs trtmatrix"
+
+
+def _missing_package(cause: str, exporter: Exporter | None) -> dict[str, Any]:
+    """Return the fields of the verdict."""
+    is_ours = exporter is not None and exporter.kind != "interpreter"
+    advice = "List its package under `requirements` in case.toml." if is_ours else "Install its package there."
+    return {"message": f"error in the case: {cause} in {_environment_name(exporter)}", "advice": advice}
 
 
 def _is_source(path: Path) -> bool:

@@ -147,7 +147,7 @@ def file_sources(paths: Sequence[Path], check_options: CheckOptions, export_serv
         elif found.file_problem:
             problems.append(found.file_problem)
         else:
-            precision, remarks = _precision(check_options.precision, found.precision)
+            precision, remarks = build_precision(check_options.precision, found.precision)
             options = check_options.model_copy(update={"precision": precision})
             sources.append(FileSource(ModelId(case=name, precision=precision), options, found, remarks))
     if problems:
@@ -201,7 +201,7 @@ def _inspect(
     return found
 
 
-def _precision(wanted: Precision | None, own: Precision) -> tuple[Precision, tuple[str, ...]]:
+def build_precision(wanted: Precision | None, own: Precision) -> tuple[Precision, tuple[str, ...]]:
     """Weakly typed releases refuse a reduced-precision graph unless the matching flag is set, which is no bug."""
     if own == "int8" and wanted in ("fp16", "bf16"):
         return own, (f"Not applied: {wanted}. A quantized graph is built with int8 alone.",)

@@ -14,6 +14,11 @@ from .draw import Draw
 
 WEIGHT_SEED, INPUT_SEED, OTHER_INPUT_SEED = 0, 1, 2
 
+_INSTALLED = (
+    os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep,
+    *(sysconfig.get_paths()[place] for place in ("stdlib", "purelib", "platlib")),
+)
+
 
 class ModelFile:
     """Use it in a ``with`` block, after which the next case cannot see its modules."""
@@ -68,23 +73,32 @@ class ModelFile:
         return sys.modules["trtmatrix_case"]
 
     def _own_modules(self) -> Dict[str, str]:
-        installed = tuple(sysconfig.get_paths()[place] for place in ("stdlib", "purelib", "platlib"))
-        new = {name: sys.modules[name] for name in set(sys.modules) - self._modules_before}
-        files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in new.items()}
         return {
             name: path
-            for name, path in files.items()
-            if isinstance(path, str)
-            and os.path.isfile(path)
+            for name, path in module_files().items()
+            if name not in self._modules_before
             and (
                 name == "trtmatrix_case"
                 or path.startswith(os.path.dirname(self._path))
-                or _is_user_module(path, installed)
+                or (path.endswith(".py") and is_user_file(path))
             )
         }
 
 
-def _is_user_module(path: str, installed: Any) -> bool:
-    packages = ("site-packages", "dist-packages")
-    ours = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-    return path.endswith(".py") and not path.startswith((ours, *installed)) and not any(p in path for p in packages)
+def module_files() -> Dict[str, str]:
+    """Return the file of each imported module that has one."""
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    return {name: path for name, path in files.items() if isinstance(path, str) and os.path.isfile(path)}
+
+
+def is_user_file(path: str) -> bool:
+    """Say whether a file belongs neither to Python, nor to an installed package, nor to trtmatrix."""
+    return not path.startswith(_INSTALLED) and not any(folder in path for folder in ("site-packages", "dist-packages"))
+
+
+def causes(error: BaseException) -> List[BaseException]:
+    """Return an exception, followed by those that it was raised from."""
+    chain = [error]
+    while chain[-1].__cause__ is not None and chain[-1].__cause__ not in chain:
+        chain.append(chain[-1].__cause__)
+    return chain

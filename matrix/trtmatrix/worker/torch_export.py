@@ -4,18 +4,26 @@ import inspect
 import os
 import traceback
 import warnings
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Sequence, Tuple
 
 import torch
 
 from . import channel, tensors
 from .exporter import ExportReply, ExportStatus
-from .modelfile import OTHER_INPUT_SEED, ModelFile
+from .modelfile import OTHER_INPUT_SEED, ModelFile, causes
 from .weights import seed_weights
 
 
 def export_case(path: str, form: Dict[str, Any], opset: int, mode: str, folder: str) -> ExportReply:
     """Write ``model.onnx`` and ``eager.bin``, which holds the inputs and eager PyTorch's outputs."""
+    try:
+        return _export_case(path, form, opset, mode, folder)
+    except ModuleNotFoundError as error:
+        channel.log(traceback.format_exc())
+        return ExportReply(ExportStatus.MISSING_PACKAGE, channel.describe(error))
+
+
+def _export_case(path: str, form: Dict[str, Any], opset: int, mode: str, folder: str) -> ExportReply:
     with ModelFile(path, dict(form["params"], opset=opset)) as source:
         torch.manual_seed(0)
         module = source.call("build").eval()
@@ -32,12 +40,13 @@ def export_case(path: str, form: Dict[str, Any], opset: int, mode: str, folder: 
                 written[key] = [tensors.write(stream, each) for each in raw]
 
         channel.enter("export")
+        axes = {name: {int(axis): label for axis, label in named.items()} for name, named in form["dynamic"].items()}
         status, message = ExportStatus.DONE, ""
         try:
-            _export(module, samples[0], form, opset, mode, os.path.join(folder, "model.onnx"))
+            inputs = dict(zip(samples[0], _arguments(samples[0])))
+            write_onnx(module, inputs, form["outputs"], axes, opset, mode, folder)
         except Exception as error:
-            channel.log(traceback.format_exc())
-            status, message = ExportStatus.REJECTED, channel.describe(_root_cause(error))
+            status, message = describe_failure(error)
         return ExportReply(status, message, sources=source.sources(), **written)
 
 
@@ -59,23 +68,41 @@ def _run_eagerly(module: Any, samples: List[Dict[str, Any]], form: Dict[str, Any
     return results
 
 
-def _export(module: Any, sample: Dict[str, Any], form: Dict[str, Any], opset: int, mode: str, path: str) -> None:
-    axes = {name: {int(axis): label for axis, label in named.items()} for name, named in form["dynamic"].items()}
-    options: Dict[str, Any] = {"input_names": list(sample), "output_names": form["outputs"], "opset_version": opset}
+def write_onnx(
+    module: Any,
+    inputs: Dict[str, Any],
+    outputs: Sequence[str],
+    axes: Dict[str, Dict[int, str]],
+    opset: int,
+    mode: str,
+    folder: str,
+) -> None:
+    """Write ``model.onnx``. `inputs` holds the tensors to trace with, and `axes` names the dynamic axes."""
+    arguments = tuple(inputs.values())
+    options: Dict[str, Any] = {"input_names": list(inputs), "output_names": list(outputs), "opset_version": opset}
     accepted = inspect.signature(torch.onnx.export).parameters
     if "dynamo" in accepted:  # Its default changed in 2.9.
         options["dynamo"] = mode == "dynamo"
     if axes and mode == "dynamo" and "dynamic_shapes" in accepted:
-        options["dynamic_shapes"] = tuple(axes.get(name) for name in sample)
+        options["dynamic_shapes"] = tuple(axes.get(name) for name in inputs)
     elif axes:
         options["dynamic_axes"] = axes
     if mode == "dynamo" and "external_data" in accepted:
         options["external_data"] = False
     if isinstance(module, torch.jit.ScriptModule) and "example_outputs" in accepted:
-        options["example_outputs"] = module(*_arguments(sample))
+        options["example_outputs"] = module(*[each.clone() for each in arguments])
     with warnings.catch_warnings(), channel.exit_stray_forks():
         warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(module, _arguments(sample), path, **options)
+        torch.onnx.export(module, arguments, os.path.join(folder, "model.onnx"), **options)
+
+
+def describe_failure(error: BaseException) -> Tuple[ExportStatus, str]:
+    """Log the exception of `write_onnx`, and return its cause. A missing package is not the exporter's failure."""
+    channel.log(traceback.format_exc())
+    for cause in causes(error):
+        if isinstance(cause, ImportError):
+            return ExportStatus.MISSING_PACKAGE, channel.describe(cause)
+    return ExportStatus.REJECTED, channel.describe(_root_cause(error))
 
 
 def _root_cause(error: BaseException) -> BaseException:

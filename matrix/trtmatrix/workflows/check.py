@@ -1,4 +1,4 @@
-"""The workflow of `check`: which releases run a user's ONNX files."""
+"""The workflow of `check`: which releases run a user's ONNX files and torch modules."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from trtmatrix.runner.matrix import Plan, Summary
 from trtmatrix.runner.unsupported_settings import with_settings
 from trtmatrix.session import Session
 from trtmatrix.sources.onnx_file import FileSource
-from trtmatrix.store.records import CellId
+from trtmatrix.store.records import CellId, ModelId
 from trtmatrix.store.store import PRIVATE_PROFILE, Store
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.workflows.engines import Engines, collect_engines, engine_drafts
-from trtmatrix.workflows.load_model import FileOptions, choose_targets, load_files
+from trtmatrix.workflows.load_model import FileOptions, UserSource, choose_targets, load_files
 from trtmatrix.workflows.output_paths import check_reports
 from trtmatrix.workflows.rerun import check_arguments
 from trtmatrix.workflows.run import RunResult
@@ -98,22 +98,34 @@ def check(
             grids += _portability_grids(session, export, targets) if export.manifest.workload else []
     is_unfinished = portability and session.control.stopped
 
-    operators: dict[str, Collection[str]] = {source.label.case: source.operators for source in sources}
+    operators = {_row(source.label): _operators(source, summary) for source in sources}
     cases, problems = load_corpus().files, list(session.catalog.problems.values())
     return CheckResult(
         summary=summary,
         exit_code=ExitCode.USAGE if problems else _exit_code(summary, grids, is_unfinished),
         problems=problems,
         not_applied=file_options.trtexec_command.refused,
-        models=list(operators),
-        known_cases={result.cell: known_cases(result, operators[result.case], cases) for result in summary.results},
+        models=list(models),
+        known_cases={result.cell: known_cases(result, operators[_row(result)], cases) for result in summary.results},
         grids=grids,
         has_unfinished_grids=is_unfinished,
         engines=engines,
     )
 
 
-def _renamed(sources: Sequence[FileSource], name: str | None) -> Sequence[FileSource]:
+def _row(label: ModelId) -> tuple[str, str | None, int | None]:
+    return label.case, label.exporter, label.opset
+
+
+def _operators(source: UserSource, summary: Summary) -> Collection[str]:
+    """A module's operators are known only once it is exported."""
+    if isinstance(source, FileSource):
+        return source.operators
+    made = (each for each in summary.exports if each.label == source.label and each.manifest.workload)
+    return next((each.workload.operators for each in made), ())
+
+
+def _renamed(sources: Sequence[UserSource], name: str | None) -> Sequence[UserSource]:
     if name is None:
         return sources
     if not name.strip() or len({source.label.case for source in sources}) > 1:
@@ -135,14 +147,16 @@ def _exit_code(summary: Summary, grids: Sequence[PortabilityGrid], is_unfinished
     needed = min(summary.plan.require, Stage.RUN, key=lambda stage: stage.order)
     checked = {each.case for each in summary.results if each.target_verdict and each.target_verdict.cleared(needed)}
     has_error = any(verdict.outcome is Outcome.ERROR for _, verdict in pairs)
-    if is_unfinished or has_error or len(checked) < len(summary.plan.model_sources):
+    if is_unfinished or has_error or checked < {source.label.case for source in summary.plan.model_sources}:
         return ExitCode.INCOMPLETE
     return summary.exit_code
 
 
 def _portability_grids(session: Session, export: Export, targets: Sequence[Target]) -> list[PortabilityGrid]:
     """Return the grid for plain engines, and the grid for version-compatible engines."""
-    grids = [PortabilityGrid(export.label.case, flag, [target.column for target in targets]) for flag in (False, True)]
+    label = export.label
+    name = f"{label.case} ({label.exporter}, opset {label.opset})" if label.exporter else label.case
+    grids = [PortabilityGrid(name, flag, [target.column for target in targets]) for flag in (False, True)]
     with suppress(StoppedError):
         for grid in grids:
             settings = export.workload.settings.model_copy(update={"version_compatible": grid.version_compatible})

@@ -19,16 +19,22 @@ from trtmatrix.runner.executor import CellOptions
 from trtmatrix.session import Session
 from trtmatrix.sources.cases import case_sources
 from trtmatrix.sources.check_options import CheckOptions, parse_shapes
+from trtmatrix.sources.module_exporters import choose_exporters
+from trtmatrix.sources.module_spec import is_module, parse_module
 from trtmatrix.sources.onnx_file import FileSource, file_sources
+from trtmatrix.sources.torch_module import ModuleSource, module_sources
 from trtmatrix.sources.trtexec_command import TrtexecCommand, read_trtexec
 from trtmatrix.store.records import Result
 from trtmatrix.versions import release
 from trtmatrix.workflows.selection import TargetOptions, default_targets
 
+#: A user's own model: an ONNX file, or a torch module with one exporter and opset.
+UserSource = FileSource | ModuleSource
+
 
 @dataclass(frozen=True)
 class FileOptions:
-    """The options that describe a user's ONNX file, as they were typed."""
+    """The options that describe a user's ONNX file or torch module, as they were typed."""
 
     shapes: Sequence[str] | None = None
     min_shapes: str | None = None
@@ -39,6 +45,9 @@ class FileOptions:
     precision: str | None = None
     rtol: float | None = None
     timeout: float | None = None
+    #: Only for a module.
+    exporter: Sequence[str] | None = None
+    opset: Sequence[int] | None = None
 
     @property
     def trtexec_command(self) -> TrtexecCommand:
@@ -59,17 +68,29 @@ class FileOptions:
         return validate(CheckOptions, self.trtexec_command.check_options.model_dump() | given, "the options")
 
 
-def load_files(session: Session, paths: Sequence[Path], options: FileOptions) -> list[FileSource]:
-    """Validate the files, and tell the listener which options cannot be applied."""
+def load_files(session: Session, paths: Sequence[Path], options: FileOptions) -> list[UserSource]:
+    """Validate the ONNX files and the modules (``FILE.py:FUNCTION``), and say which options cannot be applied."""
     command, note = options.trtexec_command, session.listener.note
     if not paths and command.model is None:
-        raise InputError("Name an ONNX file, or give a --trtexec line that has --onnx.")
-    sources = file_sources(paths or [command.model or Path()], options.parse(), session.export_service)
+        raise InputError("Name an ONNX file or FILE.py:FUNCTION, or give a --trtexec line that has --onnx.")
+    sources = _user_sources(session, paths or [command.model or Path()], options)
     for notice, is_warning in command.notices(paths, options.parse()):
         note(notice, is_warning=is_warning)
     for remark in dict.fromkeys(remark for source in sources for remark in source.remarks):
         note(remark, is_warning=True)
     return sources
+
+
+def _user_sources(session: Session, paths: Sequence[Path], options: FileOptions) -> list[UserSource]:
+    """The files come first, since a mistake in one is found long before torch has loaded."""
+    specs, parsed = [parse_module(path) for path in paths if is_module(path)], options.parse()
+    if not specs and (options.exporter or options.opset):
+        raise InputError("--exporter and --opset apply to a case or to FILE.py:FUNCTION. A file is taken as it is.")
+    files = file_sources([path for path in paths if not is_module(path)], parsed, session.export_service)
+    if not specs:
+        return [*files]
+    exporters = choose_exporters(session.catalog, options.exporter or (), session.control, session.listener.note)
+    return [*files, *module_sources(specs, parsed, exporters, options.opset or (), session.export_service)]
 
 
 def choose_targets(session: Session, options: TargetOptions, file_options: FileOptions) -> list[Target]:
@@ -92,7 +113,7 @@ def choose_targets(session: Session, options: TargetOptions, file_options: FileO
 class ModelRequest:
     """The arguments of bisect, reduce and repro."""
 
-    #: The path of an ONNX file, ``CASE`` or ``CASE/VARIANT``.
+    #: The path of an ONNX file, ``FILE.py:FUNCTION``, ``CASE`` or ``CASE/VARIANT``.
     name: str
     file_options: FileOptions = field(default_factory=FileOptions)
     target_options: TargetOptions = field(default_factory=TargetOptions)
@@ -102,7 +123,7 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class LoadedModel:
-    """A user's file or one variant of a case, with the targets to try it on."""
+    """A user's file or module, or one variant of a case, with the targets to try it on."""
 
     session: Session
     #: By the exporter's name, which is None for a bare graph.
@@ -113,7 +134,8 @@ class LoadedModel:
     @property
     def only_source(self) -> ModelSource:
         if len(self.sources) > 1:
-            raise InputError(f"This takes one exporter, and --exporter matches {len(self.sources)}.")
+            names = ", ".join(map(str, self.sources))
+            raise InputError(f"This takes one exporter, and --exporter matches {len(self.sources)}: {names}.")
         return next(iter(self.sources.values()))
 
     def export(self) -> Export:
@@ -127,8 +149,9 @@ class LoadedModel:
         return export
 
     def run(self, export: Export, target: Target, options: CellOptions | None = None) -> Result:
-        """A case's settings are part of what it tests, so only a file's settings may be left out."""
-        return self.session.run(export, target, options, lenient=isinstance(self.sources.get(None), FileSource))
+        """A case's settings are part of what it tests, so only those of a user's model may be left out."""
+        is_users = any(isinstance(source, UserSource) for source in self.sources.values())
+        return self.session.run(export, target, options, lenient=is_users)
 
     def run_first(self, export: Export, target: Target) -> Result:
         """Run the target's first cell. Its worker is new, so a failure needs no second attempt."""
@@ -146,10 +169,14 @@ def _find_sources(session: Session, request: ModelRequest) -> tuple[Sequence[Mod
     corpus, catalog, name = load_corpus(), session.catalog, request.name
     case, _, variant = name.partition("/")
     is_case = case in corpus.cases or case in corpus.problems
-    if os.path.isfile(name) or name.endswith(".onnx") or (not is_case and (variant or os.path.lexists(name))):
-        if request.exporters or request.opset:
-            raise InputError("--exporter and --opset apply to a case. A file is taken as it is.")
-        return load_files(session, [Path(name)], request.file_options), []
+    is_path = os.path.isfile(name) or name.endswith(".onnx") or is_module(Path(name))
+    if is_path or (not is_case and (variant or os.path.lexists(name))):
+        opsets = [request.opset] if request.opset else None
+        options = replace(request.file_options, exporter=request.exporters, opset=opsets)
+        # Of a module's default opsets, each exporter keeps its first.
+        first = {source.label.exporter: source for source in reversed(load_files(session, [Path(name)], options))}
+        own = list(reversed(first.values()))
+        return own, [source.exporter for source in own if isinstance(source, ModuleSource)]
     if not is_case:
         raise InputError(f"'{name}' is neither a file nor a case. {suggest(name, corpus.cases)}")
     if request.file_options != FileOptions():

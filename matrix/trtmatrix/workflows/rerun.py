@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 from trtmatrix.config.catalog import Catalog
@@ -15,6 +15,7 @@ from trtmatrix.config.entries import Target, setting_words
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.service import ModelSource
 from trtmatrix.runner.result_cache import ArgumentsOf
+from trtmatrix.sources.module_spec import is_module, module_names, parse_module
 from trtmatrix.sources.onnx_file import case_names
 from trtmatrix.tempfiles import is_temporary
 from trtmatrix.workflows.load_model import FileOptions
@@ -40,7 +41,7 @@ def check_arguments(
     targets: Sequence[Target],
 ) -> ArgumentsOf:
     """`models` has the argument that gave each model, by its name. These results are private, so paths are absolute."""
-    shared = list(_file_words(file_options))
+    shared = list(_file_words(replace(file_options, exporter=None, opset=None)))
     shared += [word for plugin in options.plugins or () for word in ("--plugins", os.path.abspath(plugin))]
     by_column = {target.column: (*shared, *_restored_defaults(catalog, target)) for target in targets}
     by_model = {}
@@ -48,7 +49,8 @@ def check_arguments(
         # Objects that were given from Python lie in temporary files, which no later command can read.
         if not any(is_temporary(path.parent) for path in [Path(model), *(file_options.inputs or ())]):
             # Among files with one name, a model is named with its folders. Alone, it would get another name.
-            is_renamed = os.path.isfile(model) and case_names([Path(model)]) != [name]
+            path = Path(model)
+            is_renamed = [name] != (module_names([parse_module(path)]) if is_module(path) else case_names([path]))
             by_model[name] = (os.path.abspath(model), *(("--name", name) if is_renamed else ()))
     return lambda result: (*by_model[result.case], *by_column[result.column]) if result.case in by_model else ()
 

@@ -31,8 +31,9 @@ from trtmatrix.workflows.repro import commands
 from trtmatrix.workflows.repro.issue_text import issue_text
 
 _SCRIPT, _JOB = "repro.py", "job.json"
+_TORCH_FILES = ("exporter.py", "torch_export.py", "modelfile.py", "module_*.py", "weights.py", "draw.py")
 #: The parts of the worker that talk to the main process or to torch.
-_NOT_NEEDED = ("__pycache__", "boot.py", "exporter.py", "torch_export.py", "modelfile.py", "weights.py", "draw.py")
+_NOT_NEEDED = ("__pycache__", "boot.py", *_TORCH_FILES)
 _STAGES_TIMED = 4
 
 

@@ -27,7 +27,7 @@ def test_check_tells_a_correct_model_from_a_wrong_one_and_prints_nothing(here, c
     here.install({"Neg": "wrong"})
     good = trtmatrix.check("Abs.onnx", targets="trt", inputs={"x": X}, settings={"optimization_level": 0})
     assert (good.ok, good.exit_code, list(good.to_frame().column)) == (True, 0, ["trt [optimization_level=0]"])
-    both = trtmatrix.check(["Abs.onnx", "Neg.onnx"], targets=["trt"], shapes=[{"x": (2, 16)}, "x:3x16"])
+    both = trtmatrix.check(["Abs.onnx", "Neg.onnx"], targets=["trt"], shapes=[{"x": (2, 16)}, "x:3x16", {"n": 4}])
     assert (both.ok, both.exit_code) == (False, 1)
     assert both.to_frame().set_index("case").outcome.to_dict() == {"Abs": "pass", "Neg": "fail"}
     assert "Neg on trt: fail output 'y' is wrong" in repr(both)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FilePath = str | os.PathLike[str]
-#: ``"x:1x3x8x8"`` or ``{"x": (1, 3, 8, 8)}``.
-Shapes = str | Mapping[str, Sequence[int]]
+#: ``"x:1x3x8x8"`` or ``{"x": (1, 3, 8, 8)}``. By axis name, ``"batch=1"`` or ``{"batch": 1}``.
+Shapes = str | Mapping[str, Sequence[int] | int]
 #: The path of a ``.npz`` file, or arrays by name.
 Sample = FilePath | Mapping[str, Any]
 #: Paths of ONNX files and ``"FILE.py:FUNCTION"``, or one ``torch.nn.Module``.
@@ -238,9 +238,13 @@ def _sizes(
 
 
 def _shapes_text(shapes: Shapes) -> str:
-    if not isinstance(shapes, str | Mapping):
-        raise InputError('Give shapes by input name, such as {"x": (1, 3, 8, 8)} or "x:1x3x8x8".')
-    return shapes if isinstance(shapes, str) else describe_shapes({name: tuple(shapes[name]) for name in shapes})
+    if isinstance(shapes, str):
+        return shapes
+    if not isinstance(shapes, Mapping):
+        raise InputError('Give shapes by input name or axis name, such as {"x": (1, 3, 8, 8)} or {"batch": 1}.')
+    return describe_shapes(
+        {name: tuple(each) if isinstance(each, Iterable) else (each,) for name, each in shapes.items()}
+    )
 
 
 def _target_options(

@@ -2,11 +2,14 @@ from contextlib import closing
 
 import pytest
 
+from support import networks
 from trtmatrix.environments.factory import default_options
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.export.service import ExportService
+from trtmatrix.reference.runtimes import loading_once
 from trtmatrix.sources.check_options import CheckOptions
 from trtmatrix.sources.onnx_file import file_sources
+from trtmatrix.sources.sample_search import choose_samples
 
 
 @pytest.fixture
@@ -24,3 +27,15 @@ def export_file(export_service):
         return source.make(export_service)
 
     return export
+
+
+@pytest.fixture
+def choose(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def choose(text, weights=None, opset=17, **check_options):
+        path = networks.write(tmp_path / "m.onnx", text, opset, **weights or {})
+        with loading_once():
+            return choose_samples(path, CheckOptions(**check_options))
+
+    return choose

@@ -7,21 +7,9 @@ import pytest
 from support import networks
 from trtmatrix.errors import InputError
 from trtmatrix.graph.files import save_samples
-from trtmatrix.sources.check_options import CheckOptions
 from trtmatrix.sources.sample_search import choose_samples
 
 KERNEL = np.full((4, 5, 3, 3), 0.1, np.float32)
-
-
-@pytest.fixture
-def choose(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def choose(text, weights=None, opset=17, **check_options):
-        path = networks.write(tmp_path / "m.onnx", text, opset, **weights or {})
-        return choose_samples(path, CheckOptions(**check_options))
-
-    return choose
 
 
 def shapes(choice, name="x"):
@@ -63,9 +51,9 @@ def test_a_size_frozen_inside_is_found_and_reported(choose):
 
 
 def test_sizes_that_cannot_be_guessed_are_not_given_to_a_target(choose):
-    text, weights = "g (float[n] x) => (float[n] y) { y = Add(x, w) }", {"w": np.ones(37, np.float32)}
+    text, weights = "g (float[n] x) => (float[1] y) { y = Gather(x, far) }", {"far": np.int64([20000])}
     assert not choose(text, weights).is_usable
-    assert choose(text, weights, shapes=[{"x": (37,)}]).expected
+    assert choose(text, weights, shapes=[{"x": (20001,)}]).expected
 
 
 def test_a_range_runs_at_all_three_sizes(choose):

@@ -142,10 +142,10 @@ def test_numbers_are_checked_only_where_a_wrong_engine_would_fail(project):
 def test_a_model_whose_sizes_cannot_be_guessed_is_left_unchecked(project):
     add_targets(project, good=("10.8.0.43", {}))
     networks.simple(project.folder / "fine.onnx")
-    networks.simple(project.folder / "m.onnx", "y = Add(x, w)", shape="n", w=np.ones(37, np.float32))
+    networks.simple(project.folder / "m.onnx", "k = Gather(x, far) y = Add(x, k)", shape="n", far=np.int64([20000]))
     done = project.with_json("check", "m.onnx", "fine.onnx", "--target", "good")
     assert (done.code, done.cell(case="m")["outcome"], "--shapes" in done.text) == (3, "skipped", True)
-    np.savez(project.folder / "real.npz", x=np.arange(37))
+    np.savez(project.folder / "real.npz", x=np.arange(20001))
     assert project.command("check", "m.onnx", "--target", "good", "--inputs", "real.npz").code == 0
 
 

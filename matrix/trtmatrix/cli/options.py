@@ -81,7 +81,11 @@ Model = Annotated[
 ]
 Shapes = Annotated[
     list[str] | None,
-    typer.Option("--shapes", metavar="NAME:1x3x8x8,...", help="Input sizes to run at. Repeat it for more samples."),
+    typer.Option(
+        "--shapes",
+        metavar="NAME:1x3x8x8,...",
+        help="Sizes to run at, by input or by axis name, as in batch=1. Repeat it for more samples.",
+    ),
 ]
 MinShapes = Annotated[
     str | None, typer.Option("--min-shapes", "--minShapes", metavar="SHAPES", help="The min sizes of the profile.")

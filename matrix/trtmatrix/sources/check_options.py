@@ -10,7 +10,7 @@ from trtmatrix.config.toml_reader import StrictModel
 from trtmatrix.enums import Precision
 from trtmatrix.errors import InputError
 
-#: By input name.
+#: By input name. In options, also by axis name.
 Shapes = dict[str, Shape]
 
 _SIZES = r"\[[^\]]*\]|\([^)]*\)|-?\d+(?:[xX*\N{MULTIPLICATION SIGN}]-?\d+)*|scalar"
@@ -39,7 +39,10 @@ class CheckOptions(StrictModel):
 
 
 def parse_shapes(text: str, option: str = "--shapes") -> Shapes:
-    """Read ``image:1x3x8x8,ids:1x16``. Names may hold colons or be quoted, and sizes may be ``[1,3,8,8]``."""
+    """Read ``image:1x3x8x8,ids:1x16``. Names may hold colons or be quoted, and sizes may be ``[1,3,8,8]``.
+
+    Sizes of axes, as in ``batch=1``, come back as shapes of one size. Only the model can tell the two apart.
+    """
     shapes: Shapes = {}
     rest = text.strip()
     if re.fullmatch(_SIZES, rest):  # For a model with one input.
@@ -49,7 +52,7 @@ def parse_shapes(text: str, option: str = "--shapes") -> Shapes:
         sizes = re.sub(r"[\[\]()\s]|scalar", "", match["sizes"]) if match else ""
         numbers = [size for size in re.split(r"[xX*,\N{MULTIPLICATION SIGN}]", sizes) if size]
         if match is None or not all(re.fullmatch(r"-?[0-9]{1,12}", size) for size in numbers):
-            raise InputError(f"{option}: '{rest.strip(', ')}' is not NAME:SIZES, such as image:1x3x224x224.")
+            raise InputError(f"{option}: '{rest.strip(', ')}' is not NAME:SIZES, such as image:1x3x224x224 or batch=1.")
         name = unquoted(match["name"])
         if any(size.startswith("-") for size in numbers):
             raise InputError(f"{option}: give '{name}' real sizes; -1 only marks an axis as dynamic.")

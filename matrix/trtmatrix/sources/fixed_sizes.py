@@ -78,6 +78,8 @@ class BatchAxes:
         self._dynamic = [each for each in dynamic if each[2].size is None]
         names = {axis.name for _, _, axis in self._dynamic if axis.role == "batch"} - {""}
         self._axes = [(port, at) for port, at, axis in self._dynamic if axis.role == "batch" or axis.name in names]
+        ports = {port.name: port for port in inputs}
+        self.keys = {ports[port].key(at) for port, at in self._axes}
 
     def size_in(self, shapes: Shapes) -> int | None:
         return next((shapes[port][at] for port, at in self._axes), None)

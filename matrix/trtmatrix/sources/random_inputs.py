@@ -1,16 +1,16 @@
-"""Sizes for dynamic axes and values for inputs, where the user gave none."""
+"""Values for inputs, where the user gave none."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from trtmatrix.config.case import Shape
 from trtmatrix.graph.arrays import Array, Arrays, is_exact
-from trtmatrix.graph.input_hints import Axis, Input
+from trtmatrix.graph.input_hints import Input
 from trtmatrix.sources.check_options import Shapes
 from trtmatrix.sources.user_inputs import SampleSpec, dtype_of
 from trtmatrix.worker.draw import Draw
@@ -20,71 +20,27 @@ Distribution = Literal["varied", "positive", "zeros"]
 DISTRIBUTIONS: tuple[Distribution, ...] = ("varied", "positive", "zeros")
 
 
-class DimSizes(NamedTuple):
-    """The size for each kind of dynamic axis."""
-
-    batch: int
-    side: int
-    length: int
-
-    def larger(self) -> list[DimSizes]:
-        """Return the choices for a second sample, best first."""
-        grown = DimSizes(self.batch, self.side + 32, self.length + 8)
-        more = self.batch + 1
-        return [
-            grown._replace(batch=more),
-            grown,
-            self._replace(batch=more),
-            DimSizes(more, 2 * self.side, 2 * self.length),
-        ]
-
-
-#: Tried in turn, since many models work only at multiples of a stride, or at the one size that they were traced at.
-SIZE_CANDIDATES = [
-    *(DimSizes(1, side, length) for side, length in ((224, 16), (256, 32), (640, 64), (512, 128), (320, 8), (416, 77))),
-    *(
-        DimSizes(1, side, length)
-        for side, length in ((384, 256), (128, 512), (64, 4), (32, 3), (28, 1024), (300, 16000))
-    ),
-    *(DimSizes(batch, 224, 16) for batch in (2, 3, 4, 8, 16, 32)),
-]
-
-
-def shapes_at(inputs: Sequence[Input], dim_sizes: DimSizes, given: SampleSpec) -> Shapes:
-    """Size every input. Axes of one name get one size, as TensorRT requires."""
-    named = {axis.name: axis.role for port in inputs for axis in port.axes or () if isinstance(axis.role, int)}
-    for port in inputs:
-        named |= {axis.name: size for axis, size in zip(port.axes or (), given.shapes.get(port.name, ()), strict=False)}
-    batches = (
-        size
-        for port in inputs
-        for axis, size in zip(port.axes or (), given.shapes.get(port.name, ()), strict=False)
-        if axis.size is None and axis.role == "batch"
-    )
-    dim_sizes = dim_sizes._replace(batch=next(batches, dim_sizes.batch))
-
-    def size_of(axis: Axis) -> int:
-        if axis.size is not None:
-            return axis.size
-        size: int = axis.role if isinstance(axis.role, int) else getattr(dim_sizes, axis.role)
-        if "+" in axis.name:  # Such as "past_sequence_length + sequence_length".
-            terms = [term.strip() for term in axis.name.split("+")]
-            size = sum(int(term) if term.isdecimal() else named.setdefault(term, size) for term in terms)
-        return named.setdefault(axis.name, size) if axis.name else size
-
-    return {port.name: given.shapes.get(port.name, tuple(map(size_of, port.axes or ()))) for port in inputs}
-
-
 def random_sample(
     inputs: Sequence[Input], shapes: Shapes, given: SampleSpec, distribution: Distribution, seed: int
 ) -> Arrays:
-    draw = Draw(seed)
-    return {
-        port.name: given.values[port.name]
-        if port.name in given.values
-        else random_values(port, shapes[port.name], distribution, draw)
-        for port in inputs
-    }
+    draw, sample = Draw(seed), {}
+    for port in inputs:
+        if port.name in given.values:
+            sample[port.name] = given.values[port.name]
+        elif port.length_of is not None and dtype_of(port) != np.bool_:
+            measured, position = port.length_of
+            sample[port.name] = _lengths(port, shapes[port.name], shapes[measured][position], distribution)
+        else:
+            sample[port.name] = random_values(port, shapes[port.name], distribution, draw)
+    return sample
+
+
+def _lengths(port: Input, shape: Shape, full: int, distribution: Distribution) -> Array:
+    """The first row fills its axis. Later ones are shorter, so that padding is tested, and in falling order."""
+    dtype, rows = dtype_of(port), math.prod(shape)
+    shortest = {"varied": full - full // 4, "positive": full, "zeros": 1}[distribution]
+    values = np.linspace(1 if distribution == "zeros" else full, shortest, rows).round()
+    return np.minimum(values, np.iinfo(dtype.name).max if dtype.kind in "iu" else np.inf).reshape(shape).astype(dtype)
 
 
 def random_values(port: Input, shape: Shape, distribution: Distribution, draw: Draw) -> Array:
@@ -92,10 +48,16 @@ def random_values(port: Input, shape: Shape, distribution: Distribution, draw: D
     if "mask" in port.name.lower() and shape and port.limit is None and distribution == "varied":
         values = np.ones(shape)
         values[..., shape[-1] - shape[-1] // 4 :] = 0  # Padding at the end, so that no row is masked whole.
+    elif dtype == np.bool_ and math.prod(shape) == 1 and "cache" in port.name.lower():
+        values = np.full(shape, distribution != "zeros")  # The sizes of a decoder's mask count its cache.
     elif dtype == np.bool_:
         values = draw.integers(2, *shape) if distribution == "varied" else np.full(shape, distribution == "positive")
     elif is_exact(np.empty(0, dtype)) or port.limit is not None:
         values = _integers(port, shape, distribution, draw)
+    elif port.scale == "resize" and len(shape) == 1:  # The batch and the channels keep their sizes.
+        values = np.where(np.arange(shape[0]) < (2 if shape[0] > 2 else 0), 1.0, 2.0)
+    elif port.scale and math.prod(shape) > 1:
+        values = draw.uniform(0.5, 1.0, *shape)
     else:
         values = _floats(shape, distribution, draw)
     return np.asarray(values).astype(dtype)

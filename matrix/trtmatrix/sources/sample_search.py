@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,16 +17,19 @@ from trtmatrix.graph.arrays import Arrays, is_exact
 from trtmatrix.graph.input_hints import describe_inputs
 from trtmatrix.reference.comparison import loosest
 from trtmatrix.reference.runtimes import RUNTIMES, ReferenceRun, Runtime, run_reference, runtimes_for_size
-from trtmatrix.sources.check_options import CheckOptions, Shapes, describe_shape, describe_shapes
-from trtmatrix.sources.fixed_sizes import BatchAxes, FailingNode, failing_node, size_like_inputs
-from trtmatrix.sources.random_inputs import (
-    DISTRIBUTIONS,
+from trtmatrix.sources.axis_sizes import (
     SIZE_CANDIDATES,
     DimSizes,
-    Distribution,
-    random_sample,
+    distinct_candidates,
+    inputs_with_chosen_sizes,
+    profile_of,
     shapes_at,
 )
+from trtmatrix.sources.check_options import CheckOptions, Shapes, describe_shapes
+from trtmatrix.sources.fixed_sizes import BatchAxes, FailingNode, failing_node, size_like_inputs
+from trtmatrix.sources.random_inputs import DISTRIBUTIONS, Distribution, random_sample
+from trtmatrix.sources.sample_notes import clash_notes, size_notes, value_notes, zero_output_notes
+from trtmatrix.sources.size_solver import solve_sizes
 from trtmatrix.sources.user_inputs import SampleSpec, check_bytes, read_input_spec
 from trtmatrix.verdict.attempt import Attempt
 
@@ -74,7 +75,7 @@ class _SampleSearch:
         self._input_spec = read_input_spec(self._inputs, check_options)
         self._randomness_problem = randomness_problem(model)
         self._first = self._input_spec.samples[0] if self._input_spec.samples else SampleSpec()
-        self._guessed = [port.name for port in self._inputs if port.is_dynamic and port.name not in self._first.shapes]
+        self._guessed = inputs_with_chosen_sizes(self._inputs, self._first)
         self._has_random_values = any(port.name not in self._first.values for port in self._inputs)
         # The int8 flag changes no arithmetic by itself. A graph with only its weights quantized keeps tight limits.
         wanted = check_options.precision if check_options.precision and check_options.precision != "int8" else "fp32"
@@ -89,27 +90,26 @@ class _SampleSearch:
         if result.failure:
             return result
         plan = self._plan(dim_sizes, distribution)
-        result.profile = self._profile(dim_sizes, [shapes for shapes, _ in plan])
-        result.notes[:0] = self._describe([shapes for shapes, _ in plan])
+        sampled, bounds = [shapes for shapes, _ in plan], self._input_spec.bounds
+        result.profile = profile_of(self._inputs, sampled, [self._shapes(dim_sizes, given) for given in bounds])
         if result.runtime is not None and with_reference:
             self._find_values(plan, distribution)
         elif result.is_usable:
             result.samples = self._make_samples(plan, distribution, 0)
         else:
             result.is_usable = not self._guessed
+        result.notes[:0] = [
+            *size_notes(self._inputs, sampled, self._guessed, dim_sizes),
+            *value_notes(result.samples, [given for _, given in plan]),
+            *clash_notes(self._inputs, sampled[0]),
+        ]
         return result
 
     def _find_start(self) -> tuple[DimSizes, Distribution]:
         """Find a runtime that takes the model, and sizes and values at which it runs."""
         result = self._result
-        sizes = {
-            describe_shapes(self._shapes(dim_sizes, self._first)): dim_sizes for dim_sizes in reversed(SIZE_CANDIDATES)
-        }
-        candidates = sorted(sizes.values(), key=SIZE_CANDIDATES.index)
         for runtime in self._runtimes:
-            for distribution, dim_sizes in product(
-                DISTRIBUTIONS if self._has_random_values else DISTRIBUTIONS[:1], candidates
-            ):
+            for distribution, dim_sizes in self._starts(self._first):
                 run = self._try(runtime, self._shapes(dim_sizes, self._first), self._first, distribution)
                 if run.outputs is not None:
                     result.runtime, result.problem = runtime, ""
@@ -119,11 +119,32 @@ class _SampleSearch:
                     break
             else:  # It loads the model and fails on every input tried, so an engine would be blamed for the inputs.
                 result.is_usable = not self._has_random_values
-                if len(candidates) == 1:
-                    self._check_asked_size(self._shapes(candidates[0], self._first), self._first, DISTRIBUTIONS[-1])
+                self._check_first_size()
                 break
         result.problem = result.problem or "no reference runtime could run it"
         return SIZE_CANDIDATES[0], DISTRIBUTIONS[0]
+
+    def _starts(self, given: SampleSpec) -> Iterator[tuple[Distribution, DimSizes]]:
+        """Yield what to try, in order. The graph is asked early, since an odd size may run only by broadcasting."""
+        candidates = distinct_candidates(self._inputs, given)
+        first, *others = DISTRIBUTIONS if self._has_random_values else DISTRIBUTIONS[:1]
+        usual = [each for each in candidates if each._replace(is_step=False) == SIZE_CANDIDATES[0]]
+        solved = None
+        for group, is_last_resort in ((usual, False), (candidates[len(usual) :], True)):
+            yield from ((first, dim_sizes) for dim_sizes in group)
+            if not solved and (solved := solve_sizes(self._path, self._inputs, given, is_last_resort=is_last_resort)):
+                yield first, solved
+        yield from ((distribution, each) for distribution in others for each in (solved, *candidates) if each)
+
+    def _check_first_size(self) -> None:
+        """No start works. If the user left some axes to us, blame the others only if the model runs without them."""
+        first, free = self._first, replace(self._first, axes={})
+        if len(distinct_candidates(self._inputs, first)) == 1:
+            self._check_asked_size(self._shapes(SIZE_CANDIDATES[0], first), first, DISTRIBUTIONS[-1])
+        for distribution, dim_sizes in self._starts(free) if first.axes and not self._result.failure else ():
+            if self._try("onnxruntime", self._shapes(dim_sizes, free), free, distribution).outputs is not None:
+                self._check_asked_size(self._shapes(dim_sizes, first), first, distribution)
+                break
 
     def _plan(self, dim_sizes: DimSizes, distribution: Distribution) -> list[tuple[Shapes, SampleSpec]]:
         """Return the sizes of each sample, leaving out those that the model itself cannot run."""
@@ -146,32 +167,51 @@ class _SampleSearch:
         for shapes, given in refused if self._input_spec.samples else ():
             self._check_asked_size(shapes, given, distribution)
         if self._result.runtime and not (self._result.failure or self._check_options.reference_only):
-            self._check_batch(plan, distribution)
+            self._check_batch(plan, dim_sizes, distribution)
         if refused and not self._result.failure:
             self._warn(*refused[0], distribution)
+        if not (self._result.failure or self._first.values):
+            self._add_step(plan, dim_sizes, distribution)
         return plan
+
+    def _add_step(self, plan: list[tuple[Shapes, SampleSpec]], dim_sizes: DimSizes, distribution: Distribution) -> None:
+        """Also try a decoder at one new token, which is how it mostly runs, unless the user gave that number."""
+        shapes, runtime = self._shapes(dim_sizes._replace(is_step=True), self._first), self._result.runtime
+        if any(shapes == other for other, _ in plan):
+            return
+        if runtime is None or self._try(runtime, shapes, self._first, distribution).outputs is not None:
+            plan.append((shapes, self._first))
+        else:
+            self._warn(shapes, self._first, distribution)
 
     def _check_asked_size(self, shapes: Shapes, given: SampleSpec, distribution: Distribution) -> None:
         """The model has failed at sizes that the user gave. That is its fault, unless random values may be."""
         asked = {port.name: shapes[port.name] for port in self._inputs if port.is_dynamic}
-        node = self._failing_node(shapes, given, distribution) if asked.keys() & given.shapes.keys() else None
+        is_asked = given.axes or asked.keys() & given.shapes.keys()
+        node = self._failing_node(shapes, given, distribution) if is_asked else None
         if node and not node.reads_guess and not self._result.failure:
             self._result.failure = node.verdict(
                 f"the model cannot run at a size that was asked for: at {describe_shapes(asked)}"
             )
 
-    def _check_batch(self, plan: list[tuple[Shapes, SampleSpec]], distribution: Distribution) -> None:
+    def _check_batch(
+        self, plan: list[tuple[Shapes, SampleSpec]], dim_sizes: DimSizes, distribution: Distribution
+    ) -> None:
         """Fail a model that declares a dynamic batch and runs at one size only, unless --shapes gives only that."""
         axes, runtime = BatchAxes(self._inputs), self._result.runtime
         sizes = {axes.size_in(shapes) for shapes, _ in plan}
-        if len(sizes) > 1 or None in sizes or runtime is None:
+        # A first axis that the graph fixes at a large size is hardly a batch, unless its name says so.
+        large = [key for key, size in dim_sizes.solved if size > SIZE_CANDIDATES[-1].batch]
+        is_other_axis = any(key in axes.keys and "batch" not in key.lower() for key in large)
+        if len(sizes) > 1 or None in sizes or runtime is None or is_other_axis:
             return
         others = list(axes.others(*plan[0]))
         if any(self._try(runtime, shapes, given, distribution).outputs is not None for shapes, given in others):
             return
         shapes, given = others[0]
         node = self._failing_node(shapes, SampleSpec(), distribution, given)
-        is_pinned = bool(self._check_options.shapes or self._input_spec.bounds)
+        specs = self._input_spec.bounds or (self._input_spec.samples if self._check_options.shapes else [])
+        is_pinned = any(each.shapes or axes.keys & each.axes.keys() for each in specs)
         if node and not node.reads_guess and not is_pinned:
             summary = f"the model declares a dynamic batch and works only at batch {sizes.pop()}"
             self._result.failure = node.verdict(f"{summary}: at batch {axes.size_in(shapes)}")
@@ -210,34 +250,10 @@ class _SampleSearch:
             result.problem = self._randomness_problem or nan_problem(run)
             if not result.problem:
                 result.expected = run.outputs
-                result.notes += _zero_output_notes(run.outputs)
+                result.notes += zero_output_notes(run.outputs)
             if not result.problem or self._randomness_problem:
                 return
             distribution = "positive" if distribution == "varied" else distribution
-
-    def _profile(self, dim_sizes: DimSizes, sampled: list[Shapes]) -> dict[str, ShapeRange]:
-        bounds = [self._shapes(dim_sizes, given) for given in self._input_spec.bounds]
-        opt, profile = bounds[1] if bounds else sampled[0], {}
-        for port in self._inputs:
-            axes = list(zip(*(shapes[port.name] for shapes in (*sampled, *bounds)), strict=False))
-            profile[port.name] = ShapeRange(min=tuple(map(min, axes)), opt=opt[port.name], max=tuple(map(max, axes)))
-        return profile
-
-    def _describe(self, sampled: list[Shapes]) -> list[str]:
-        alike: defaultdict[str, list[str]] = defaultdict(list)
-        for port in self._inputs:
-            if port.is_dynamic:
-                sizes = " and ".join(dict.fromkeys(describe_shape(shapes[port.name]) for shapes in sampled))
-                origin = "chosen sizes (see --shapes)" if port.name in self._guessed else "sizes"
-                alike[f"{port.declared}, {origin}: {sizes}."].append(port.name)
-        notes = [f"Dynamic: {', '.join(names)} {words}" for words, names in alike.items()]
-        seen: dict[str, int] = {}
-        for port in self._inputs:
-            for axis, size in zip(port.axes or (), sampled[0][port.name], strict=False):
-                if axis.name and seen.setdefault(axis.name, size) != size:
-                    clash = f"{seen[axis.name]} and {size}"
-                    notes.append(f"Axes named '{axis.name}' were given {clash}. TensorRT requires them to be equal.")
-        return notes
 
     def _shapes(self, dim_sizes: DimSizes, given: SampleSpec) -> Shapes:
         return shapes_at(self._inputs, dim_sizes, given)
@@ -255,11 +271,6 @@ class _SampleSearch:
         except InputError as error:
             return ReferenceRun(runtime, None, str(error), failed_on_inputs=True)
         return run_reference(runtime, self._path, self._make_samples([(shapes, given)], distribution, 0), {})
-
-
-def _zero_output_notes(expected: list[Arrays]) -> list[str]:
-    zero = [name for name in expected[0] if not any(outputs[name].any() for outputs in expected)]
-    return [f"Output '{name}' is empty or zero here, which proves little. Give real --inputs." for name in zero[:3]]
 
 
 def randomness_problem(model: ModelProto) -> str:

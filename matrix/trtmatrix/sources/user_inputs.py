@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import zipfile
 import zlib
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -29,6 +29,21 @@ class SampleSpec:
 
     shapes: Shapes = field(default_factory=dict)
     values: Arrays = field(default_factory=dict)
+    #: The sizes of single axes, by `Input.key`. Whole `shapes` win over them.
+    axes: dict[str, int] = field(default_factory=dict)
+
+    def as_axes(self, inputs: Sequence[Input]) -> SampleSpec:
+        """Turn the shapes of dynamic inputs into sizes of axes. Those that follow from other axes are left out."""
+        ports = [port for port in inputs if port.name in self.shapes and port.dynamic_axes]
+        derived = {port.key(at) for port in ports for at, axis in port.dynamic_axes.items() if axis.is_derived}
+        axes = {key: size for key, size in sizes_by_key(inputs, self).items() if key not in derived}
+        turned = {port.name for port in ports}
+        return SampleSpec({name: each for name, each in self.shapes.items() if name not in turned}, self.values, axes)
+
+    def over(self, base: SampleSpec, inputs: Sequence[Input]) -> SampleSpec:
+        """Take from `base` whatever this does not give."""
+        base = base.as_axes(inputs) if self.axes else base
+        return SampleSpec(base.shapes | self.shapes, base.values | self.values, base.axes | self.axes)
 
 
 @dataclass(frozen=True)
@@ -49,9 +64,9 @@ def read_input_spec(inputs: Sequence[Input], check_options: CheckOptions) -> Inp
     bounds = _bounds(check_options, ports, samples)
     if bounds:
         for sample in samples:
-            _check_within(sample, bounds)
+            _check_within(sample, bounds, inputs)
         opt = bounds[1]
-        samples = [SampleSpec(opt.shapes | each.shapes, opt.values | each.values) for each in samples] or [opt]
+        samples = [each.over(opt, inputs) for each in samples] or [opt]
         samples += [] if check_options.inputs or check_options.raw_inputs else [bounds[0], bounds[2]]
     if check_options.raw_inputs:
         samples = [_with_raw(samples[0] if samples else SampleSpec(), check_options.raw_inputs, ports), *samples[1:]]
@@ -59,8 +74,14 @@ def read_input_spec(inputs: Sequence[Input], check_options: CheckOptions) -> Inp
         for port in inputs:
             if port.axes is None and port.can_be_fed and port.name not in sample.shapes:
                 raise InputError(f"Input '{port.name}' has no declared rank. Give its sizes with --shapes.")
-        check_bytes(inputs, {port.name: _min_shape(port) for port in inputs} | sample.shapes)
+        check_bytes(inputs, {port.name: _min_shape(port, sample.axes) for port in inputs} | sample.shapes)
     return InputSpec(samples, bounds)
+
+
+def sizes_by_key(inputs: Sequence[Input], given: SampleSpec) -> dict[str, int]:
+    """Return the size of each dynamic axis that the user gave, by its name or as part of a shape."""
+    ports = [port for port in inputs if port.name in given.shapes]
+    return given.axes | {port.key(at): given.shapes[port.name][at] for port in ports for at in port.dynamic_axes}
 
 
 def check_bytes(inputs: Sequence[Input], shapes: Shapes) -> None:
@@ -73,8 +94,9 @@ def dtype_of(port: Input) -> np.dtype[np.generic]:
     return numpy_type(port.element_type)
 
 
-def _min_shape(port: Input) -> Shape:
-    return tuple(1 if axis.size is None else axis.size for axis in port.axes or ())
+def _min_shape(port: Input, sizes: Mapping[str, int] = {}) -> Shape:
+    axes = enumerate(port.axes or ())
+    return tuple(sizes.get(port.key(at), 1) if axis.size is None else axis.size for at, axis in axes)
 
 
 def _bounds(check_options: CheckOptions, ports: dict[str, Input], samples: list[SampleSpec]) -> list[SampleSpec]:
@@ -86,21 +108,25 @@ def _bounds(check_options: CheckOptions, ports: dict[str, Input], samples: list[
             ("max", check_options.max_shapes),
         )
     )
-    if not (low.shapes or opt.shapes or high.shapes):
+    if not any(each.shapes or each.axes for each in (low, opt, high)):
         return []
-    first = samples[0].shapes if samples else {}
-    opt = SampleSpec(low.shapes | high.shapes | first | opt.shapes, low.values | high.values | opt.values)
-    bounds = [SampleSpec(opt.shapes | each.shapes, opt.values | each.values) for each in (low, opt, high)]
-    _check_within(opt, bounds)
+    inputs, first = list(ports.values()), replace(samples[0], values={}) if samples else SampleSpec()
+    opt = opt.over(first.over(high.over(low, inputs), inputs), inputs)
+    bounds = [each.over(opt, inputs) for each in (low, opt, high)]
+    _check_within(opt, bounds, inputs)
     return bounds
 
 
-def _check_within(sample: SampleSpec, bounds: list[SampleSpec]) -> None:
-    for name in sample.shapes.keys() & bounds[0].shapes.keys():
+def _check_within(sample: SampleSpec, bounds: list[SampleSpec], inputs: Sequence[Input]) -> None:
+    for name in sample.shapes.keys() & bounds[0].shapes.keys() & bounds[2].shapes.keys():
         low, shape, high = bounds[0].shapes[name], sample.shapes[name], bounds[2].shapes[name]
         if not (len(low) == len(shape) == len(high) and all(map(_is_ordered, low, shape, high))):
             span = f"{describe_shape(low)} to {describe_shape(high)}"
             raise InputError(f"Input '{name}': {describe_shape(shape)} does not lie in the range {span}.")
+    least, sizes, most = (sizes_by_key(inputs, each) for each in (bounds[0], sample, bounds[2]))
+    for key in sorted({*bounds[0].axes, *bounds[2].axes, *sample.axes} & least.keys() & sizes.keys() & most.keys()):
+        if not _is_ordered(least[key], sizes[key], most[key]):
+            raise InputError(f"Axis '{key}': {sizes[key]} does not lie in the range {least[key]} to {most[key]}.")
 
 
 def _is_ordered(low: int, size: int, high: int) -> bool:
@@ -108,13 +134,34 @@ def _is_ordered(low: int, size: int, high: int) -> bool:
 
 
 def _from_shapes(shapes: Shapes, ports: dict[str, Input], source: str) -> SampleSpec:
-    given = SampleSpec()
+    given, names = SampleSpec(), _axis_names(ports.values())
     for written, shape in shapes.items():
+        # An input wins over an axis of the same name, unless it holds that axis's size or cannot have this shape.
+        own, axis = ports.get(written), names.get(written.replace(" ", ""))
+        if axis and len(shape) == 1 and not (own and _fits(own, shape) and not _gives_values(own, shape)):
+            given.axes[axis] = shape[0]
+            if not (own and _gives_values(own, shape)):
+                continue
+        elif axis and not own:
+            raise InputError(f"{source}: '{written}' is an axis, so it takes one size, as in {axis}=8.")
+        elif names and not own and len(shape) == 1 and "*" not in written:
+            choices = suggest(written, [*names.values(), *ports])
+            raise InputError(f"{source}: the model has no input '{written}', and no such dynamic axis. {choices}")
         for port in _named(written, ports, source):
             if _gives_values(port, shape):
                 given.values[port.name] = np.array(shape, dtype_of(port)).reshape(_min_shape(port))
             given.shapes[port.name] = _min_shape(port) if port.name in given.values else _fitting(port, shape, source)
+    for name, size in sizes_by_key(list(ports.values()), given).items():
+        if given.axes.get(name, size) != size:
+            raise InputError(f"{source} gives the axis '{name}' two sizes, {given.axes[name]} and {size}.")
     return given
+
+
+def _axis_names(inputs: Iterable[Input]) -> dict[str, str]:
+    """Return the names that a user can give sizes to, by their spelling without spaces."""
+    axes = [axis for port in inputs for axis in port.dynamic_axes.values()]
+    names = [axis.name for axis in axes] + [term for axis in axes if axis.role != "total" for term in axis.terms]
+    return {name.replace(" ", ""): name for name in names if name}
 
 
 def _gives_values(port: Input, shape: Shape) -> bool:
@@ -134,11 +181,15 @@ def _named(written: str, ports: dict[str, Input], source: str) -> list[Input]:
     return [ports[name] for name in names]
 
 
-def _fitting(port: Input, shape: Shape, source: str) -> Shape:
+def _fits(port: Input, shape: Shape) -> bool:
     axes = port.axes
-    if axes is not None and (
-        len(axes) != len(shape) or any(axis.size not in (None, size) for axis, size in zip(axes, shape, strict=True))
-    ):
+    return axes is None or (
+        len(axes) == len(shape) and all(axis.size in (None, size) for axis, size in zip(axes, shape, strict=True))
+    )
+
+
+def _fitting(port: Input, shape: Shape, source: str) -> Shape:
+    if not _fits(port, shape):
         raise InputError(f"{source}: input '{port.name}' is {port.declared}, so {describe_shape(shape)} does not fit.")
     return shape
 
@@ -184,12 +235,14 @@ def _converted(array: Array, port: Input, path: Path) -> Array:
 
 
 def _with_raw(sample: SampleSpec, files: dict[str, str], ports: dict[str, Input]) -> SampleSpec:
-    given = SampleSpec(dict(sample.shapes), dict(sample.values))
+    given = SampleSpec(dict(sample.shapes), dict(sample.values), sample.axes)
+    sizes = sizes_by_key(list(ports.values()), sample)
     for written, path in files.items():
         for port in _named(written, ports, "--loadInputs"):
-            if port.is_dynamic and port.name not in given.shapes:
+            is_sized = port.axes is not None and all(port.key(at) in sizes for at in port.dynamic_axes)
+            if not is_sized and port.name not in given.shapes:
                 raise InputError(f"--loadInputs: input '{port.name}' is dynamic, so it needs --shapes too.")
-            shape, dtype = given.shapes.setdefault(port.name, _min_shape(port)), dtype_of(port)
+            shape, dtype = given.shapes.setdefault(port.name, _min_shape(port, sizes)), dtype_of(port)
             size, count = Path(path).stat().st_size, math.prod(shape)
             # Up to 8.6 an engine takes 64-bit integers as 32-bit ones, and so do the files made for it.
             stored = np.dtype(np.int32) if dtype == np.int64 and size == 4 * count else dtype

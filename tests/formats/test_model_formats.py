@@ -28,10 +28,10 @@ awkward_text = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".
 
 
 def upgraded(models, names=("old", "new"), *, reach="compare", require="compare", undone=0):
-    """`models` has the old verdict and the new one of each model."""
+    """`models` has the old verdict and the new one of each model. None is a failed export."""
     targets = [Target.model_construct(name=name) for name in names]
     results = [
-        cell(verdict, case=case, target=name)
+        cell(verdict, case=case, target=name) if verdict else cell(export="fail export", case=case, target=name)
         for case, verdicts in models.items()
         for name, verdict in zip(names, verdicts, strict=True)
     ]
@@ -68,6 +68,7 @@ def junit_tags(text):
         (("built", "built"), {"reach": "build"}, 3, ["skipped"]),
         (("built", "built"), {}, 3, ["skipped"]),
         (("fail parse", "built"), {"reach": "build", "require": "build"}, 0, ["skipped"]),
+        ((None, None), {}, 3, ["skipped"]),
         (("error", "pass"), {}, 3, ["error"]),
         (("skipped", "fail parse"), {}, 3, ["skipped"]),
     ],

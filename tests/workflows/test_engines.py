@@ -5,6 +5,7 @@ import shlex
 import subprocess
 
 import onnx
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ from trtmatrix.workflows.engines import file_stem
 RTX = ("--target", "rtx-1.7", "--require", "build")
 
 
+@pytest.mark.slow
 def test_a_stored_result_still_gives_its_engine_and_its_line_makes_the_same_build(project):
     networks.write(project.folder / "my net.onnx", 'g (float[n,4] "x:0") => (float[n,4] y) { y = Relu("x:0") }')
     line = "trtexec --onnx='my net.onnx' --fp16 --workspace=512 --preview=-fasterDynamicShapes0805"

@@ -26,6 +26,7 @@ def test_what_breaks_what_is_fixed_what_fails_on_both_and_what_is_slower(project
     assert ElementTree.parse(project.folder / "ci/u.xml").getroot().get("failures") == "1"
 
 
+@pytest.mark.slow
 def test_from_python(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     model = networks.simple(project.folder / "m.onnx", "y = Swish(x)", 24)

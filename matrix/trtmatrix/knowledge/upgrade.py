@@ -67,6 +67,11 @@ class Pair(NamedTuple):
     new: Attempt
 
     @property
+    def is_compared(self) -> bool:
+        """An export that failed reached neither target, so it says nothing about the upgrade."""
+        return self.effect is not Effect.UNKNOWN and bool(self.before.attempts and self.after.attempts)
+
+    @property
     def is_timed(self) -> bool:
         return bool(latency_of(self.before) and latency_of(self.after)) and self.before.gpu == self.after.gpu
 

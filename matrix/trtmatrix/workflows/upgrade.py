@@ -70,7 +70,7 @@ class UpgradeResult(RunResult):
         counts = Counter(pair.effect for pair in self.pairs)
         if broken := counts[Effect.BREAKS]:
             lead = f"{broken} of {len(self.pairs)} break{'s' * (broken == 1)}"
-        elif counts[Effect.UNKNOWN] == len(self.pairs):
+        elif not any(pair.is_compared for pair in self.pairs):
             return "Cannot tell: nothing could be compared."
         elif self.gaps:
             lead = "No breakage found, but the check is incomplete"
@@ -156,7 +156,7 @@ def _gaps(summary: Summary, pairs: Sequence[Pair], models: Sequence[str]) -> Ite
     if short := [name for name, reach in reached.items() if reach and reach.order < required.order]:
         advice = "`--require build` accepts engines that are only built."
         yield Gap(f"This host cannot reach the required stage, {required}, with {{}}. {advice}", short)
-    compared = {pair.after.case for pair in pairs if pair.effect is not Effect.UNKNOWN}
+    compared = {pair.after.case for pair in pairs if pair.is_compared}
     # An exporter that lacks an opset skips it for both targets, which leaves nothing open.
     unknown = {
         pair.after.case

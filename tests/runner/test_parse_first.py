@@ -74,6 +74,12 @@ def test_a_fault_of_the_model_is_found_without_a_gpu_and_beside_a_refusal(sessio
     assert not session.export(sources[0]).workload.expected
 
 
+def test_a_large_sample_is_not_repeated_to_try_another_batch_size(session, tmp_path):
+    check(session, networks.simple(tmp_path / "m.onnx", shape="batch,length"), shapes=[{"x": (1, 5_000_000)}])
+    assert session.listener.position("at 2x16") is not None
+    assert session.listener.position("at 2x5000000") is None
+
+
 def test_a_static_model_that_no_target_can_run_needs_no_runtime(session, tmp_path):
     (source,), (result,) = check(session, networks.simple(tmp_path / "m.onnx", shape="4,128"))
     assert (result.outcome, session.listener.position("onnxruntime")) == (Outcome.BUILT, None)

@@ -69,6 +69,12 @@ def test_an_unchanged_file_needs_no_worker_and_neither_onnx_nor_numpy(tmp_path, 
     assert subprocess.check_output([sys.executable, "-c", WITHOUT_WORKERS, path], text=True) == "Relu\n"
 
 
+def test_validating_a_file_does_not_import_onnx_ir(tmp_path):
+    inspect = "from trtmatrix.sources.file_tasks import inspect_file; inspect_file(sys.argv[1], 'm', {})"
+    program = f"import sys; {inspect}; sys.exit('onnx_ir' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program, networks.simple(tmp_path / "m.onnx")], check=True)
+
+
 def test_a_change_to_the_file_or_its_weights_is_noticed(tmp_path, export_file):
     path = networks.simple(tmp_path / "m.onnx")
     export_file(path)

@@ -1,9 +1,15 @@
 """Values for the inputs that hold lengths or scales, and the note that shows small inputs."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from trtmatrix.graph.files import save_samples
+from trtmatrix.graph.input_hints import Input
+from trtmatrix.sources import random_inputs
+from trtmatrix.worker.draw import Draw
 
 
 def values(choice, name):
@@ -66,3 +72,19 @@ def test_only_small_inputs_that_we_chose_are_printed(choose, tmp_path):
     files = save_samples([{"secret": np.float32([7, 7])}], tmp_path / "real")
     text = passing("float[1,12] x", "int64[1] x_len", "float speed", "float[2] secret")
     assert choose(text, inputs=list(map(str, files))).notes == ["Chosen values (see --inputs): x_len [12]; speed 0.5."]
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    [(TensorProto.FLOAT, (1, 3, 700, 700)), (TensorProto.FLOAT, (1, 1, 40, 30_000)), (TensorProto.UINT8, (5_000_000,))],
+)
+def test_a_large_input_takes_little_more_memory_than_itself(monkeypatch, kind, shape):
+    monkeypatch.setattr(random_inputs, "_PIECE", 1 << 16)
+    tracemalloc.start()
+    try:
+        drawn = random_inputs.random_values(Input("x", kind, None), shape, "varied", Draw(0))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 2 * drawn.nbytes
+    assert all(part.std() > 0 for part in np.array_split(drawn.ravel(), 100))

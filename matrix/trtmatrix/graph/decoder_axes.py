@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import onnx_ir as ir
-
 from trtmatrix.graph.readers import KEEP_AXES, integer_attribute, readers
 
 if TYPE_CHECKING:
+    import onnx_ir as ir
+
     from trtmatrix.graph.input_hints import Input, Role
 
 _CACHE = re.compile(r"past|present|cache|(?<![a-z])p?kv(?![a-z])", re.IGNORECASE)
@@ -22,7 +22,7 @@ _Place = tuple[str, int]
 
 
 def decoder_roles(
-    inputs: Sequence[Input], values: Mapping[str, ir.Value], outputs: Sequence[str]
+    inputs: Sequence[Input], values: Mapping[str, ir.Value | None], outputs: Sequence[str]
 ) -> dict[_Place, Role]:
     """Return nothing unless the model takes or returns a cache."""
     own = [port for port in inputs if port.axes and not _FROM_ENCODER.search(port.name)]
@@ -53,7 +53,7 @@ def _is_named_as_cache(port: Input) -> bool:
     return len(port.axes or ()) > 2 and _CACHE.search(port.name) is not None and "mask" not in port.name.lower()
 
 
-def _past_axis(port: Input, value: ir.Value) -> list[int]:
+def _past_axis(port: Input, value: ir.Value | None) -> list[int]:
     """Return the position of the axis along which a cache grows, if the input is one."""
     rank, dynamic = len(port.axes or ()), {at: axis for at, axis in port.dynamic_axes.items() if axis.role != "batch"}
     if rank < 3 or "mask" in port.name.lower():
@@ -65,7 +65,7 @@ def _past_axis(port: Input, value: ir.Value) -> list[int]:
     return found[:1]
 
 
-def _extended_along(value: ir.Value) -> Iterator[int]:
+def _extended_along(value: ir.Value | None) -> Iterator[int]:
     """Yield the axis of each Concat that adds to the value, and whose result is both used and returned."""
     for node, position in readers(value, KEEP_AXES):
         if node.op_type == "Concat" and position == 0 and node.outputs:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import onnx_ir as ir
 from onnx import ModelProto, TensorProto, ValueInfoProto
 
-from trtmatrix.graph import dataflow, queries
+from trtmatrix.graph import queries
 from trtmatrix.graph.axis_formulas import terms_of
 from trtmatrix.graph.decoder_axes import decoder_roles
 from trtmatrix.graph.readers import KEEP_AXES, KEEP_VALUES, integer_attribute, readers, sizes_of
 from trtmatrix.graph.value_hints import Scale, measured_axis, scale_kind
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 #: What a dynamic axis counts. A number is the only size that the weights allow. A decoder has new "tokens", the
 #: "past" ones in its cache, and a mask over the "total" of both.
@@ -77,15 +79,17 @@ class Input(NamedTuple):
 
 
 def describe_inputs(model: ModelProto, *, with_hints: bool = True) -> list[Input]:
-    """Without hints, the nodes are not read, which is quicker."""
+    """Without hints, the nodes are not read and onnx-ir is not imported, which saves half a second."""
     found: dict[str | None, ir.Value] = {}
     if with_hints:
+        from trtmatrix.graph import dataflow
+
         with suppress(Exception):  # Hints are optional, and TensorRT takes files that onnx-ir does not.
             analysed = dataflow.for_analysis(model)
             found = {value.name: value for value in analysed.graph.inputs}
             dataflow.inline_functions(analysed)
     declared = queries.real_inputs(model)
-    values = {each.name: found.get(each.name) or ir.Value() for each in declared}
+    values = {each.name: found.get(each.name) for each in declared}
     names = {axis.dim_param for each in declared for axis in each.type.tensor_type.shape.dim}
     inputs = [
         Input(each.name, each.type.tensor_type.elem_type, _axes(each, value, names), _index_limit(value))
@@ -97,7 +101,7 @@ def describe_inputs(model: ModelProto, *, with_hints: bool = True) -> list[Input
     return inputs
 
 
-def _with_purposes(inputs: list[Input], values: Mapping[str, ir.Value], outputs: list[str]) -> list[Input]:
+def _with_purposes(inputs: list[Input], values: Mapping[str, ir.Value | None], outputs: list[str]) -> list[Input]:
     """Add the hints that come from looking at all the inputs together."""
     roles = decoder_roles(inputs, values, outputs)
     inputs = [port._replace(length_of=measured_axis(port, inputs, values)) for port in inputs]
@@ -113,7 +117,7 @@ def _with_roles(port: Input, roles: Mapping[tuple[str, int], Role]) -> Input:
     return port._replace(axes=None if port.axes is None else tuple(axes))
 
 
-def _axes(declared: ValueInfoProto, value: ir.Value, all_names: Collection[str]) -> tuple[Axis, ...] | None:
+def _axes(declared: ValueInfoProto, value: ir.Value | None, all_names: Collection[str]) -> tuple[Axis, ...] | None:
     tensor = declared.type.tensor_type
     if not tensor.HasField("shape"):
         return None
@@ -140,7 +144,7 @@ def _role(name: str, position: int, sizes: list[int | None]) -> Role:
     return 3 if position == 1 and not channels_last else "side"
 
 
-def _index_limit(value: ir.Value) -> int | None:
+def _index_limit(value: ir.Value | None) -> int | None:
     limits = []
     for node, position in readers(value, KEEP_VALUES):
         if node.op_type in _INDEXED_BY_SECOND and position == 1:
@@ -150,7 +154,7 @@ def _index_limit(value: ir.Value) -> int | None:
     return min(limits, default=None)
 
 
-def _forced_sizes(value: ir.Value, rank: int) -> dict[int, int]:
+def _forced_sizes(value: ir.Value | None, rank: int) -> dict[int, int]:
     """Return, by axis, the only size that the weights of a convolution or matrix product allow."""
     forced = {}
     for node, position in readers(value, KEEP_AXES | _ARITHMETIC):

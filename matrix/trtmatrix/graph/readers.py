@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-import onnx_ir as ir
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 #: These pass on their first input's values, and the first group keeps its axes too.
 KEEP_AXES = {"Cast", "Identity", "QuantizeLinear", "DequantizeLinear"}
@@ -12,9 +14,9 @@ KEEP_VALUES = KEEP_AXES | {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transp
 KEEP_VALUES |= {"Split", "Gather", "Concat"}
 
 
-def readers(value: ir.Value, through: set[str]) -> Iterator[tuple[ir.Node, int]]:
+def readers(value: ir.Value | None, through: set[str]) -> Iterator[tuple[ir.Node, int]]:
     """Yield each node that reads the value, directly or `through` these operators, and the position of that input."""
-    pending, seen = [value], {value}
+    pending, seen = [] if value is None else [value], {value}
     while pending:
         for node, position in pending.pop().uses():
             yield node, position

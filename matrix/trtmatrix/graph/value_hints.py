@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-import onnx_ir as ir
-
 from trtmatrix.graph.readers import KEEP_AXES, KEEP_VALUES, constant_of, origins, readers
 
 if TYPE_CHECKING:
+    import onnx_ir as ir
+
     from trtmatrix.graph.input_hints import Input
 
 #: "resize" is a scale for each axis of a tensor.
@@ -26,7 +26,7 @@ _SCALE_OPERANDS = {"QuantizeLinear": 1, "DequantizeLinear": 1, "BatchNormalizati
 _COMPARISONS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 
 
-def scale_kind(port: Input, value: ir.Value) -> Scale | None:
+def scale_kind(port: Input, value: ir.Value | None) -> Scale | None:
     for node, position in readers(value, {"Cast", "Identity"}):
         # Up to opset 10, Resize has no `roi` input.
         is_resize = node.op_type in ("Resize", "Upsample")
@@ -35,7 +35,9 @@ def scale_kind(port: Input, value: ir.Value) -> Scale | None:
     return "positive" if len(port.axes or ()) <= 2 and any(map(_SCALE.fullmatch, _words(port.name))) else None
 
 
-def measured_axis(port: Input, inputs: Sequence[Input], values: Mapping[str, ir.Value]) -> tuple[str, int] | None:
+def measured_axis(
+    port: Input, inputs: Sequence[Input], values: Mapping[str, ir.Value | None]
+) -> tuple[str, int] | None:
     """If the input holds lengths, return the input that they measure and the position of its axis."""
     if port.limit is not None or sum(axis.size != 1 for axis in port.axes or ()) > 1:
         return None
@@ -70,7 +72,7 @@ def _is_named_as_length(port: Input) -> bool:
     return len(port.axes or ()) <= 2 and (is_count or any(map(_LENGTH.fullmatch, words)))
 
 
-def _counters(value: ir.Value) -> Iterator[ir.Node]:
+def _counters(value: ir.Value | None) -> Iterator[ir.Node]:
     """Yield the recurrent nodes that take the value as their lengths, and each Range that it is compared with."""
     for node, position in readers(value, KEEP_VALUES):
         if _LENGTH_OPERANDS.get(node.op_type) == position:
@@ -87,18 +89,14 @@ def _counted_axis(node: ir.Node) -> Iterator[tuple[str | None, int]]:
         at = attribute.value if attribute is not None and isinstance(attribute.value, int) else 0
         yield from ((each.name, at) for each in origins(node.inputs[0], KEEP_AXES))
         return
+    from onnx_ir import ExternalTensor
+
     *_, limit = [None, *origins(node.inputs[1], {"Cast", "Identity", "Squeeze", "Reshape"})]
     pick = limit.producer() if limit else None
     if pick and pick.op_type in ("Gather", "Slice") and len(pick.inputs) > 1 and pick.inputs[0] and pick.inputs[1]:
         shape, index = pick.inputs[0].producer(), constant_of(pick.inputs[1])
         is_whole_shape = shape is not None and shape.op_type == "Shape" and shape.inputs and not shape.attributes
-        if (
-            shape
-            and is_whole_shape
-            and index is not None
-            and index.size == 1
-            and not isinstance(index, ir.ExternalTensor)
-        ):
+        if shape and is_whole_shape and index is not None and index.size == 1 and not isinstance(index, ExternalTensor):
             yield from ((each.name, int(index.numpy().item())) for each in origins(shape.inputs[0], KEEP_AXES))
 
 

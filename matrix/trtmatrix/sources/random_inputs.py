@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,9 @@ from trtmatrix.worker.draw import Draw
 #: From the values that expose the most errors to those that the most operators accept.
 Distribution = Literal["varied", "positive", "zeros"]
 DISTRIBUTIONS: tuple[Distribution, ...] = ("varied", "positive", "zeros")
+
+#: Values are drawn as 64-bit numbers, through several copies. So a larger input is drawn in pieces of this many values.
+_PIECE = 1 << 22
 
 
 def random_sample(
@@ -44,11 +47,32 @@ def _lengths(port: Input, shape: Shape, full: int, distribution: Distribution) -
 
 
 def random_values(port: Input, shape: Shape, distribution: Distribution, draw: Draw) -> Array:
-    dtype = dtype_of(port)
+    values = np.empty(shape, dtype_of(port))
     if "mask" in port.name.lower() and shape and port.limit is None and distribution == "varied":
-        values = np.ones(shape)
+        values[...] = 1
         values[..., shape[-1] - shape[-1] // 4 :] = 0  # Padding at the end, so that no row is masked whole.
-    elif dtype == np.bool_ and math.prod(shape) == 1 and "cache" in port.name.lower():
+    else:
+        _fill(values, lambda piece: _piece(port, piece, distribution, draw))
+    return values
+
+
+def _fill(values: Array, make: Callable[[Shape], Array]) -> None:
+    """Halve the longest axis until the pieces are small. An image is drawn on a square of its longer side."""
+    shape = values.shape
+    if (math.prod(shape[:2]) * max(shape[2:]) ** 2 if _is_image(shape) else values.size) <= _PIECE:
+        values[...] = make(shape)
+    else:
+        for half in np.array_split(values, 2, axis=shape.index(max(shape))):
+            _fill(half, make)
+
+
+def _is_image(shape: Shape) -> bool:
+    return len(shape) == 4 and 0 < shape[1] <= 4 < min(shape[2:])
+
+
+def _piece(port: Input, shape: Shape, distribution: Distribution, draw: Draw) -> Array:
+    dtype = dtype_of(port)
+    if dtype == np.bool_ and math.prod(shape) == 1 and "cache" in port.name.lower():
         values = np.full(shape, distribution != "zeros")  # The sizes of a decoder's mask count its cache.
     elif dtype == np.bool_:
         values = draw.integers(2, *shape) if distribution == "varied" else np.full(shape, distribution == "positive")
@@ -78,6 +102,6 @@ def _floats(shape: Shape, distribution: Distribution, draw: Draw) -> Array:
         return np.full(shape, 0.5)
     if distribution != "varied":
         return np.asarray(draw.uniform(0.1, 0.9, *shape))
-    if len(shape) == 4 and 0 < shape[1] <= 4 < min(shape[2:]):
+    if _is_image(shape):
         return np.asarray(draw.image(*shape))
     return np.asarray(draw.floats(*shape))

@@ -30,10 +30,12 @@ from trtmatrix.sources.fixed_sizes import BatchAxes, FailingNode, failing_node, 
 from trtmatrix.sources.random_inputs import DISTRIBUTIONS, Distribution, random_sample
 from trtmatrix.sources.sample_notes import clash_notes, size_notes, value_notes, zero_output_notes
 from trtmatrix.sources.size_solver import solve_sizes
-from trtmatrix.sources.user_inputs import SampleSpec, check_bytes, read_input_spec
+from trtmatrix.sources.user_inputs import SampleSpec, check_bytes, read_input_spec, sample_bytes
 from trtmatrix.verdict.attempt import Attempt
 
 _TRIES_FOR_VALUES = 3
+#: For a larger sample, another batch size is first tried with the usual sizes of the other axes.
+_LARGE_SAMPLE_BYTES = 16 << 20
 
 
 @dataclass
@@ -205,6 +207,10 @@ class _SampleSearch:
         is_other_axis = any(key in axes.keys and "batch" not in key.lower() for key in large)
         if len(sizes) > 1 or None in sizes or runtime is None or is_other_axis:
             return
+        if sample_bytes(self._inputs, plan[0][0]) > _LARGE_SAMPLE_BYTES:
+            small = self._shapes(dim_sizes._replace(batch=3 if 2 in sizes else 2), SampleSpec())
+            if axes.size_in(small) not in sizes and self._try(runtime, small, SampleSpec(), distribution).outputs:
+                return
         others = list(axes.others(*plan[0]))
         if any(self._try(runtime, shapes, given, distribution).outputs is not None for shapes, given in others):
             return

@@ -84,9 +84,12 @@ def sizes_by_key(inputs: Sequence[Input], given: SampleSpec) -> dict[str, int]:
     return given.axes | {port.key(at): given.shapes[port.name][at] for port in ports for at in port.dynamic_axes}
 
 
+def sample_bytes(inputs: Sequence[Input], shapes: Shapes) -> int:
+    return sum(math.prod(shapes[port.name]) * dtype_of(port).itemsize for port in inputs if port.can_be_fed)
+
+
 def check_bytes(inputs: Sequence[Input], shapes: Shapes) -> None:
-    total = sum(math.prod(shapes[port.name]) * dtype_of(port).itemsize for port in inputs if port.can_be_fed)
-    if total > MAX_INPUT_BYTES:
+    if (total := sample_bytes(inputs, shapes)) > MAX_INPUT_BYTES:
         raise InputError(f"The inputs would take {total >> 30:,} GiB, and the limit is {MAX_INPUT_BYTES >> 30} GiB.")
 
 

@@ -5,18 +5,37 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
+from jinja2.bccache import Bucket
 from pydantic_core import to_json
 
+from trtmatrix.files import cache_dir, code_digest
 from trtmatrix.logs import PART_LIMIT, clip, printable
 
 #: A log that was clipped when it was stored is never longer than this.
 _LOG_LIMIT = 5 * PART_LIMIT
 _LOG_FILE_BYTES = 512 * 1024
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Compiling the templates takes as long as writing a small site. A damaged or full cache only costs that time."""
+
+    def __init__(self) -> None:
+        super().__init__(str(cache_dir() / "templates"), f"{code_digest('report/writer.py')}-%s")
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(Exception):  # pickle has no base class for its errors.
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
 
 
 class SiteWriter:
@@ -29,6 +48,7 @@ class SiteWriter:
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
+            bytecode_cache=_CompiledTemplates(),
         )
         self.templates.filters.update(filters, cell_html=cache(self._cell_html))
 

@@ -92,3 +92,10 @@ def test_every_sample_fits_the_graph_and_the_profile(example, shapes, bounds):
         assert len(sizes) == 1 or axis in plan.axes["x"]
         if ranges:
             assert all(plan.profile["x"]["min"][axis] <= each[axis] <= plan.profile["x"]["max"][axis] for each in tried)
+
+
+def test_batch_is_the_first_axis_of_the_inputs_that_share_it():
+    options = CheckOptions(shapes=[{"batch": (5,)}]).model_dump(mode="json")
+    plan = plan_samples({"step": (), "x": (2, 8), "mask": (2,), "table": (3, 8)}, options)
+    assert plan.samples[0].shapes == {"step": (), "x": (5, 8), "mask": (5,), "table": (3, 8)}
+    assert plan.axes == {"x": {0: "size_0"}, "mask": {0: "size_0"}}

@@ -98,6 +98,9 @@ def test_a_range_of_sizes_makes_an_axis_dynamic_and_exposes_a_traced_size(export
     [
         ("torch.linalg.svdvals(x)", "fail", "aten::linalg_svdvals"),
         ("x + 1 if torch.jit.is_tracing() else x + 2", "fail", "is wrong"),
+        ("x * 2 if x[0, 0] > 0 else x - 1", "fail", "is wrong"),
+        ("x / x.max().item()", "fail", "is wrong"),
+        ("x.sin() if x.shape[0] == 2 else x", "pass", ""),
         ("x + torch.rand_like(x)", "ran", "changes from call to call"),
         ("x.log()", "ran", "NaN in PyTorch itself"),
         ("__import__('not_there') if torch.jit.is_tracing() else x", "error", "in the exporter torch-2.14"),
@@ -145,6 +148,11 @@ def test_a_function_that_gives_new_weights_each_time_is_exported_each_time(expor
     assert not made.manifest.is_final
 
 
+def test_an_exporter_that_cannot_load_it_does_not_stop_the_others(session, load):
+    sources = load("make = lambda: (nn.ReLU(), X)", exporter=["torch-2.14", "torchscript:python:false"])
+    assert [session.export(each).manifest.facts.verdict.outcome for each in sources] == ["pass", "error"]
+
+
 def test_default_opsets_and_one_that_the_exporter_lacks(session, load):
     assert [each.label.opset for each in load("make = lambda: (nn.ReLU(), X)", opset=None)] == [17, 20]
     assert session.export(*load(opset=[23])).manifest.facts.verdict.outcome == "skipped"
@@ -160,10 +168,10 @@ def test_default_opsets_and_one_that_the_exporter_lacks(session, load):
         ("def make(:", {}, r"SyntaxError.*net.py:\d+"),
         ("make = lambda: nn.ReLU()", {}, "gave ReLU. It must return"),
         ("make = lambda: exit(3)", {}, "SystemExit"),
-        ("make = lambda: os.abort()", {}, "SIGABRT"),
         ("import timmm", {}, "No module named 'timmm'.* in the exporter torch-2.14. Name a Python that has it"),
         ("make = lambda: (nn.Linear(3, 3), (X,))", {}, "fails in PyTorch itself at input:2x8"),
         ("make = lambda: (nn.ReLU(), (X,))", {"shapes": ["y:1x8"]}, "no input 'y'. Its example inputs are input:2x8"),
+        ("make = lambda: os.abort()", {}, "SIGABRT"),
     ],
 )
 def test_a_mistake_is_an_input_error(load, code, options, words):

@@ -50,8 +50,7 @@ def _print_module(console: Console, results: Sequence[Result], known_cases: Know
         verdict = facts.verdict.model_copy(update={"notes": _own_notes(members[0], shared)})
         say(console, heading(members), "bold")
         if verdict.outcome.is_failure:
-            culprit = "the model itself" if verdict.is_models_fault else "the export"
-            say(console, f"  {short_verdict(verdict)}: {culprit} is at fault, on any release", "red")
+            say(console, f"  {short_verdict(verdict)}, whatever the release", "red")
             print_failure(console, verdict)
             continue
         if verdict.outcome is Outcome.RAN:

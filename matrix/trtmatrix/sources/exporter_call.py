@@ -83,4 +83,6 @@ class ExporterCall:
                 is_rejected = result.status == ExportStatus.REJECTED
                 attempt = host_errors.attempt_from(reply, Outcome.FAIL if is_rejected else Outcome.ERROR, **said)
                 attempt = attempt if is_rejected else attempt.model_copy(update=self.explain(attempt, result))
+        if result and result.status == ExportStatus.MISSING_PACKAGE:  # An error pattern would give vaguer advice.
+            return attempt, result
         return host_errors.reclassify(attempt, [*self.exporter.signs, *export_service.signs], has_gpu=True), result

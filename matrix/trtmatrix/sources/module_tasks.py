@@ -46,6 +46,8 @@ def finalize_module(
     expected, usable = (None, []) if module.reference_problem else (eager, runtimes_for_size(runtimes, model))
     finalized = finalize(Path(folder), spec, samples, usable, expected=expected, is_new_torch_export=True)
     verdict, notes = finalized.facts.verdict, list(module.notes)
+    if is_quantized and options.precision != "int8":
+        notes.append(f"The graph has Q/DQ nodes, so it is built as int8 and not as {options.precision}.")
     if unused := [name for name in samples[0] if name not in inputs]:
         notes.append(f"Not an input of the graph, since the exporter saw no use of it: {', '.join(unused)}.")
     message = module.reference_problem or verdict.message

@@ -17,7 +17,7 @@ from trtmatrix.enums import Outcome, Stage
 from trtmatrix.environments import host_errors
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.export.manifest import Export, Manifest
-from trtmatrix.export.service import TASK_SECONDS, ExportService
+from trtmatrix.export.service import ExportService
 from trtmatrix.files import code_digest
 from trtmatrix.sources.check_options import CheckOptions
 from trtmatrix.sources.exporter_call import ExporterCall
@@ -52,6 +52,9 @@ class ModuleSource:
         return self.spec.argument
 
     def make(self, export_service: ExportService) -> Export:
+        if self.info.problem:
+            verdict = Attempt(outcome=Outcome.ERROR, message=self.info.problem)
+            return Export.without_file(self.label, verdict, mode=self.exporter.mode)
         if reason := opset_problem(self.exporter, self.info, self.label.opset or 0):
             verdict = Attempt(outcome=Outcome.SKIPPED, stage=Stage.EXPORT, message=reason)
             return Export.without_file(self.label, verdict, mode=self.exporter.mode)
@@ -70,7 +73,7 @@ class ModuleSource:
                 folder,
                 finalize_module,
                 check_options=options.model_dump(mode="json"),
-                info=self.info,
+                info=self.info._replace(notes=[*self.info.notes, *result.notes]),
                 eager_file=str(eager_file),
                 slots=[result.samples, result.outputs],
             )
@@ -88,7 +91,7 @@ class ModuleSource:
             return {"message": f"the module loaded once, and then failed: {attempt.message}"}
 
         request = _request(self.spec, self.exporter, options) | {"opset": self.label.opset, "mode": mode}
-        task, seconds = exporter_tasks.export_module, _seconds(options)
+        task, seconds = exporter_tasks.export_module, options.timeout
         call = ExporterCall(self.label, self.exporter, task, request, self.spec.folder, seconds, explain)
         return call.make(export_service, folder, finish)
 
@@ -122,15 +125,27 @@ def module_sources(
 def _inspect_each(
     spec: ModuleSpec, name: str, exporters: Sequence[Exporter], options: CheckOptions, export_service: ExportService
 ) -> dict[str, ModuleInfo]:
-    """Return the module's facts by exporter. The two modes of one environment share them."""
+    """Return the module's facts by exporter. The two modes of one environment share them.
+
+    If the module loads in some environment, the problem of another is only the error of that one's cells.
+    """
     found: dict[str, ModuleInfo] = {}
-    infos = {}
+    infos: dict[str, ModuleInfo] = {}
+    errors: list[InputError | HostError] = []
     for exporter in sorted(exporters, key=lambda each: each.mode == "dynamo"):  # A dynamo worker is slow to start.
         environment = exporter.model_dump_json(include={"image", "pip", "python", "interpreter", "env"})
         if environment not in found:
-            with export_service.control.working_on(name, f"loading it in {environment_name(exporter)}"):
-                found[environment] = _inspect(spec, name, exporter, options, export_service)
+            try:
+                with export_service.control.working_on(name, f"loading it in {environment_name(exporter)}"):
+                    found[environment] = _inspect(spec, name, exporter, options, export_service)
+            except (InputError, HostError) as error:
+                export_service.control.check()
+                errors.append(error)
+                text = f"{error.message}. {error.advice}".strip() if isinstance(error, HostError) else str(error)
+                found[environment] = ModuleInfo(problem=f"{environment_name(exporter)}: {text}")
         infos[exporter.name] = found[environment]
+    if len(errors) == len(found):
+        raise errors[0]
     return infos
 
 
@@ -143,7 +158,7 @@ def _inspect(
             advice = "Write a function that returns it, and check FILE.py:FUNCTION."
             raise InputError(f"This program's module cannot be sent to Python {python} of {_where(exporter)}. {advice}")
         with export_service.exporter_worker(exporter, spec.folder) as worker:
-            reply = worker.call(exporter_tasks.inspect_module, _seconds(options), **_request(spec, exporter, options))
+            reply = worker.call(exporter_tasks.inspect_module, options.timeout, **_request(spec, exporter, options))
     except HostError as error:
         raise HostError(f"{_where(exporter)}: {error.message}", advice=error.advice, log=error.log) from None
     if reply.ending == "lost" or reply.out_of_memory:
@@ -160,7 +175,7 @@ def _inspect(
 
 
 def _mode_problem(exporter: Exporter, info: ModuleInfo) -> str:
-    if exporter.mode != "dynamo" or (info.has_dynamo and info.has_onnxscript):
+    if exporter.mode != "dynamo" or info.problem or (info.has_dynamo and info.has_onnxscript):
         return ""
     cause = "has no onnxscript. Install it there" if info.has_dynamo else "has a torch before 2.6"
     return f"the dynamo exporter cannot run, since {_where(exporter)} {cause}."
@@ -169,11 +184,6 @@ def _mode_problem(exporter: Exporter, info: ModuleInfo) -> str:
 def _request(spec: ModuleSpec, exporter: Exporter, options: CheckOptions) -> dict[str, Any]:
     source = spec.loader_arguments(is_own_python=exporter.interpreter == sys.executable)
     return {"source": source, "options": options.model_dump(mode="json")}
-
-
-def _seconds(options: CheckOptions) -> float:
-    """A limit that is meant for TensorRT must not cut short the download of a checkpoint."""
-    return max(options.timeout, TASK_SECONDS)
 
 
 def _where(exporter: Exporter) -> str:

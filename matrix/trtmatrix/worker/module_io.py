@@ -141,10 +141,15 @@ def _children(value: Any) -> List[Tuple[Any, Any]]:
         return list(value.items())
     if isinstance(value, (tuple, list)):
         return list(zip(getattr(value, "_fields", range(len(value))), value))
-    if torch.is_tensor(value) or callable(value) or inspect.ismodule(value):
+    if torch.is_tensor(value) or _is_code(value):
         return []
     names = [*getattr(value, "__dict__", ()), *getattr(value, "__dataclass_fields__", ())]
     return [(name, getattr(value, name, None)) for name in dict.fromkeys(names) if not name.startswith("_")]
+
+
+def _is_code(value: Any) -> bool:
+    """Some releases of transformers derive their KV cache from `nn.Module`, although it is data."""
+    return (callable(value) and not hasattr(value, "to_legacy_cache")) or inspect.ismodule(value)
 
 
 def _leaves(value: Any, name: str, depth: int = 0) -> Iterator[Tuple[str, Any]]:
@@ -171,7 +176,7 @@ def _replaced(value: Any, take: Callable[[], Any], depth: int = 0) -> Any:
     if torch.is_tensor(value):
         return take()
     if not any(torch.is_tensor(each) for _, each in _leaves(value, "", depth)):
-        return value if callable(value) or inspect.ismodule(value) else copy.deepcopy(value)
+        return value if _is_code(value) else copy.deepcopy(value)
     children = [(key, _replaced(child, take, depth + 1)) for key, child in _children(value)]
     if isinstance(value, (tuple, list)):
         items = [child for _, child in children]

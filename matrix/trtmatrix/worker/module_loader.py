@@ -126,15 +126,15 @@ class ModuleLoader:
 def users_line(error: BaseException) -> str:
     """Return the innermost place in the user's code that an exception passed, as ``net.py:3: CODE``, or nothing."""
     if isinstance(error, SyntaxError) and error.filename and is_user_file(error.filename):
-        return _place(error.filename, error.lineno, error.text)
+        return describe_place(error.filename, error.lineno, error.text)
     for cause in reversed(causes(error)):
         for frame in reversed(traceback.extract_tb(cause.__traceback__)):
             if os.path.isfile(frame.filename) and is_user_file(frame.filename):
-                return _place(frame.filename, frame.lineno, frame.line)
+                return describe_place(frame.filename, frame.lineno, frame.line)
     return ""
 
 
-def _place(path: str, line: Any, code: Any) -> str:
+def describe_place(path: str, line: Any, code: Any = "") -> str:
     relative = os.path.relpath(path)
     shown = os.path.basename(path) if relative.startswith(os.pardir) else relative
     return f"{shown}:{line}: {(code or '').strip()}".rstrip(": ")

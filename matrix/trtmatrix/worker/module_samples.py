@@ -10,6 +10,7 @@ Shape = Tuple[int, ...]
 Shapes = Dict[str, Shape]
 
 _BOUNDS = ("min", "opt", "max")
+_BATCH_NAMES = ("batch", "batch_size")
 
 
 class OptionError(Exception):
@@ -71,8 +72,11 @@ def _is_within(shape: Shape, low: Any, high: Any) -> bool:
 
 
 def _resolved(shapes: Dict[str, Sequence[int]], example: Shapes, source: str) -> Shapes:
-    resolved = {}
+    resolved: Shapes = {}
     for written, shape in shapes.items():
+        if written in _BATCH_NAMES and written not in example and len(shape) == 1:
+            resolved = {**_with_batch(example, shape[0]), **resolved}
+            continue
         matching = [name for name in example if "*" in written and fnmatchcase(name, written)]
         names = [written] if written in example else matching
         if not names:
@@ -84,6 +88,14 @@ def _resolved(shapes: Dict[str, Sequence[int]], example: Shapes, source: str) ->
                 raise OptionError(f"{source}: input '{name}' is {describe(own)}, so {describe(shape)} does not fit")
             resolved[name] = tuple(shape)
     return resolved
+
+
+def _with_batch(example: Shapes, size: int) -> Shapes:
+    """A module's axes have no names. The batch is the first axis of each input that starts like the first input."""
+    first = next((shape[:1] for shape in example.values() if shape), (0,))
+    if first == (0,):
+        raise OptionError("the example inputs have no batch axis")
+    return {name: (size, *shape[1:]) for name, shape in example.items() if shape[:1] == first}
 
 
 def _read_npz(path: str, example: Shapes) -> Dict[str, Any]:

@@ -109,6 +109,12 @@ def test_a_decoders_other_axes_follow_from_those_given(choose, text, expected):
     assert sizes(choose(decoder(), WEIGHTS, **options(shapes=text)), "ids", "past_key", "mask") == expected
 
 
+@pytest.mark.parametrize(("least", "expected"), [(1, [(4, 12), (8, 24), (1, 9)]), (2, [(4, 12), (8, 24)])])
+def test_a_range_is_tried_at_one_token_if_it_holds_that(choose, least, expected):
+    texts = {"min_shapes": f"b=1,seq={least},past=0", "opt_shapes": "seq=4,past=8", "max_shapes": "seq=8,past=16"}
+    assert sizes(choose(decoder(), WEIGHTS, **options(**texts)), "ids", "mask") == expected
+
+
 def test_a_decoder_that_declares_one_token(choose):
     assert sizes(choose(decoder(tokens=1, total="total"), WEIGHTS), "ids", "mask") == [(1, 17), (1, 25)]
 

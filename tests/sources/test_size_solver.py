@@ -27,6 +27,7 @@ def ones(*shape):
             {"w": ones(37 * 37, 2)},
             (1, 1, 518, 518),
         ),
+        ("batch,1,h,w", "f = Flatten(x)  y = Gemm(f, w)", {"w": ones(4800, 2)}, (1, 1, 32, 150)),
         ("?,?,?,?", "y = Mul(x, grid)", {"grid": ones(2, 45, 80)}, (1, 2, 45, 80)),
         ("batch,n", "y = Reshape(x, to)", {"to": np.int64([0, 7, 11, 3])}, (1, 231)),
         ("batch,n,d", "c = Concat <axis = 1> (x, x)  y = Add(c, table)", {"table": ones(90, 6)}, (1, 45, 6)),
@@ -56,7 +57,8 @@ def test_an_axis_that_only_needs_a_multiple_stays_dynamic(choose):
 
 def test_an_axis_that_must_match_one_that_was_given(choose):
     text = "g (float[n] a, float[m] b) => (float[?] y) { twice = Concat <axis = 0> (a, a)  y = Add(twice, b) }"
-    assert choose(text, shapes=[{"n": (21,)}]).samples[0]["b"].shape == (42,)
+    choice = choose(text, shapes=[{"n": (21,)}, {"n": (5,)}])
+    assert ([sample["b"].shape for sample in choice.samples], choice.failure) == ([(42,), (10,)], None)
 
 
 def test_a_batch_that_is_fixed_at_an_unusual_size_fails(choose):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from trtmatrix.config.case import ShapeRange
@@ -102,6 +103,22 @@ def distinct_candidates(inputs: Sequence[Input], given: SampleSpec) -> list[DimS
     for dim_sizes in SIZE_CANDIDATES:
         first.setdefault(describe_shapes(shapes_at(inputs, dim_sizes, given)), dim_sizes)
     return list(first.values())
+
+
+def step_shapes(
+    inputs: Sequence[Input], dim_sizes: DimSizes, first: SampleSpec, bounds: Sequence[SampleSpec]
+) -> Shapes:
+    """Return the first sample's shapes with one new token, unless the user's sizes rule that out."""
+    if bounds:
+        roles = {port.key(at): axis.role for port in inputs for at, axis in port.dynamic_axes.items()}
+        spec = first.as_axes(inputs)
+        free = {key: size for key, size in spec.axes.items() if roles.get(key) not in ("tokens", "total")}
+        step = shapes_at(inputs, dim_sizes._replace(is_step=True), replace(spec, axes=free))
+        low, _, high = (shapes_at(inputs, dim_sizes, each) for each in bounds)
+        axes = (sizes for name in step for sizes in zip(low[name], step[name], high[name], strict=False))
+        if "tokens" in roles.values() and all(least <= size <= most for least, size, most in axes):
+            return step
+    return shapes_at(inputs, dim_sizes._replace(is_step=True), first)
 
 
 def inputs_with_chosen_sizes(inputs: Sequence[Input], given: SampleSpec) -> list[str]:

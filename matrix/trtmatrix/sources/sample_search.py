@@ -24,6 +24,7 @@ from trtmatrix.sources.axis_sizes import (
     inputs_with_chosen_sizes,
     profile_of,
     shapes_at,
+    step_shapes,
 )
 from trtmatrix.sources.check_options import CheckOptions, Shapes, describe_shapes
 from trtmatrix.sources.fixed_sizes import BatchAxes, FailingNode, failing_node, size_like_inputs
@@ -143,10 +144,14 @@ class _SampleSearch:
         first, free = self._first, replace(self._first, axes={})
         if len(distinct_candidates(self._inputs, first)) == 1:
             self._check_asked_size(self._shapes(SIZE_CANDIDATES[0], first), first, DISTRIBUTIONS[-1])
-        for distribution, dim_sizes in self._starts(free) if first.axes and not self._result.failure else ():
-            if self._try("onnxruntime", self._shapes(dim_sizes, free), free, distribution).outputs is not None:
-                self._check_asked_size(self._shapes(dim_sizes, first), first, distribution)
-                break
+        if first.axes and not self._result.failure and (dim_sizes := self._working_sizes(free, DISTRIBUTIONS[0])):
+            self._check_asked_size(self._shapes(dim_sizes, first), first, DISTRIBUTIONS[0])
+
+    def _working_sizes(self, given: SampleSpec, distribution: Distribution) -> DimSizes | None:
+        runtime = self._result.runtime or "onnxruntime"
+        tries = (each for tried_with, each in self._starts(given) if tried_with == DISTRIBUTIONS[0])
+        runs = ((each, self._try(runtime, self._shapes(each, given), given, distribution)) for each in tries)
+        return next((each for each, run in runs if run.outputs is not None), None)
 
     def _plan(self, dim_sizes: DimSizes, distribution: Distribution) -> list[tuple[Shapes, SampleSpec]]:
         """Return the sizes of each sample, leaving out those that the model itself cannot run."""
@@ -161,7 +166,12 @@ class _SampleSearch:
             if any(0 in shape for shape in shapes.values()) and not given.values:
                 self._result.notes.append(f"{describe_shapes(shapes)} is empty, so it is built for but not run.")
             elif self._result.runtime and self._try(self._result.runtime, shapes, given, distribution).outputs is None:
-                refused.append((shapes, given))
+                # What we chose for the first sample may not suit this one. In a range, it cannot change.
+                may_change = (
+                    given.axes and not self._input_spec.bounds and inputs_with_chosen_sizes(self._inputs, given)
+                )
+                own = self._working_sizes(given, distribution) if may_change else None
+                (plan if own else refused).append((self._shapes(own, given) if own else shapes, given))
             else:
                 plan.append((shapes, given))
                 if not self._input_spec.samples:
@@ -177,8 +187,11 @@ class _SampleSearch:
         return plan
 
     def _add_step(self, plan: list[tuple[Shapes, SampleSpec]], dim_sizes: DimSizes, distribution: Distribution) -> None:
-        """Also try a decoder at one new token, which is how it mostly runs, unless the user gave that number."""
-        shapes, runtime = self._shapes(dim_sizes._replace(is_step=True), self._first), self._result.runtime
+        """Also try a decoder at one new token, which is how it mostly runs."""
+        shapes, runtime = (
+            step_shapes(self._inputs, dim_sizes, self._first, self._input_spec.bounds),
+            self._result.runtime,
+        )
         if any(shapes == other for other, _ in plan):
             return
         if runtime is None or self._try(runtime, shapes, self._first, distribution).outputs is not None:

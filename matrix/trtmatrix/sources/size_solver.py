@@ -24,6 +24,8 @@ from trtmatrix.sources.user_inputs import SampleSpec, check_bytes, sizes_by_key
 
 #: The later ones are for graphs whose first nodes need a long input.
 _STARTS = (DimSizes(1, 224, 16), DimSizes(1, 224, 1024), DimSizes(1, 224, 16000))
+#: For an area that is no square.
+_HEIGHTS = (32, 48, 64, 96, 128, 192, 256)
 _MAX_NODES = 8
 _MAX_RUNS = 200
 _MAX_GUESSES = 40
@@ -52,7 +54,8 @@ class _Mismatch(NamedTuple):
 def solve_sizes(path: Path, inputs: Sequence[Input], given: SampleSpec, *, is_last_resort: bool) -> DimSizes | None:
     """Return sizes at which every node runs, if they can be found. The sizes that the user gave do not change.
 
-    Only the last resort tries very long inputs, or takes the smallest size where any multiple of it would do.
+    Only the last resort tries very long inputs and images that are not square. It also takes the smallest size where
+    any multiple would do.
     """
     try:
         solver = _Solver(path, inputs, given, is_last_resort)
@@ -63,8 +66,8 @@ def solve_sizes(path: Path, inputs: Sequence[Input], given: SampleSpec, *, is_la
 
 
 class _Solver:
-    def __init__(self, path: Path, inputs: Sequence[Input], given: SampleSpec, takes_smallest: bool) -> None:
-        self._takes_smallest = takes_smallest
+    def __init__(self, path: Path, inputs: Sequence[Input], given: SampleSpec, is_last_resort: bool) -> None:
+        self._is_last_resort = is_last_resort
         self._inputs, self._given, self._runs = inputs, given, 0
         self._evaluator = cache(partial(Evaluator, path))
         known = sizes_by_key(inputs, given)
@@ -80,7 +83,7 @@ class _Solver:
                 return sizes if sizes.solved else None
             found = (_Mismatch(stop.node, at, pair) for at, pair in enumerate(stop.pairs) if not pair.is_met)
             mismatch = next(found, None)
-            if mismatch is None or (mismatch.pair.allows_multiple and not self._takes_smallest):
+            if mismatch is None or (mismatch.pair.allows_multiple and not self._is_last_resort):
                 return None
             repaired = next(self._repairs(sizes, mismatch), None)
             if repaired is None:
@@ -100,11 +103,14 @@ class _Solver:
         roles = {key: port.dynamic_axes[at].role for key, (port, at) in self.free_axes.items()}
         sides = [key for key in moves if roles[key] == "side"]
         is_area = len(sides) > 1 and len({moves[key] for key in sides}) == 1  # Then a square is the best guess.
-        for keys in [sides] * is_area + [[key] for key in moves]:
+        tries = [(sizes, sides)] * is_area + [(sizes, [key]) for key in moves]
+        if is_area and self._is_last_resort:
+            tries += [(sizes.with_solved({sides[0]: height}), sides[1:]) for height in _HEIGHTS]
+        for start, keys in tries:
             side = moves[keys[0]]
-            measure = cache(partial(self._measure, sizes, mismatch, keys, side))
+            measure = cache(partial(self._measure, start, mismatch, keys, side))
             if (size := find_size(measure, mismatch.pair.side(1 - side), now[keys[0]])) is not None:
-                yield sizes.with_solved(dict.fromkeys(keys, size))
+                yield start.with_solved(dict.fromkeys(keys, size))
 
     def _measure(self, sizes: DimSizes, mismatch: _Mismatch, keys: list[str], side: int, size: int) -> int | None:
         pair = self._pair(sizes.with_solved(dict.fromkeys(keys, size)), mismatch)

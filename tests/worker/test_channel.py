@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 
-from trtmatrix.worker import channel, exporter, target
+from trtmatrix.worker import channel, exporter, job, target
 
 
 def test_functions_of_the_worker_package_are_named_relative_to_it():
-    assert channel.function_name(target.run_cell) == ".target:run_cell"
+    assert channel.function_name(target.run_cell) == job.RUN_CELL == ".target:run_cell"
+    assert channel.function_name(target.identify) == job.IDENTIFY
     assert channel.function_name(exporter.export) == ".exporter:export"
     assert channel.function_name(os.getenv) == "os:getenv"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import sys
@@ -65,6 +66,7 @@ def _options(
 
 def main() -> None:
     gc.set_threshold(50_000)  # A store is hundreds of thousands of objects, which the collector would keep going over.
+    atexit.register(gc.freeze)  # Or it would go over them several times more while Python exits.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As for stderr: a name may not fit the terminal's encoding.
     try:

@@ -95,9 +95,9 @@ class Worker:
             return True
         return all(any(folder.is_relative_to(known) for known in self.inputs) for folder in folders)
 
-    def call(self, function: Callable[..., object], timeout: Timeout, /, **arguments: Any) -> WorkerReply:
-        """Run a module-level function in the worker. Its arguments and its result must be JSON values."""
-        request = {"call": function_name(function), "arguments": arguments}
+    def call(self, function: Callable[..., object] | str, timeout: Timeout, /, **arguments: Any) -> WorkerReply:
+        """Run a module-level function, or the one with this name, in the worker. It takes and returns JSON values."""
+        request = {"call": function if isinstance(function, str) else function_name(function), "arguments": arguments}
         return self._exchange(json.dumps(request).encode() + b"\n", timeout)
 
     def scrub(self, text: str) -> str:

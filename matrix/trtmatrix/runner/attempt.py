@@ -15,15 +15,13 @@ from trtmatrix.export.manifest import TENSORS, Export
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.runner.output_check import EngineRun
 from trtmatrix.verdict.attempt import Attempt, Latency
-from trtmatrix.worker.job import CellReply, Job, Status
+from trtmatrix.worker.job import RUN_CELL, CellReply, Job, Status
 from trtmatrix.worker.layer_precisions import unused_names
 from trtmatrix.worker.log_parser import diagnose, profile_warnings
 
 
 def attempt_cell(worker: Worker, target: Target, export: Export, options: CellOptions, *, cannot_run: str) -> EngineRun:
     """`cannot_run` is why this host stops after `build`, if it does. The caller checks the verdict for host errors."""
-    from trtmatrix.worker.target import run_cell  # It imports numpy, which a run with nothing to do must not.
-
     engine, outputs = worker.scratch / "engine.plan", worker.scratch / "outputs.bin"
     for leftover in (engine, outputs):
         leftover.unlink(missing_ok=True)
@@ -38,7 +36,7 @@ def attempt_cell(worker: Worker, target: Target, export: Export, options: CellOp
         latency=options.latency,
         parse_only=options.parse_only,
     )
-    response = worker.call(run_cell, export.workload.timeout, frontend=target.frontend, job=job._asdict())
+    response = worker.call(RUN_CELL, export.workload.timeout, frontend=target.frontend, job=job._asdict())
     reply = CellReply(*response.value or ())
     worker.is_alive = worker.is_alive and reply.healthy
     if options.save_engine and engine.exists():

@@ -23,7 +23,7 @@ from trtmatrix.runner.executor import CellOptions
 from trtmatrix.store.records import ExportInfo, ModelId, Observed
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import in_range
-from trtmatrix.worker.job import TargetInfo
+from trtmatrix.worker.job import IDENTIFY, TargetInfo
 
 NO_GPU = "this host has no GPU"
 NEEDS_GPU = UnavailableError(
@@ -68,10 +68,8 @@ def start_checked_worker(
 
 
 def _identify(worker: Worker, target: Target, patterns: Sequence[HostErrorPattern]) -> Observed:
-    from trtmatrix.worker.target import identify  # It imports numpy, which a run with nothing to do must not.
-
     request = {"product": target.product, "frontend": target.frontend, "plugins": target.plugins}
-    reply = worker.call(identify, START_SECONDS, true_fp32=target.settings.true_fp32, **request)
+    reply = worker.call(IDENTIFY, START_SECONDS, true_fp32=target.settings.true_fp32, **request)
     if reply.ending != "reply":
         attempt = host_errors.verdict_without_reply(reply)
         attempt = host_errors.reclassify(attempt, patterns, has_gpu=worker.gpu is not None)

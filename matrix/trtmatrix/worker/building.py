@@ -11,11 +11,8 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 import numpy as np
 
 from . import channel, layer_precisions, tensors
-from .job import SHAPE_TENSOR_MARK, Job, Rejected, Unsupported
+from .job import LEGACY_WORKSPACE_MIB, SHAPE_TENSOR_MARK, Job, Rejected, Unsupported
 from .library import TrtLibrary
-
-#: Before 8.4 the default workspace is nothing, where later releases allow the whole GPU.
-LEGACY_WORKSPACE_MIB = 2048
 
 _INT32 = np.iinfo(np.int32)
 

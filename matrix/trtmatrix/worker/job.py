@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any, Dict, List, NamedTuple, Optional, Sequenc
 if TYPE_CHECKING:
     from .tensors import TensorRef
 
+#: The functions of `target`, as `channel.function_name` gives them. That module imports numpy.
+IDENTIFY, RUN_CELL = ".target:identify", ".target:run_cell"
+#: Before 8.4 the default workspace is nothing, where later releases allow the whole GPU.
+LEGACY_WORKSPACE_MIB = 2048
 #: Set to 0, it turns TF32 off in all of NVIDIA's libraries.
 TF32_VARIABLE = "NVIDIA_TF32_OVERRIDE"
 #: Starts the log line that gives the min, opt and max values of a shape tensor, as JSON. A trtexec line needs them.

@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from trtmatrix.enums import ExitCode, Outcome, Precision, Stage
 from trtmatrix.environments.host_errors import as_attempt
 from trtmatrix.errors import HostError, InputError, suggest
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.reference_cache import ReferenceCache
-from trtmatrix.graph.arrays import Arrays
 from trtmatrix.runner.output_check import judge_export
 from trtmatrix.session import Session
 from trtmatrix.sources.check_options import CheckOptions
 from trtmatrix.sources.onnx_file import FileSource, file_sources
 from trtmatrix.verdict.attempt import Attempt, OutputFigures
+
+if TYPE_CHECKING:
+    from trtmatrix.graph.arrays import Arrays
 
 _TF32_HINT = (
     "These outputs are correct for TF32, which TensorRT uses by default. If this engine does, add --precision tf32."

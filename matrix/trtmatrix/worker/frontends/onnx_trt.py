@@ -7,7 +7,7 @@ import re
 from typing import Any, Dict, Iterator, List
 
 from .. import building, channel
-from ..job import TF32_VARIABLE, IOTensor, Job, Rejected, Unsupported
+from ..job import LEGACY_WORKSPACE_MIB, TF32_VARIABLE, IOTensor, Job, Rejected, Unsupported
 from ..library import TrtLibrary
 from ..supervisor import exit_like_child
 from ..tensors import NUMPY_TYPES, Tensor, from_array, read, to_array
@@ -38,7 +38,7 @@ class _OnnxTensorrtFrontend(PythonApi):
 
     @property
     def _workspace_bytes(self) -> int:
-        return int(self.job.settings.get("workspace_mib", building.LEGACY_WORKSPACE_MIB)) << 20
+        return int(self.job.settings.get("workspace_mib", LEGACY_WORKSPACE_MIB)) << 20
 
 
 class Onnx2trt(_OnnxTensorrtFrontend):

@@ -4,7 +4,7 @@ import re
 from typing import Any, Dict, List, Optional, Sequence
 
 from .. import building, channel, layer_precisions
-from ..job import Job, Rejected, Unsupported
+from ..job import LEGACY_WORKSPACE_MIB, Job, Rejected, Unsupported
 from ..library import TrtLibrary, exports_plugin_creators
 from . import program
 
@@ -78,7 +78,7 @@ class Options:
     def _settings(self, settings: Dict[str, Any]) -> List[str]:
         words = []
         if not self.has("--memPoolSize"):
-            words.append("--workspace={}".format(settings.get("workspace_mib", building.LEGACY_WORKSPACE_MIB)))
+            words.append("--workspace={}".format(settings.get("workspace_mib", LEGACY_WORKSPACE_MIB)))
         elif "workspace_mib" in settings:  # A bare number is MiB in every release. "MiB" itself is bytes in some.
             words.append("--memPoolSize=workspace:{}".format(settings["workspace_mib"]))
         if "optimization_level" in settings:

@@ -17,8 +17,7 @@ from trtmatrix.export.manifest import FP16_MODEL, MODEL, Export
 from trtmatrix.sources.check_options import describe_shape
 from trtmatrix.store.records import Observed, Result
 from trtmatrix.versions import release
-from trtmatrix.worker.building import LEGACY_WORKSPACE_MIB
-from trtmatrix.worker.job import SHAPE_TENSOR_MARK
+from trtmatrix.worker.job import LEGACY_WORKSPACE_MIB, SHAPE_TENSOR_MARK
 from trtmatrix.worker.layer_precisions import trtexec_flags
 
 _DOCKER = 'docker run --rm {gpus}-v "$PWD":/repro -w /repro {image} {command}'

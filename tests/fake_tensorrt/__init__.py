@@ -35,6 +35,7 @@ _STAGES = {
     "wait": "build",  # for as long as the file that `message` names exists
     "log": "build",  # logs `message` as an error, and carries on
     "warn": "build",  # logs `message` as a warning
+    "reject-batch": "build",  # refuses a profile in which a first axis can exceed `amount`
     "fp32-only": "build",  # takes the FP16 flag, and chooses FP32 for every layer
     "flood": "build",  # logs `amount` MiB, not all of it UTF-8
     "child": "build",  # leaves a process in a session of its own; `events` has its pid
@@ -44,6 +45,8 @@ _STAGES = {
     "poison": "run",  # an illegal address: CUDA fails in this process from then on
     "rename": "load",  # the first output
     "wrong": "run",  # floats are off by the fraction `amount`, integers by one, and booleans are flipped
+    "wrong-node": "run",  # the first output of each node of the operator is off by the fraction `amount`
+    "wrong-fused": "run",  # likewise, but only where another node reads it and it is no output of the model
     "wrong-small": "run",  # zeroes the floats below a hundredth of the largest
     "tf32": "run",  # as TensorRT-RTX: rounds to TF32 whatever the flag says, unless NVIDIA_TF32_OVERRIDE is 0
     "nan": "run",

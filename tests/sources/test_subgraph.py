@@ -7,7 +7,7 @@ from trtmatrix.environments.connection import Worker, WorkerReply
 from trtmatrix.graph import queries
 from trtmatrix.sources.subgraph import SubgraphExporter
 from trtmatrix.verdict.attempt import Attempt, OutputFigures
-from trtmatrix.workflows.reduce import suspect_nodes
+from trtmatrix.workflows.ddmin import suspect_nodes
 
 TEXT = """g (float[4,16] x) => (float[4,16] y, float[4,16] z)
     { a = Abs(x)  s = Shape(x)  y = Reshape(a, s)  z = Add(x, w) }"""

@@ -8,7 +8,7 @@ from trtmatrix.store.records import ExportInfo, Result
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.workflows.bisect.history import History, Step, blame
 from trtmatrix.workflows.bisect.search import binary_search
-from trtmatrix.workflows.reduce import ddmin
+from trtmatrix.workflows.ddmin import ddmin
 
 VERDICTS = {
     "P": Attempt(outcome="pass", stage="compare"),

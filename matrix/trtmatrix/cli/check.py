@@ -38,6 +38,7 @@ def check(
     portability: Annotated[
         bool, typer.Option("--portability", help="Also load each target's engine on each of the others.")
     ] = False,
+    no_diagnosis: options.NoDiagnosis = False,
     jobs: options.Jobs = None,
     fresh: options.Fresh = False,
     time_budget: options.TimeBudget = None,
@@ -72,6 +73,7 @@ def check(
             require=stage,
             fresh=fresh,
             portability=portability,
+            with_diagnosis=not no_diagnosis,
             name=name,
             save_engine=save_engine,
             reports=(json, junit, markdown),
@@ -80,7 +82,7 @@ def check(
     screen, cells = console.open_console(), result.summary.results
     for model in result.models:
         if own := [cell for cell in cells if cell.case == model]:
-            module_output.print_results(screen, own, result.known_cases)
+            module_output.print_results(screen, own, result)
             engine_output.print_trtexec_lines(screen, own, result.engines)
     for grid in result.grids:
         model_output.print_grid(screen, grid)

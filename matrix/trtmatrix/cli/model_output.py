@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
@@ -12,15 +12,18 @@ from rich.text import Text
 
 from trtmatrix.cli.console import STYLES, say, short_verdict
 from trtmatrix.enums import Outcome, Reason
+from trtmatrix.formats.diagnosis_text import cause_lines, closing_lines, finding_lines
 from trtmatrix.knowledge.known_issues import KnownCase
 from trtmatrix.logs import one_line
-from trtmatrix.store.records import CellId, ExportInfo, Result
+from trtmatrix.store.records import ExportInfo, Result
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import failure_signature
 from trtmatrix.workflows.bisect.history import History
-from trtmatrix.workflows.check import PortabilityGrid, is_refusal
+from trtmatrix.workflows.check import CheckResult, PortabilityGrid, is_refusal
+from trtmatrix.workflows.diagnosis.records import Diagnosis
+from trtmatrix.workflows.diagnosis.results import Diagnoses
 
-_KNOWN_CASES_SHOWN = 3
+_KNOWN_CASES_SHOWN = 5
 _HEADINGS = {
     Outcome.PASS: "correct",
     Outcome.BUILT: "builds, numbers not checked",
@@ -29,9 +32,10 @@ _HEADINGS = {
 
 
 def print_model_results(
-    console: Console, results: Sequence[Result], known_cases: Mapping[CellId, Sequence[KnownCase]], title: str = ""
+    console: Console, results: Sequence[Result], checked: CheckResult | None = None, title: str = ""
 ) -> None:
-    """Print the results of one model, and group the targets that have the same verdict."""
+    """Print the results of one model, and group the targets that have the same verdict and diagnosis."""
+    diagnoses = checked.diagnoses if checked else Diagnoses()
     facts = next((result.export for result in results if result.export), None)
     opset = f"opset {facts.opset}, " if facts and facts.opset else ""
     say(console, title or f"{results[0].case} ({opset}{results[0].precision})", "bold")
@@ -39,11 +43,13 @@ def print_model_results(
     own_failure = facts.verdict if facts and facts.verdict.is_models_fault else None
     if own_failure:
         say(console, f"  the model itself fails, on any release: {own_failure.message}", "red")
+    for line in dict.fromkeys(line for each in results for line in finding_lines(diagnoses.findings_of(each))):
+        say(console, f"  {line}", "yellow")
     groups: defaultdict[object, list[tuple[Result, Attempt]]] = defaultdict(list)
     for result in results:
         verdict = result.target_verdict if own_failure else result.verdict
         if verdict and verdict.outcome.is_conclusive:
-            remarks = _heading(verdict), verdict.unsupported, verdict.notes
+            remarks = _heading(verdict), verdict.unsupported, verdict.notes, diagnoses.of(result).signature
             groups[failure_signature(verdict), remarks].append((result, verdict))
     several_gpus = len({result.gpu for result in results}) > 1
     for members in sorted(groups.values(), key=lambda each: each[0][1].outcome.is_failure):
@@ -53,8 +59,8 @@ def print_model_results(
         heading = Text(_heading(verdict) + limit, STYLES[verdict.outcome])
         console.print(Text.assemble("  ", heading, ": ", one_line(names, 5000)), soft_wrap=True)
         if verdict.outcome.is_failure:
-            print_failure(console, verdict)
-            _print_known_cases(console, known_cases.get(result.cell, ()))
+            _print_diagnosed_failure(console, verdict, diagnoses.of(result))
+            _print_known_cases(console, checked.known_cases[result.cell] if checked else ())
         else:
             for line in filter(None, (verdict.reason and verdict.message, *verdict.notes)):
                 say(console, f"      {line}")
@@ -80,7 +86,19 @@ def print_failure(console: Console, failure: Attempt) -> None:
     place = [f"node '{failure.node}'"] * bool(failure.node) + [f"operator {failure.operator}"] * bool(failure.operator)
     unsupported = f"unsupported operators: {', '.join(failure.unsupported)}" if failure.unsupported else ""
     for line in filter(None, (", ".join(place), failure.message, unsupported, *failure.notes)):
-        console.print(Text(f"      {one_line(line, 1000)}"), soft_wrap=True)
+        say(console, f"      {line}")
+
+
+def _print_diagnosed_failure(console: Console, failure: Attempt, diagnosis: Diagnosis) -> None:
+    if not diagnosis.causes:
+        print_failure(console, failure)
+    for cause in diagnosis.causes:
+        place, *details = cause_lines(cause, failure)
+        say(console, f"      {place}")
+        for line in details:
+            say(console, f"        {line}")
+    for line in (*(failure.notes if diagnosis.causes else ()), *closing_lines(diagnosis)):
+        say(console, f"      {line}")
 
 
 def print_grid(console: Console, grid: PortabilityGrid) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -13,22 +13,23 @@ from rich.text import Text
 from trtmatrix.cli.console import STYLES, say, short_verdict
 from trtmatrix.cli.model_output import print_failure, print_model_results
 from trtmatrix.enums import Outcome
-from trtmatrix.knowledge.known_issues import KnownCase
+from trtmatrix.formats.diagnosis_text import finding_lines
 from trtmatrix.logs import one_line
-from trtmatrix.store.records import CellId, ExportInfo, Result
+from trtmatrix.store.records import ExportInfo, Result
 from trtmatrix.verdict.comparison import failure_signature
+from trtmatrix.workflows.check import CheckResult
+from trtmatrix.workflows.diagnosis.results import Diagnoses
 
 #: The results of one export, on each target.
 Row = list[Result]
-KnownCases = Mapping[CellId, Sequence[KnownCase]]
 
 
-def print_results(console: Console, results: Sequence[Result], known_cases: KnownCases) -> None:
+def print_results(console: Console, results: Sequence[Result], checked: CheckResult) -> None:
     """Print the results of one model, which is a torch module or an ONNX file."""
-    (_print_module if results[0].exporter else print_model_results)(console, results, known_cases)
+    (_print_module if results[0].exporter else print_model_results)(console, results, checked)
 
 
-def _print_module(console: Console, results: Sequence[Result], known_cases: KnownCases) -> None:
+def _print_module(console: Console, results: Sequence[Result], checked: CheckResult) -> None:
     by_export: defaultdict[tuple[str | None, int | None], Row] = defaultdict(list)
     for result in results:
         by_export[result.exporter, result.opset].append(result)
@@ -57,9 +58,9 @@ def _print_module(console: Console, results: Sequence[Result], known_cases: Know
             say(console, f"  The file was not compared with PyTorch: {verdict.message}", "yellow")
         for note in verdict.notes:
             say(console, f"  {note}")
-    for members in _grouped(rows, _target_remarks):
+    for members in _grouped(rows, lambda row: _target_remarks(row, checked.diagnoses)):
         on_targets = [each.model_copy(update={"export": None}) for each in members[0] if each.attempts]
-        print_model_results(console, on_targets, known_cases, heading(members))
+        print_model_results(console, on_targets, checked, heading(members))
 
 
 def _grid(rows: Sequence[Row], names: dict[str | None, str]) -> Table:
@@ -123,7 +124,7 @@ def _export_remarks(row: Row, shared: Sequence[str]) -> object:
     return facts.verdict.outcome, failure_signature(facts.verdict) or facts.verdict.message, notes
 
 
-def _target_remarks(row: Row) -> object:
+def _target_remarks(row: Row, diagnoses: Diagnoses) -> object:
     """Return what is to be said about the targets beyond the grid, or None."""
     verdicts = [(each.column, each.target_verdict) for each in row if each.target_verdict]
     remarks = tuple(
@@ -131,7 +132,8 @@ def _target_remarks(row: Row) -> object:
         for column, verdict in verdicts
         if verdict.outcome.is_conclusive and (verdict.outcome.is_failure or verdict.notes or verdict.reason)
     )
-    return remarks or None
+    findings = tuple(dict.fromkeys(line for each in row for line in finding_lines(diagnoses.findings_of(each))))
+    return (remarks, findings, tuple(diagnoses.of(each).signature for each in row)) if remarks or findings else None
 
 
 def _grouped(rows: Sequence[Row], remarks_of: Callable[[Row], object]) -> Iterator[list[Row]]:

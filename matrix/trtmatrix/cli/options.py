@@ -56,6 +56,9 @@ Memory = Annotated[
     str | None,
     typer.Option("--memory", metavar="SIZE", help="A worker's memory cap, such as 16G. Default: 75% of all."),
 ]
+NoDiagnosis = Annotated[
+    bool, typer.Option("--no-diagnosis", help="Stop at the first failure, and do not look for the nodes at fault.")
+]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no result of a finished run.")]
 TimeBudget = Annotated[
     float | None,

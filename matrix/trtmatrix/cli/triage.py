@@ -130,7 +130,7 @@ def repro(
     screen = console.open_console()
 
     def print_results(results: list[Result]) -> None:
-        model_output.print_model_results(screen, results, {})
+        model_output.print_model_results(screen, results)
         run_output.print_host_errors(screen, results)
 
     with open_session(jobs=jobs, memory=memory) as session:

@@ -30,6 +30,7 @@ def upgrade(
     setting: options.BuilderSettings = None,
     plugins: options.Plugins = None,
     memory: options.Memory = None,
+    no_diagnosis: options.NoDiagnosis = False,
     jobs: options.Jobs = None,
     fresh: options.Fresh = False,
     time_budget: options.TimeBudget = None,
@@ -60,6 +61,7 @@ def upgrade(
             out,
             require=require or Stage.COMPARE,
             fresh=fresh,
+            with_diagnosis=not no_diagnosis,
             latency=latency,
             reports=(json, junit, markdown),
         )
@@ -82,7 +84,7 @@ def _print_upgrade(result: UpgradeResult) -> None:
     screen, cells = open_console(), result.summary.results
     # The details come first, so that the answer is what stays on the screen.
     for name in dict.fromkeys(pair.after.case for pair in result.pairs if pair.new.outcome.is_failure):
-        module_output.print_results(screen, [cell for cell in cells if cell.case == name], result.checked.known_cases)
+        module_output.print_results(screen, [cell for cell in cells if cell.case == name], result.checked)
         screen.print()
     has_several_gpus = len({cell.gpu for cell in cells}) > 1
     for effect, members in groupby(result.pairs, lambda pair: pair.effect):

@@ -195,6 +195,15 @@ class Export:
         workload = self.workload.model_copy(update={"compared_as": loosest(self.workload.compared_as, precision)})
         return Export(self.folder, self.manifest.model_copy(update={"workload": workload}))
 
+    def at_sample(self, number: int) -> Export:
+        """Return the export with one of its samples, and an optimization profile of that sample's sizes alone."""
+        sample = self.workload.samples[number]
+        shapes = {name: tuple(slot["shape"]) for name, slot in sample.items()}
+        profile = {name: ShapeRange(min=shape, opt=shape, max=shape) for name, shape in shapes.items()}
+        expected = self.workload.expected[number : number + 1]
+        workload = self.workload.model_copy(update={"samples": (sample,), "expected": expected, "profile": profile})
+        return Export(self.folder, self.manifest.model_copy(update={"workload": workload}))
+
     def damaged_file(self) -> str | None:
         """Return the name of a file that has been removed or cut short since the export was loaded."""
         for name, size in self.manifest.sizes.items():

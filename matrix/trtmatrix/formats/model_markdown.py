@@ -11,6 +11,7 @@ from itertools import accumulate
 
 from trtmatrix.enums import ExitCode, Outcome
 from trtmatrix.formats.cells import cell_name, column_name, model_name
+from trtmatrix.formats.diagnosis_text import cause_lines, closing_lines, finding_lines
 from trtmatrix.formats.markdown_parts import CauseItem, code, section, table_row
 from trtmatrix.knowledge.changes import describe
 from trtmatrix.knowledge.upgrade import Effect, Pair
@@ -36,7 +37,7 @@ def check_markdown(result: CheckResult) -> str:
     lines += _check_table(result)
     lines += section("Failures", _failures(result, [cell for cell in cells if cell.outcome.is_failure]))
     lines += section("Engines that fail on another release", _portability_failures(result))
-    return _fitted([*lines, *_closing_sections(cells)])
+    return _fitted([*lines, *_closing_sections(result)])
 
 
 def upgrade_markdown(result: UpgradeResult) -> str:
@@ -49,7 +50,7 @@ def upgrade_markdown(result: UpgradeResult) -> str:
     for effect in (Effect.BREAKS, Effect.FIXED, Effect.DIFFERENT, Effect.UNKNOWN, Effect.FAILS_ON_BOTH):
         sides = [side for pair in result.pairs if pair.effect is effect for side in (pair.before, pair.after)]
         lines += section(effect.heading, _failures(result.checked, [each for each in sides if each.outcome.is_failure]))
-    return _fitted([*lines, *_closing_sections(result.summary.results)])
+    return _fitted([*lines, *_closing_sections(result.checked)])
 
 
 def _check_headline(result: CheckResult) -> str:
@@ -132,7 +133,7 @@ def _failures(result: CheckResult, cells: Sequence[Result]) -> list[CauseItem]:
     """An item for each model and cause, with the releases that have it."""
     groups: defaultdict[object, list[Result]] = defaultdict(list)
     for cell in cells:
-        groups[model_name(cell), cell.signature(cell.verdict)].append(cell)
+        groups[model_name(cell), cell.signature(cell.verdict), result.diagnoses.of(cell).signature].append(cell)
     items = []
     for members in groups.values():
         cell, columns = members[-1], ", ".join(code(column_name(each)) for each in members)
@@ -145,8 +146,16 @@ def _causes(result: CheckResult, cell: Result) -> list[str]:
     verdict = cell.verdict
     place = [f"{word} {code(name)}" for word, name in (("node", verdict.node), ("operator", verdict.operator)) if name]
     lines = [", ".join(place), verdict.message and code(verdict.message, _MESSAGE_LIMIT)]
-    if verdict.unsupported:
+    diagnosis = result.diagnoses.of(cell)
+    found = [
+        ": ".join(code(line, _MESSAGE_LIMIT) for line in cause_lines(cause, cell.target_verdict or verdict))
+        for cause in diagnosis.causes
+    ]
+    if found:
+        lines = found if verdict == cell.target_verdict else lines + found
+    elif verdict.unsupported:
         lines.append(f"unsupported operators: {code(', '.join(verdict.unsupported))}")
+    lines += [code(line, _MESSAGE_LIMIT) for line in closing_lines(diagnosis)]
     for known in [each for each in result.known_cases[cell.cell] if each.same_message][:2]:
         lines.append(f"known case {code(known.case)}: {code(known.title)}")
         lines += [f"workaround: {code(text)}" for text in list(known.workarounds.values())[:1]]
@@ -165,17 +174,18 @@ def _portability_failures(result: CheckResult) -> list[CauseItem]:
     ]
 
 
-def _closing_sections(cells: Sequence[Result]) -> list[str]:
+def _closing_sections(result: CheckResult) -> list[str]:
     """Why cells were not tested, and at which sizes and settings the others were."""
     untested: defaultdict[str, list[str]] = defaultdict(list)
     notes: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for cell in cells:
+    for cell in result.summary.results:
         verdict = cell.target_verdict or cell.verdict
         if not verdict.outcome.is_conclusive or verdict.outcome is Outcome.RAN:
             cause = code(f"{verdict.message} {verdict.advice}", _MESSAGE_LIMIT)
             untested[f"{verdict.outcome}: {cause}"].append(code(cell_name(cell)))
+        findings = finding_lines(result.diagnoses.findings_of(cell))
         own = [f"{column_name(cell)}: {note}" for note in verdict.notes] if cell.attempts else []
-        for note in (*(cell.export.verdict.notes if cell.export else ()), *own):
+        for note in (*(cell.export.verdict.notes if cell.export else ()), *findings, *own):
             notes[code(model_name(cell))][code(note, _MESSAGE_LIMIT)] = None
     noted = [(name, list(lines)) for name, lines in notes.items()]
     return [*section("Not checked", list(untested.items())), *section("Notes", noted)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -35,6 +35,20 @@ class IndexedNode(NamedTuple):
     outputs: tuple[str, ...]
     #: Whether it is a custom operator, which no reference runtime has.
     is_custom: bool
+    domain: str = ""
+    #: The nodes of its subgraphs, or of the local function that it calls: each one's name, operator and first output.
+    inner: tuple[tuple[str, str, str], ...] = ()
+
+    @property
+    def label(self) -> str:
+        return self.name or next(iter(self.outputs), self.op_type)
+
+    @property
+    def names(self) -> set[str]:
+        """What TensorRT may call the node or a node inside it. A nameless node may become ``node_of_OUTPUT``."""
+        outputs = [*self.outputs, *(output for _, _, output in self.inner)]
+        generated = (f"node_of_{output}" for output in outputs)
+        return {self.name, *(name for name, _, _ in self.inner), *outputs, *generated} - {""}
 
 
 class GraphIndex(Record):
@@ -47,6 +61,8 @@ class GraphIndex(Record):
     weights: tuple[str, ...]
     #: The types that the file declares, or that shape inference found.
     types: dict[str, TensorType]
+    #: The strings, sequences, maps and optionals. A subgraph cannot be given one as an input.
+    non_numeric: frozenset[str] = frozenset()
 
     def inputs_of(self, nodes: Nodes) -> list[str]:
         """Return the tensors that a subgraph reads from the rest of the graph, except weights."""
@@ -59,16 +75,28 @@ class GraphIndex(Record):
         unread = [name for name in self._produced_by(nodes) if name in self.outputs or name not in read]
         return [name for name in unread if name in self._used] or unread
 
-    def ancestors(self, names: Iterable[str]) -> Nodes:
-        """Return the nodes that it takes to compute these tensors."""
+    def ancestors(self, names: Iterable[str], known: Container[str] = ()) -> Nodes:
+        """Return the nodes that it takes to compute these tensors, given the `known` tensors."""
         found: set[int] = set()
         pending = list(names)
         while pending:
             position = self._producers.get(pending.pop())
             if position is not None and position not in found:
                 found.add(position)
-                pending += self.nodes[position].reads
+                pending += [name for name in self.nodes[position].reads if name not in known]
         return tuple(sorted(found))
+
+    def descendants(self, nodes: Nodes) -> Nodes:
+        """Return the nodes whose outputs depend on these nodes, without these nodes themselves."""
+        reached, found = set(self._produced_by(nodes)), []
+        for position, node in enumerate(self.nodes):
+            if not reached.isdisjoint(node.reads) and reached.isdisjoint(node.outputs):
+                reached.update(node.outputs)
+                found.append(position)
+        return tuple(found)
+
+    def producer(self, name: str) -> IndexedNode | None:
+        return self.nodes[self._producers[name]] if name in self._producers else None
 
     def with_neighbours(self, nodes: Nodes) -> Nodes:
         """Return these nodes with those that feed them and those that they feed."""
@@ -83,6 +111,15 @@ class GraphIndex(Record):
         found = set(self.inputs)
         for node in self.nodes:
             if node.op_type not in ("Shape", "Size") and not found.isdisjoint(node.reads):
+                found.update(node.outputs)
+        return found
+
+    @cached_property
+    def constants(self) -> set[str]:
+        """The tensors that follow from the weights alone."""
+        found = set(self.weights)
+        for node in self.nodes:
+            if found.issuperset(node.reads) and node.op_type not in queries.RANDOM_OPERATORS:
                 found.update(node.outputs)
         return found
 
@@ -125,18 +162,32 @@ def index_graph(model: ModelProto, *, infer_shapes: bool) -> GraphIndex:
             is_known = node.domain == "com.microsoft" or onnx.defs.has(node.op_type, node.domain)
             is_custom = not is_known and (proto.domain, proto.op_type) not in local
             outputs = tuple(filter(None, proto.output))
-            nodes.append(IndexedNode(places[node], proto.name, proto.op_type, reads, outputs, is_custom))
+            inner = tuple((each.name, each.op_type, [*each.output, ""][0]) for each in _inner_nodes(proto, local))
+            place = places[node]
+            nodes.append(IndexedNode(place, proto.name, proto.op_type, reads, outputs, is_custom, proto.domain, inner))
     typed = model.graph
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         typed = onnx.shape_inference.infer_shapes(model, data_prop=True).graph if infer_shapes else typed
     values = (*typed.value_info, *typed.output, *typed.input)
+    types = {name: TensorType(tensor.data_type, list(tensor.dims)) for name, tensor in _weights(model).items()}
+    types |= {value.name: _tensor_type(value) for value in values if value.type.tensor_type.elem_type}
+    containers = {value.name for value in values if value.type.WhichOneof("value") not in (None, "tensor_type")}
     return GraphIndex(
         nodes=tuple(nodes),
         inputs={value.name: _tensor_type(value) for value in queries.real_inputs(model)},
         outputs=tuple(value.name for value in model.graph.output),
         weights=(*_weights(model), *(each.values.name for each in model.graph.sparse_initializer)),
-        types={value.name: _tensor_type(value) for value in values if value.type.tensor_type.elem_type},
+        types=types,
+        non_numeric=frozenset(containers | {name for name in types if types[name][0] == onnx.TensorProto.STRING}),
     )
+
+
+def _inner_nodes(node: NodeProto, functions: Mapping[tuple[str, str], onnx.FunctionProto]) -> Iterator[NodeProto]:
+    called = functions.get((node.domain, node.op_type))
+    others = {key: each for key, each in functions.items() if each is not called} if called else functions
+    for inner in (*(each for body in queries.subgraphs(node) for each in body.node), *(called.node if called else ())):
+        yield inner
+        yield from _inner_nodes(inner, others)
 
 
 def extract_subgraph(

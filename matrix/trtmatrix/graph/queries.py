@@ -19,7 +19,14 @@ from trtmatrix.worker.tensors import NUMPY_TYPES, byte_size
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 
-_RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
+RANDOM_OPERATORS = {
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+    "Bernoulli",
+    "Multinomial",
+}
 _QDQ = frozenset({"QuantizeLinear", "DequantizeLinear"})
 
 
@@ -122,7 +129,7 @@ def operators(model: ModelProto) -> list[str]:
 
 
 def random_operators(model: ModelProto) -> list[str]:
-    return sorted(_RANDOM.intersection(operators(model)))
+    return sorted(RANDOM_OPERATORS.intersection(operators(model)))
 
 
 def has_active_dropout(model: ModelProto, inputs: Arrays) -> bool:

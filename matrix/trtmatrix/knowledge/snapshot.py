@@ -21,13 +21,13 @@ from trtmatrix.store.records import CellId, Result, RunHeader
 from trtmatrix.store.store import StoredRun, is_private
 from trtmatrix.verdict.attempt import Attempt, Record
 from trtmatrix.verdict.comparison import normalized
+from trtmatrix.worker.log_parser import shortened
 
 _Value = TypeVar("_Value")
 _Record = TypeVar("_Record", bound=Record)
 
 #: How many results of each cell, and how many nights of changes, are kept.
 HISTORY = 60
-_MESSAGE_LIMIT = 2000
 
 
 class CellState(NamedTuple):
@@ -236,7 +236,7 @@ class _Compactor:
         )
 
     def _attempt(self, attempt: Attempt) -> Attempt:
-        return _copy(attempt, log=attempt.log and self._save_log(attempt.log), message=attempt.message[:_MESSAGE_LIMIT])
+        return _copy(attempt, log=attempt.log and self._save_log(attempt.log), message=shortened(attempt.message))
 
     def _share(self, key: object, value: _Value) -> _Value:
         shared = self._shared.get(key)

@@ -15,7 +15,7 @@ from trtmatrix.reference.simulation import Overflow
 from trtmatrix.worker.tolerance import FP16_MAX, SMALLEST_MASK
 
 #: From here on, FP16 rounds to infinity.
-_OVERFLOWS_AT = 65520.0
+OVERFLOWS_AT = 65520.0
 
 
 class Fp16Run:
@@ -43,7 +43,7 @@ class Fp16Run:
         has_mask = False
         for position, value in enumerate(operands):
             if self._is_fp16(value) and position not in parameters:
-                if not value.is_rounded and (peak := _peak(value.data)) >= _OVERFLOWS_AT:
+                if not value.is_rounded and (peak := peak_of(value.data)) >= OVERFLOWS_AT:
                     self.given = self.given or _overflow(node, "reads", peak)
                     # TensorRT and the FP16 converters clamp a constant. An input is cast, and becomes infinite.
                     source = node.inputs[position]
@@ -58,9 +58,9 @@ class Fp16Run:
             return results
         for position, value in enumerate(results):
             if self._is_fp16(value):
-                if (peak := _peak(value.data)) >= _OVERFLOWS_AT:
+                if (peak := peak_of(value.data)) >= OVERFLOWS_AT:
                     may_be_mask = has_mask or (node.op_type in ("Cast", "CastLike") and _looks_like_mask(value.data))
-                    if may_be_mask and not (value.data >= _OVERFLOWS_AT).any():
+                    if may_be_mask and not (value.data >= OVERFLOWS_AT).any():
                         self.given = self.given or _overflow(node, "reads", peak)
                     else:
                         self.computed = self.computed or _overflow(node, "computes", peak)
@@ -77,7 +77,7 @@ def _overflow(node: ir.Node, verb: str, peak: float) -> Overflow:
     return Overflow(f"the model overflows in FP16 {place}", name, node.op_type)
 
 
-def _peak(data: Array) -> float:
+def peak_of(data: Array) -> float:
     return float(np.abs(data).max(initial=0.0, where=np.isfinite(data)))
 
 
@@ -88,7 +88,7 @@ def _has_mask(data: Array) -> bool:
 def _looks_like_mask(data: Array) -> bool:
     """A mask that was made in FP32 has no values between the ordinary ones and the huge ones."""
     size = np.abs(data)
-    return not ((size > SMALLEST_MASK) & (size < _OVERFLOWS_AT)).any()
+    return not ((size > SMALLEST_MASK) & (size < OVERFLOWS_AT)).any()
 
 
 def _clamped(data: Array) -> Array:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -24,6 +25,7 @@ from trtmatrix.worker.draw import Draw
 
 #: Beyond this, intermediate values are dropped, and computed again if they are needed.
 _MAX_CACHED_BYTES = 1 << 30
+_FEEDS = "feeds.bin"
 
 
 class SubgraphExporter:
@@ -34,21 +36,29 @@ class SubgraphExporter:
         self._samples = list(export.inputs())
         #: For each tensor, its value in each sample. None if no runtime could compute it.
         self._values: dict[str, list[Array] | None] = {}
+        #: The tensors whose type and shape `assume_values` had to guess.
+        self.guessed: set[str] = set()
         reply = self._call(tasks.index_file, path=str(export.model), infer_shapes=True)
         if reply.ending != "reply":
             reply = self._call(tasks.index_file, path=str(export.model), infer_shapes=False)
         self.graph_index = GraphIndex(**_value_of(reply))
 
-    def cut(self, nodes: Nodes, folder: Path, *, with_reference: bool) -> Export | None:
-        """Export these nodes into a new folder. Return None if they need a tensor of which nothing is known."""
+    def cut(self, nodes: Nodes, folder: Path, *, with_reference: bool, frozen: Container[str] = ()) -> Export | None:
+        """Export these nodes into a new folder. Return None if they need a tensor of which nothing is known.
+
+        The `frozen` tensors become constants, like those that do not depend on the inputs' values.
+        """
         index, workload = self.graph_index, self._export.workload
         input_names, output_names = index.inputs_of(nodes), index.outputs_of(nodes)
-        self._compute([*input_names, *output_names])
+        if not index.non_numeric.isdisjoint(set(input_names) - set(index.inputs)):
+            return None
+        self.compute([*input_names, *output_names])
         fed: dict[str, list[Array]] = {}
         constants: Arrays = {}
         for name in input_names:
             values = self._values[name]
-            if values and name not in index.input_dependent and all(np.array_equal(values[0], each) for each in values):
+            may_be_constant = name in frozen or name not in index.input_dependent
+            if values and may_be_constant and all(np.array_equal(values[0], each) for each in values):
                 constants[name] = values[0]  # Parsers require many such inputs to be constants.
             elif values is not None or (values := self._random_values(name)) is not None:
                 fed[name] = values
@@ -60,8 +70,7 @@ class SubgraphExporter:
         }
         folder.mkdir()
         with (folder / TENSORS).open("wb") as stream:
-            samples = ({name: values[number] for name, values in fed.items()} for number in range(len(self._samples)))
-            slots = [write_arrays(stream, sample) for sample in samples]
+            slots = self._write_samples(stream, fed)
             constant_slots = write_arrays(stream, constants)
         self._write(folder, nodes, inputs, outputs, constant_slots)
         spec = workload.case_spec(
@@ -82,6 +91,10 @@ class SubgraphExporter:
         write_manifest(folder, manifest)
         return Export(folder, manifest)
 
+    def _write_samples(self, stream: BinaryIO, fed: Mapping[str, Sequence[Array]]) -> list[Slots]:
+        samples = ({name: values[number] for name, values in fed.items()} for number in range(len(self._samples)))
+        return [write_arrays(stream, sample) for sample in samples]
+
     def _call(self, function: Callable[..., object], **arguments: Any) -> WorkerReply:
         with self._export_service.onnx_worker() as worker:
             return worker.call(function, TASK_SECONDS, **arguments)
@@ -98,14 +111,40 @@ class SubgraphExporter:
         path = str(self._export.model)
         _value_of(self._call(tasks.write_subgraph, folder=str(folder), path=path, constants=constants, **parts))
 
-    def _compute(self, names: Sequence[str]) -> None:
+    def assume_values(self, names: Sequence[str]) -> None:
+        """Give each of these tensors that cannot be computed the type and shape of the data that it is made from."""
+        index = self.graph_index
+        self.compute(names)
+        for name in names:
+            if self._values[name] is not None or name in index.non_numeric or self._random_values(name) is not None:
+                continue
+            source = name
+            while not self._values[source] and (node := index.producer(source)):
+                reads = [each for each in node.reads if each in index.input_dependent]
+                if not reads:
+                    break
+                self.compute([source := reads[0]])
+            like = (self._values[source] or [np.ones(1, np.float32)])[0]
+            element_type, axes = index.types.get(name) or TensorType(helper.np_dtype_to_tensor_dtype(like.dtype))
+            sizes = zip(axes or (), chain(like.shape, repeat(1)), strict=False)
+            shape = [size if isinstance(size, int) and size > 0 else other for size, other in sizes]
+            index.types[name] = TensorType(element_type, like.shape if axes is None else shape)
+            self.guessed.add(name)
+
+    def forget_values(self) -> None:
+        """Values from different runs of a model with a random operator may not fit together."""
+        self._values.clear()
+
+    def compute(self, names: Sequence[str]) -> None:
+        """Run the graph up to these tensors, and keep their values. One run for many tensors saves time."""
         index = self.graph_index
         if sum(each.nbytes for values in self._values.values() for each in values or ()) > _MAX_CACHED_BYTES:
             self._values.clear()
         self._values |= {name: [sample[name] for sample in self._samples] for name in index.inputs}
         missing = [name for name in dict.fromkeys(names) if name not in self._values]
         self._values |= dict.fromkeys(missing)
-        computable = [name for name in missing if name not in index.after_custom_op] if self._samples else []
+        unknown = index.after_custom_op | index.non_numeric
+        computable = [name for name in missing if name not in unknown] if self._samples else []
         if computable and not self._run_up_to(computable):
             # The values before an operator that no runtime has can still be computed.
             for name in sorted(computable, key=lambda each: len(index.ancestors([each])))[:-1]:
@@ -116,8 +155,13 @@ class SubgraphExporter:
         index, folder = self.graph_index, self._scratch / "values"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        self._write(folder, index.ancestors(names), index.inputs, dict.fromkeys(names, TensorType()), {})
-        request = {"tensors": str(self._export.folder / TENSORS), "slots": self._export.workload.samples}
+        known = {name: values for name, values in self._values.items() if values}
+        nodes = index.ancestors(names, known)
+        fed = {name: known[name] for name in index.inputs_of(nodes) if name in known}
+        types = {name: TensorType(helper.np_dtype_to_tensor_dtype(values[0].dtype)) for name, values in fed.items()}
+        self._write(folder, nodes, types, dict.fromkeys(names, TensorType()), {})
+        with (folder / _FEEDS).open("wb") as stream:
+            request = {"tensors": stream.name, "slots": self._write_samples(stream, fed)}
         if slots := self._call(tasks.compute_outputs, folder=str(folder), **request).value:
             computed = [read_arrays(folder / TENSORS, each) for each in slots]
             self._values |= {name: [sample[name] for sample in computed] for name in names}

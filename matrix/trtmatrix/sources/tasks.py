@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+from onnx import ModelProto
 
 from trtmatrix.config.case import CaseSpec
 from trtmatrix.enums import Precision, Stage
@@ -14,6 +17,7 @@ from trtmatrix.graph import extract, queries
 from trtmatrix.graph.arrays import Arrays, read_arrays, write_arrays
 from trtmatrix.graph.files import save_model
 from trtmatrix.reference.runtimes import RUNTIMES, ReferenceRun, Runtime, run_reference, runtimes_for_size
+from trtmatrix.sources.onnx_file import file_stamp
 from trtmatrix.sources.sample_search import Samples, nan_problem, randomness_problem
 from trtmatrix.worker import channel
 
@@ -37,7 +41,7 @@ def finalize_derived(
 
 
 def index_file(path: str, infer_shapes: bool) -> dict[str, Any]:
-    return extract.index_graph(queries.load_graph(Path(path)), infer_shapes=infer_shapes).model_dump()
+    return extract.index_graph(queries.load_graph(Path(path)), infer_shapes=infer_shapes).model_dump(mode="json")
 
 
 def write_subgraph(
@@ -45,13 +49,19 @@ def write_subgraph(
 ) -> None:
     """Write a subgraph of the model at `path` into `folder`, whose tensor file holds the `constants`."""
     model = extract.extract_subgraph(
-        queries.load_graph(Path(path)),
+        _original(path, file_stamp(Path(path))),
         [extract.IndexedNode(*node) for node in nodes],
         {name: extract.TensorType(*kind) for name, kind in inputs.items()},
         {name: extract.TensorType(*kind) for name, kind in outputs.items()},
         read_arrays(Path(folder, TENSORS), constants) if constants else {},
     )
     save_model(model, Path(path).parent, Path(folder, MODEL))
+
+
+@lru_cache(maxsize=1)
+def _original(path: str, stamp: str) -> ModelProto:
+    """A search cuts hundreds of subgraphs from one file."""
+    return queries.load_graph(Path(path))
 
 
 def compute_outputs(folder: str, tensors: str, slots: list[Slots]) -> list[Slots] | None:

@@ -13,6 +13,9 @@ from trtmatrix.verdict.attempt import Attempt
 _INCIDENTAL = [
     (r"\{ForeignNode\[.*?(\]\}|$)", "{ForeignNode}"),
     (r"\(Unnamed Layer\* \d+\)( \[\w+\])?\w*", "_"),
+    # Myelin prints the whole operation, and cuts its own message at a fixed length.
+    (r"(Error during shape inference of) .*? = (\w+)\(.*", r"\1 \2"),
+    (r"\b__my[elm]\w+", "_"),  # names that Myelin numbers afresh for each graph
     (r"\bError(?: Code |\[)\d+\]?:", ""),
     (r"\[[\w/.]+\.(?:cpp|cc|h|cu)::[^\]]*\]", ""),  # where TensorRT raised it
     (r"\bIn \w+ at \S+:\d+", ""),

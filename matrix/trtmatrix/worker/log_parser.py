@@ -8,7 +8,7 @@ from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple
 
 from .channel import STAGE_MARK
 
-MESSAGE_LIMIT = 1000
+MESSAGE_LIMIT = 2000
 
 _ERROR_LINE = re.compile(
     r"^(?:\[[\d/ :-]+\] ?)?(?:\[TRT\] )?(?:\[[EF!]\]|\[TensorRT\] (?:INTERNAL )?ERROR:) +(?:\[TRT\] )?(.+)$",
@@ -42,6 +42,14 @@ class Diagnosis(NamedTuple):
     operator: Optional[str]
 
 
+def shortened(text: str, limit: int = MESSAGE_LIMIT) -> str:
+    """Cut the middle of a long message. TensorRT puts long node names first, and the sizes and the cause last."""
+    if len(text) <= limit:
+        return text
+    tail = limit * 2 // 5
+    return text[: limit - tail - 3] + "..." + text[len(text) - tail :]
+
+
 def stage_log(log: str, stage: Optional[str]) -> str:
     """Return the log from the start of a stage on. An error that an earlier stage survived is not the cause."""
     return log.rpartition(STAGE_MARK.format(stage) + "\n")[2]
@@ -55,7 +63,7 @@ def find_error_pattern(
         for text in () if pattern["without_gpu"] and has_gpu else (cause, section if pattern["anywhere"] else ""):
             match = re.search(pattern["pattern"], text)
             if match:
-                return position, text[text.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0][:MESSAGE_LIMIT]
+                return position, shortened(text[text.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0])
     return None
 
 
@@ -64,7 +72,7 @@ def diagnose(log: str, stage: Optional[str]) -> Diagnosis:
     section = stage_log(log, stage)
     errors = [line.strip() for line in _ERROR_LINE.findall(section)]
     causes = [_ORIGIN.sub("", line) for line in errors if not _CONTEXT_LINE.match(line)]
-    message = next(filter(None, causes), "")[:MESSAGE_LIMIT]
+    message = shortened(next(filter(None, causes), ""))
     checker, named, numbered = (pattern.search(section) for pattern in (_BARE_REJECTION, _NODE, _NUMBERED_NODE))
     if message == "false" and checker:
         message = f"{checker[1]} refuses every such node"
@@ -79,4 +87,4 @@ def diagnose(log: str, stage: Optional[str]) -> Diagnosis:
 def profile_warnings(log: str) -> Tuple[str, ...]:
     """TensorRT builds an engine whose profile holds sizes that cannot run, and says so only in a warning."""
     found = sorted(set(_PROFILE_WARNING.findall(log)))[:_PROFILE_WARNINGS_KEPT]
-    return tuple(f"TensorRT warns: {line[:MESSAGE_LIMIT]}" for line in found)
+    return tuple(f"TensorRT warns: {shortened(line)}" for line in found)

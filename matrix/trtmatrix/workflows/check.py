@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trtmatrix import tempfiles
+from trtmatrix.config.case import CaseFile
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.config.entries import Target
 from trtmatrix.enums import ExitCode, Outcome, Stage
@@ -19,9 +20,10 @@ from trtmatrix.runner.matrix import Plan, Summary
 from trtmatrix.runner.unsupported_settings import with_settings
 from trtmatrix.session import Session
 from trtmatrix.sources.onnx_file import FileSource
-from trtmatrix.store.records import CellId, ModelId
+from trtmatrix.store.records import CellId, ModelId, Result
 from trtmatrix.store.store import PRIVATE_PROFILE, Store
 from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.workflows.diagnosis.results import Diagnoses, diagnose
 from trtmatrix.workflows.engines import Engines, collect_engines, engine_drafts
 from trtmatrix.workflows.load_model import FileOptions, UserSource, choose_targets, load_files
 from trtmatrix.workflows.output_paths import check_reports
@@ -56,6 +58,7 @@ class CheckResult(RunResult):
     #: Whether the session was stopped before the grids were complete.
     has_unfinished_grids: bool
     engines: Engines
+    diagnoses: Diagnoses
 
 
 def check(
@@ -68,6 +71,7 @@ def check(
     require: Stage = Stage.COMPARE,
     fresh: bool = False,
     portability: bool = False,
+    with_diagnosis: bool = True,
     latency: bool = False,
     name: str | None = None,
     save_engine: Path | None = None,
@@ -98,6 +102,8 @@ def check(
             grids += _portability_grids(session, export, targets) if export.manifest.workload else []
     is_unfinished = portability and session.control.stopped
 
+    diagnoses = diagnose(session, summary) if with_diagnosis else Diagnoses()
+
     operators = {_row(source.label): _operators(source, summary) for source in sources}
     cases, problems = load_corpus().files, list(session.catalog.problems.values())
     return CheckResult(
@@ -106,11 +112,25 @@ def check(
         problems=problems,
         not_applied=file_options.trtexec_command.refused,
         models=list(models),
-        known_cases={result.cell: known_cases(result, operators[_row(result)], cases) for result in summary.results},
+        known_cases={
+            each.cell: _known_cases(each, diagnoses, operators[_row(each)], cases) for each in summary.results
+        },
         grids=grids,
         has_unfinished_grids=is_unfinished,
         engines=engines,
+        diagnoses=diagnoses,
     )
+
+
+def _known_cases(
+    result: Result, diagnoses: Diagnoses, operators: Collection[str], cases: Mapping[str, CaseFile]
+) -> list[KnownCase]:
+    """Return the cases for the cell's own failure, and those with the same message as a later cause."""
+    found = {each.case: each for each in known_cases(result, operators, cases)}
+    for cause in diagnoses.of(result).causes[1:]:
+        later = result.model_copy(update={"attempts": (cause.failure,), "chosen": 0})
+        found |= {each.case: each for each in known_cases(later, operators, cases) if each.same_message}
+    return list(found.values())
 
 
 def _row(label: ModelId) -> tuple[str, str | None, int | None]:

@@ -103,6 +103,7 @@ def upgrade(
     *,
     require: Stage = Stage.COMPARE,
     fresh: bool = False,
+    with_diagnosis: bool = True,
     latency: bool = False,
     reports: Sequence[Path | None] = (),
 ) -> UpgradeResult:
@@ -119,6 +120,7 @@ def upgrade(
         out,
         require=require,
         fresh=fresh or latency,  # A timing from another day says little about today's.
+        with_diagnosis=with_diagnosis,
         latency=latency,
         reports=reports,
     )

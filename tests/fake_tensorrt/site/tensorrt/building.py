@@ -272,6 +272,11 @@ class Builder(Bound):
         profile = config._profiles[0] if config._profiles else IOptimizationProfile()
         effects = faults.inject("build", graph.operators, self._logger)
         problem = effects.refused or _problem(network, config, profile) or type_problem(network._layers, config._flags)
+        if "reject-batch" in effects.faults:
+            batch = max((high[0] for _, _, high in profile._shapes.values()), default=0)
+            batch = max([batch, *(tensor.shape[0] for tensor in graph.inputs if tensor.shape)])
+            if batch > effects.faults["reject-batch"]["amount"]:
+                problem = "Error Code 2: Internal Error (Assertion batch failed.)"
         if problem:
             return refuse(self._logger, problem)
         if "fp32-only" in effects.faults:

@@ -66,6 +66,25 @@ class Graph:
         local = {function.name for function in getattr(self.model, "functions", [])}
         return {name for name in self.operators if name not in local and not onnx.defs.has(name)}
 
+    def with_faults(self, faults):
+        """Return the graph as an engine with a faulty kernel computes it."""
+        from onnx import helper
+
+        fault = faults.get("wrong-node") or faults.get("wrong-fused")
+        if not fault:
+            return self
+        model = type(self.model)()
+        model.CopyFrom(self.model)
+        del model.graph.node[:]
+        fused = {name for node in self.nodes for name in node.input} - set(self.tensors)
+        for node in self.model.graph.node:
+            model.graph.node.append(node)
+            if node.op_type == fault["operator"] and ("wrong-node" in faults or node.output[0] in fused):
+                name = model.graph.node[-1].output[0] = node.output[0] + " right"
+                factor = helper.make_node("Constant", [], [name + " factor"], value_float=1 + (fault["amount"] or 0.5))
+                model.graph.node.extend([factor, helper.make_node("Mul", [name, name + " factor"], node.output[:1])])
+        return Graph(model)
+
     def run(self, feeds):
         if self._session is None:
             self._session = self._start_session()

@@ -225,7 +225,7 @@ class IExecutionContext(Bound):
                     return True
                 feeds[tensor.name] = self._round(faults.as_read(self._read(tensor), effects.faults))
         try:
-            outputs = graph.run(feeds)
+            outputs = graph.with_faults(effects.faults).run(feeds)
         except Exception as error:
             return refuse(self._logger, f"Error Code 1: Myelin ({error})", False)
         for name, values in outputs.items():

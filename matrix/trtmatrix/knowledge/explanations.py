@@ -1,0 +1,46 @@
+"""Explains TensorRT's cryptic messages in one plain sentence. The sentences are in ``explanations.toml``."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Explanation(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    #: A regular expression that the message must contain.
+    message: re.Pattern[str]
+    #: The domain of a refused node, and the element type of one of its tensors, if the sentence is only about those.
+    domain: str | None = None
+    type: str | None = None
+    #: ``{NAME}`` stands for a group of `message`. The group ``datatype`` is ONNX's number, and becomes the type's name.
+    sentence: str
+
+
+@cache
+def load_explanations() -> list[Explanation]:
+    entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["explanation"]
+    return [Explanation(**entry) for entry in entries]
+
+
+def explain(message: str, domains: Collection[str] = (), types: Collection[str] = ()) -> str:
+    """Return the first sentence that fits, or an empty string."""
+    for each in load_explanations():
+        if each.domain in (None, *domains) and each.type in (None, *types) and (match := each.message.search(message)):
+            groups = match.groupdict()
+            if "datatype" in groups:
+                groups["datatype"] = _type_name(int(groups["datatype"]))
+            return each.sentence.format_map(groups)
+    return ""
+
+
+def _type_name(number: int) -> str:
+    from onnx import TensorProto
+
+    return TensorProto.DataType.Name(number).lower() if number in TensorProto.DataType.values() else f"number {number}"

@@ -51,7 +51,8 @@ def test_a_build_error_is_traced_to_its_node_behind_a_refused_node(project):
     text = """g (float[2,1,8] x) => (float[2,?,8] y, int64[3,?] where) {
         where = NonZero(x)
         start = Tanh(x)
-        grown = Loop(count, yes, start) <body = step (int64 i, bool go, float[2,?,8] state) => (bool on, float[2,?,8] more) {
+        grown = Loop(count, yes, start) <body = step (int64 i, bool go, float[2,?,8] state)
+                                          => (bool on, float[2,?,8] more) {
             on = Identity(go)
             more = Concat <axis = 1> (state, x)
         }>
@@ -83,12 +84,15 @@ def test_nodes_with_the_same_name_are_told_apart(project):
     assert blamed(check(project)[1]) == [("twin", "Resize")]
 
 
-def test_the_search_goes_on_behind_a_custom_operator_and_says_what_it_guessed(project):
+def test_the_search_goes_on_behind_a_custom_operator(project):
     text = f"""<ir_version: 8, opset_import: ["" : 18, "my" : 1]>
-    g (float[batch,2,8,8] x) => (float[batch,2,4,4] y) {{ a = my.Twiddle(x)  b = Relu(a)  y = {ANTIALIAS.format("b")} }}"""
+    g (float[batch,2,8,8] x) => (float[batch,2,4,4] y) {{
+        a = my.Twiddle(x)  b = Relu(a)  y = {ANTIALIAS.format("b")}
+    }}"""
     networks.write(project.folder / "m.onnx", text, scales=SCALES)
     done, result = check(project, "--shapes", "x:1x2x8x8")
     assert sorted(blamed(result)) == [("a", "Twiddle"), ("y", "Resize")]
+    assert "no node was found" not in done.text and "incomplete" not in done.text
 
 
 def test_strings_and_fused_operators_are_explained(project):

@@ -26,9 +26,11 @@ def cause_lines(cause: Cause, verdict: Attempt) -> list[str]:
     is_alike = (failure.outcome, failure.stage) == (verdict.outcome, verdict.stage)
     stage = "" if is_alike else f": {failure.outcome} at {failure.stage}, once the nodes above are cut out"
     place = describe_nodes(cause.nodes) if cause.nodes else "no node was found"
-    place = f"these nodes together: {place}" if cause.needs_several_nodes else place
+    together = f"It fails only together with {_some(list(map(str, cause.together_with)))}." * bool(cause.together_with)
     guess = f"This may be wrong, since the type and shape of '{cause.guessed_tensor}' had to be guessed."
-    return list(filter(None, (place + stage, failure.message, cause.explanation, cause.guessed_tensor and guess)))
+    return list(
+        filter(None, (place + stage, failure.message, together, cause.explanation, cause.guessed_tensor and guess))
+    )
 
 
 def closing_lines(diagnosis: Diagnosis) -> list[str]:
@@ -37,7 +39,7 @@ def closing_lines(diagnosis: Diagnosis) -> list[str]:
     unchecked = (
         f"Not checked, since they cannot be tried without a refused node: {describe_nodes(diagnosis.unchecked)}."
     )
-    return list(filter(None, (diagnosis.sizes, *wrong, diagnosis.unchecked and unchecked, *diagnosis.limits)))
+    return list(filter(None, (diagnosis.sizes, *wrong, unchecked * bool(diagnosis.unchecked), *diagnosis.limits)))
 
 
 def finding_lines(findings: GraphFindings) -> Iterator[str]:

@@ -72,7 +72,7 @@ def _diagnosis(cell: Result, diagnoses: Diagnoses) -> dict[str, Any]:
     own, targets = (each if each and each.outcome.is_failure else None for each in verdicts)
     blockers = [_blocker(own)] if own else []
     for cause in diagnosis.causes:
-        blocker = _blocker(cause.failure) | cause.model_dump(include={"explanation", "guessed_tensor"})
+        blocker = _blocker(cause.failure) | cause.model_dump(include={"explanation", "together_with", "guessed_tensor"})
         blockers += [blocker | node.model_dump() for node in cause.nodes] or [blocker]
     if wrong := diagnosis.wrong_node:
         blockers.append({"stage": Stage.COMPARE, "message": wrong.message} | wrong.node.model_dump())

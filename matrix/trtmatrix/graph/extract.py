@@ -95,6 +95,11 @@ class GraphIndex(Record):
                 found.append(position)
         return tuple(found)
 
+    def bypassed(self, replacements: Mapping[str, str]) -> GraphIndex:
+        """Return the graph in which the readers of each of these tensors read its replacement instead."""
+        nodes = (node._replace(reads=tuple(replacements.get(name, name) for name in node.reads)) for node in self.nodes)
+        return GraphIndex(**{name: getattr(self, name) for name in GraphIndex.model_fields} | {"nodes": tuple(nodes)})
+
     def producer(self, name: str) -> IndexedNode | None:
         return self.nodes[self._producers[name]] if name in self._producers else None
 
@@ -196,6 +201,7 @@ def extract_subgraph(
     inputs: Mapping[str, TensorType],
     outputs: Mapping[str, TensorType],
     constants: Arrays,
+    replacements: Mapping[str, str],
 ) -> ModelProto:
     """Return a model of these nodes alone, without the original's metadata. Its own inputs keep their declarations.
 
@@ -206,6 +212,8 @@ def extract_subgraph(
     declared, weights = {value.name: value for value in original.graph.input}, _weights(original)
     graph.name = "reduced"
     graph.node.extend(original.graph.node[node.place] for node in nodes)
+    for copied in queries.all_nodes(model) if replacements else ():
+        copied.input[:] = [replacements.get(name, name) for name in copied.input]
     graph.input.extend(declared.get(name) or _value_info(name, kind) for name, kind in inputs.items())
     graph.output.extend(_value_info(name, kind) for name, kind in outputs.items())
     graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())

@@ -17,7 +17,7 @@ from trtmatrix.errors import HostError
 from trtmatrix.export.manifest import TENSORS, Export, Slots, write_manifest
 from trtmatrix.export.service import TASK_SECONDS, ExportService
 from trtmatrix.graph.arrays import Array, Arrays, read_arrays, write_arrays
-from trtmatrix.graph.extract import GraphIndex, Nodes, TensorType
+from trtmatrix.graph.extract import GraphIndex, IndexedNode, Nodes, TensorType
 from trtmatrix.graph.input_hints import Input
 from trtmatrix.sources import tasks
 from trtmatrix.sources.random_inputs import random_values
@@ -43,12 +43,21 @@ class SubgraphExporter:
             reply = self._call(tasks.index_file, path=str(export.model), infer_shapes=False)
         self.graph_index = GraphIndex(**_value_of(reply))
 
-    def cut(self, nodes: Nodes, folder: Path, *, with_reference: bool, frozen: Container[str] = ()) -> Export | None:
+    def cut(
+        self,
+        nodes: Nodes,
+        folder: Path,
+        *,
+        with_reference: bool,
+        frozen: Container[str] = (),
+        bypassed: Mapping[str, str] | None = None,
+    ) -> Export | None:
         """Export these nodes into a new folder. Return None if they need a tensor of which nothing is known.
 
-        The `frozen` tensors become constants, like those that do not depend on the inputs' values.
+        The `frozen` tensors become constants, like those that do not depend on the inputs' values. The readers of
+        each `bypassed` tensor read another tensor in its place.
         """
-        index, workload = self.graph_index, self._export.workload
+        index, workload = self.graph_index.bypassed(bypassed) if bypassed else self.graph_index, self._export.workload
         input_names, output_names = index.inputs_of(nodes), index.outputs_of(nodes)
         if not index.non_numeric.isdisjoint(set(input_names) - set(index.inputs)):
             return None
@@ -72,7 +81,7 @@ class SubgraphExporter:
         with (folder / TENSORS).open("wb") as stream:
             slots = self._write_samples(stream, fed)
             constant_slots = write_arrays(stream, constants)
-        self._write(folder, nodes, inputs, outputs, constant_slots)
+        self._write(folder, [index.nodes[each] for each in nodes], inputs, outputs, constant_slots, bypassed)
         spec = workload.case_spec(
             profile={name: workload.profile[name] for name in fed if name in workload.profile},
             compare=_rules_for(output_names, workload.compare),
@@ -102,12 +111,13 @@ class SubgraphExporter:
     def _write(
         self,
         folder: Path,
-        nodes: Nodes,
+        nodes: Sequence[IndexedNode],
         inputs: Mapping[str, TensorType],
         outputs: Mapping[str, TensorType],
         constants: Slots,
+        bypassed: Mapping[str, str] | None = None,
     ) -> None:
-        parts = {"nodes": [self.graph_index.nodes[each] for each in nodes], "inputs": inputs, "outputs": outputs}
+        parts = {"nodes": nodes, "inputs": inputs, "outputs": outputs, "replacements": bypassed or {}}
         path = str(self._export.model)
         _value_of(self._call(tasks.write_subgraph, folder=str(folder), path=path, constants=constants, **parts))
 
@@ -130,6 +140,15 @@ class SubgraphExporter:
             shape = [size if isinstance(size, int) and size > 0 else other for size, other in sizes]
             index.types[name] = TensorType(element_type, like.shape if axes is None else shape)
             self.guessed.add(name)
+
+    def inputs_like_output(self, node: IndexedNode) -> list[str]:
+        """Return the inputs that could take the place of a node's only output, since they have its type and shape."""
+        names = [name for name in node.reads if name not in self.graph_index.weights]
+        self.compute([*names, *node.outputs])
+        forms = {
+            name: [(each.dtype, each.shape) for each in self._values[name] or ()] for name in (*names, *node.outputs)
+        }
+        return [name for name in names if len(node.outputs) == 1 and forms[name] == forms[node.outputs[0]] != []]
 
     def forget_values(self) -> None:
         """Values from different runs of a model with a random operator may not fit together."""
@@ -159,7 +178,7 @@ class SubgraphExporter:
         nodes = index.ancestors(names, known)
         fed = {name: known[name] for name in index.inputs_of(nodes) if name in known}
         types = {name: TensorType(helper.np_dtype_to_tensor_dtype(values[0].dtype)) for name, values in fed.items()}
-        self._write(folder, nodes, types, dict.fromkeys(names, TensorType()), {})
+        self._write(folder, [index.nodes[each] for each in nodes], types, dict.fromkeys(names, TensorType()), {})
         with (folder / _FEEDS).open("wb") as stream:
             request = {"tensors": stream.name, "slots": self._write_samples(stream, fed)}
         if slots := self._call(tasks.compute_outputs, folder=str(folder), **request).value:

@@ -17,7 +17,7 @@ from trtmatrix.graph import extract, queries
 from trtmatrix.graph.arrays import Arrays, read_arrays, write_arrays
 from trtmatrix.graph.files import save_model
 from trtmatrix.reference.runtimes import RUNTIMES, ReferenceRun, Runtime, run_reference, runtimes_for_size
-from trtmatrix.sources.onnx_file import file_stamp
+from trtmatrix.sources.file_tasks import file_stamp
 from trtmatrix.sources.sample_search import Samples, nan_problem, randomness_problem
 from trtmatrix.worker import channel
 
@@ -45,7 +45,13 @@ def index_file(path: str, infer_shapes: bool) -> dict[str, Any]:
 
 
 def write_subgraph(
-    folder: str, path: str, nodes: list[Any], inputs: dict[str, Any], outputs: dict[str, Any], constants: Slots
+    folder: str,
+    path: str,
+    nodes: list[Any],
+    inputs: dict[str, Any],
+    outputs: dict[str, Any],
+    constants: Slots,
+    replacements: dict[str, str],
 ) -> None:
     """Write a subgraph of the model at `path` into `folder`, whose tensor file holds the `constants`."""
     model = extract.extract_subgraph(
@@ -54,6 +60,7 @@ def write_subgraph(
         {name: extract.TensorType(*kind) for name, kind in inputs.items()},
         {name: extract.TensorType(*kind) for name, kind in outputs.items()},
         read_arrays(Path(folder, TENSORS), constants) if constants else {},
+        replacements,
     )
     save_model(model, Path(path).parent, Path(folder, MODEL))
 

@@ -58,7 +58,7 @@ class CheckResult(RunResult):
     #: Whether the session was stopped before the grids were complete.
     has_unfinished_grids: bool
     engines: Engines
-    diagnoses: Diagnoses
+    diagnoses: Diagnoses = field(default_factory=Diagnoses)
 
 
 def check(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -104,20 +104,38 @@ class _Reduction:
         with tempfiles.scratch() as scratch, suppress(StoppedError):
             subgraphs = SubgraphExporter(self._whole, self._session.export_service, scratch)
             everything = tuple(range(len(subgraphs.graph_index.nodes)))
-            ddmin(
+            nodes = ddmin(
                 everything,
-                lambda nodes: self._fails(subgraphs, nodes, scratch / f"subgraph-{self.builds}"),
+                lambda nodes: self._fails(subgraphs, nodes, scratch),
                 suspect_nodes(subgraphs.graph_index, self._original),
                 is_expensive=self._original.outcome is not Outcome.FAIL,
             )
+            self._bypass_nodes(subgraphs, nodes, scratch)
             is_rejection = self.failure.outcome is Outcome.FAIL and not self.failure.cleared(Stage.BUILD)
             if not is_rejection and not self.failure.fresh_worker:
                 again = self._try(self.best, CellOptions(confirm=False, isolated=True))
                 self.is_confirmed = ended_alike(again, self._original)
             self.is_finished = True
 
-    def _fails(self, subgraphs: SubgraphExporter, nodes: Nodes, folder: Path) -> bool:
-        subgraph = subgraphs.cut(nodes, folder, with_reference=self._original.silent)
+    def _bypass_nodes(self, subgraphs: SubgraphExporter, nodes: Nodes, scratch: Path) -> None:
+        """Remove the nodes that only carry a shape from one node to the next, by joining those two."""
+        index = subgraphs.graph_index
+        bypassed: dict[str, str] = {}
+        for position in nodes:
+            node, rest = index.nodes[position], tuple(each for each in nodes if each != position)
+            produced = {name for each in rest for name in index.nodes[each].outputs}
+            if not set(node.outputs) & set(index.inputs_of(rest)):
+                continue
+            for name in (bypassed.get(each, each) for each in subgraphs.inputs_like_output(node)):
+                if name in produced and self._fails(subgraphs, rest, scratch, bypassed | {node.outputs[0]: name}):
+                    nodes, bypassed = rest, bypassed | {node.outputs[0]: name}
+                    break
+
+    def _fails(
+        self, subgraphs: SubgraphExporter, nodes: Nodes, scratch: Path, bypassed: Mapping[str, str] | None = None
+    ) -> bool:
+        folder = scratch / f"subgraph-{self.builds}"
+        subgraph = subgraphs.cut(nodes, folder, with_reference=self._original.silent, bypassed=bypassed)
         if subgraph is not None and ended_alike(
             verdict := self._try(subgraph, CellOptions(confirm=False)), self._original
         ):

@@ -18,7 +18,7 @@ from trtmatrix.knowledge.explanations import explain
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import ended_alike
-from trtmatrix.workflows.ddmin import ddmin, suspect_nodes, words_of
+from trtmatrix.workflows.ddmin import ddmin, named_nodes, suspect_nodes, words_of
 from trtmatrix.workflows.diagnosis.records import Cause, GraphNode, is_blocked
 from trtmatrix.workflows.diagnosis.trials import PARSE_ONLY, UNCONFIRMED, SubgraphTrials, graph_node
 
@@ -69,7 +69,9 @@ class BlockerSearch:
         if is_caused_by_cut:
             self._leave_unchecked(culprits)
             return
-        self._record(failure, culprits)
+        named = tuple(position for position in named_nodes(self._index, failure) if position in culprits)
+        last = (named or culprits)[-1:]
+        self._record(failure, last, tuple(position for position in culprits if position not in last))
         for operator in failure.unsupported:
             self._remove_unsupported(operator, failure)
         if len(culprits) == 1 and self._trials.has_values:
@@ -177,7 +179,7 @@ class BlockerSearch:
     def _leave_unchecked(self, positions: Iterable[int]) -> None:
         self.unchecked += [graph_node(self._index.nodes[position]) for position in positions]
 
-    def _record(self, failure: Attempt, positions: Nodes) -> None:
+    def _record(self, failure: Attempt, positions: Nodes, together_with: Nodes = ()) -> None:
         nodes = [each for position in positions for each in self._blamed(position, failure)]
         number = next((at for at, cause in enumerate(self.causes) if ended_alike(cause.failure, failure)), None)
         if number is not None:
@@ -190,7 +192,7 @@ class BlockerSearch:
         cause = Cause(
             failure=failure.model_copy(update={"log": ""}),
             nodes=tuple(nodes),
-            needs_several_nodes=len(positions) > 1 and failure.operator not in failure.unsupported,
+            together_with=tuple(graph_node(index.nodes[position]) for position in together_with),
             explanation=explain(failure.message, {index.nodes[position].domain for position in positions}, types),
             guessed_tensor=min(before & self._trials.subgraphs.guessed, default=None),
         )

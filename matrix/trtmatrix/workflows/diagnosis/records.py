@@ -35,8 +35,8 @@ class Cause(Record):
     failure: Attempt
     #: Empty if the search ended before it found a node.
     nodes: tuple[GraphNode, ...]
-    #: Whether the failure needs several nodes together. Otherwise each node fails alone.
-    needs_several_nodes: bool = False
+    #: The other nodes that the failure needs. Empty if each node fails alone.
+    together_with: tuple[GraphNode, ...] = ()
     #: One plain sentence, if the message needs one.
     explanation: str = ""
     #: The output of a custom operator before these nodes, if its type and shape had to be guessed.

@@ -79,7 +79,7 @@ def test_a_rejection_names_the_node_every_unsupported_operator_and_the_known_cas
     done = project.with_json("check", "m.onnx", *RTX)
     assert done.code == 1
     assert "node 'first', operator Frobnicate" in done.text
-    assert "unsupported operators: Frobnicate, Twiddle" in done.text
+    assert {"Frobnicate", "Twiddle"} <= {each["operator"] for each in done.cells[0]["blockers"]}
     assert "workaround (frobnicate/by-hand): Write it out." in done.text
     assert [each["case"] for each in done.cell()["known_cases"]] == ["frobnicate"]
 

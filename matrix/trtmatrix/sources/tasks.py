@@ -13,11 +13,11 @@ from trtmatrix.config.case import CaseSpec
 from trtmatrix.enums import Precision, Stage
 from trtmatrix.export.finalize import finalize
 from trtmatrix.export.manifest import MODEL, TENSORS, Export, Manifest, ReferenceSource, Slots
+from trtmatrix.files import file_stamp
 from trtmatrix.graph import extract, queries
 from trtmatrix.graph.arrays import Arrays, read_arrays, write_arrays
 from trtmatrix.graph.files import save_model
 from trtmatrix.reference.runtimes import RUNTIMES, ReferenceRun, Runtime, run_reference, runtimes_for_size
-from trtmatrix.sources.file_tasks import file_stamp
 from trtmatrix.sources.sample_search import Samples, nan_problem, randomness_problem
 from trtmatrix.worker import channel
 

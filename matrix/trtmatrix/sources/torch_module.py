@@ -178,7 +178,7 @@ def _mode_problem(exporter: Exporter, info: ModuleInfo) -> str:
     if exporter.mode != "dynamo" or info.problem or (info.has_dynamo and info.has_onnxscript):
         return ""
     cause = "has no onnxscript. Install it there" if info.has_dynamo else "has a torch before 2.6"
-    return f"the dynamo exporter cannot run, since {_where(exporter)} {cause}."
+    return f"dynamo cannot export, since {environment_name(exporter)} {cause}."
 
 
 def _request(spec: ModuleSpec, exporter: Exporter, options: CheckOptions) -> dict[str, Any]:

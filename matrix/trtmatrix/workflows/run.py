@@ -51,9 +51,13 @@ class RunResult:
     def __repr__(self) -> str:
         """Show the cells that are no pass, so that ``assert result.ok, result`` names the cause."""
         others = [each for each in self.summary.results if each.outcome is not Outcome.PASS]
-        lines = [f"{each.title} on {each.column}: {each.outcome} {each.message}".strip() for each in others[:20]]
+        lines = [f"{_name(each)} on {each.column}: {each.outcome} {each.message}".strip() for each in others[:20]]
         heading = f"{type(self).__name__}(exit_code={self.exit_code:d}, cells={len(self.summary.results)})"
         return "\n  ".join([heading, *self.problems, *lines])
+
+
+def _name(result: Result) -> str:
+    return f"{result.title} ({result.exporter}, opset {result.opset})" if result.exporter else result.title
 
 
 def plan_run(

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import check_memory, check_speed, memory, rerun, throughput
+from benchmarks import check_memory, check_speed, memory, reduction, rerun, throughput
 from trtmatrix.environments.factory import host_memory
 from trtmatrix.errors import HostError, InputError
 
@@ -34,6 +34,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     check.add_argument("--sample", type=_positive, default=10, help="How many Polygraphy commands are timed.")
     check.add_argument("--model", type=_file, help="One file that the parser refuses. Default: a generated one.")
     check.add_argument("--mebibytes", type=_positive, default=250, help="Of the input, and of the generated model.")
+    reduce = parts.add_parser("reduce", help=reduction.__doc__)
+    reduce.add_argument("--voice", type=_file, required=True, help="The voice's ONNX file.")
+    reduce.add_argument("--target", default="rtx-1.7")
     long_run = parts.add_parser("memory", help=f"{memory.__doc__} Other options go to `trtmatrix run`.")
     long_run.add_argument("--out", type=Path, metavar="DIR")
     long_run.add_argument("--small", type=_positive, metavar="N", help="Run N small graphs instead of the corpus.")
@@ -66,6 +69,8 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
             check_speed.measure_refusal(folder, target, options.model, options.repeats, options.mebibytes)
         if options.only in (None, "input"):
             check_memory.measure(folder, target, options.mebibytes)
+    elif options.part == "reduce":
+        reduction.measure(folder / "reduce", options.target, options.voice)
     elif options.part == "memory":
         memory.measure(folder / "memory", options.out, options.small, options.rest)
     elif options.part == "rerun":

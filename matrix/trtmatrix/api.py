@@ -72,6 +72,7 @@ def check(
     time_budget: float | None = None,
     out: FilePath = "trtmatrix-private",
     save_engine: FilePath | None = None,
+    diagnosis: bool = True,
 ) -> CheckResult:
     """Find out which releases run your ONNX files or your torch module correctly, as ``trtmatrix check`` does.
 
@@ -83,7 +84,15 @@ def check(
     with _model_files(models, inputs) as (paths, files), _session(jobs, memory, time_budget) as session:
         options = FileOptions(*sizes, files, trtexec, precision, rtol, timeout, *exports)
         return check_workflow.check(
-            session, paths, options, target_options, Path(out), require=stage, fresh=fresh, save_engine=folder
+            session,
+            paths,
+            options,
+            target_options,
+            Path(out),
+            require=stage,
+            fresh=fresh,
+            save_engine=folder,
+            with_diagnosis=diagnosis,
         )
 
 
@@ -113,6 +122,7 @@ def upgrade(
     memory: str | None = None,
     time_budget: float | None = None,
     out: FilePath = "trtmatrix-private",
+    diagnosis: bool = True,
 ) -> UpgradeResult:
     """Find out what breaks and what is fixed between two targets, as ``trtmatrix upgrade`` does.
 
@@ -124,7 +134,16 @@ def upgrade(
         options = FileOptions(*sizes, files, trtexec, precision, rtol, timeout, *exports)
         names = from_target, to_target
         return upgrade_workflow.upgrade(
-            session, paths, options, names, target_options, Path(out), require=stage, fresh=fresh, latency=latency
+            session,
+            paths,
+            options,
+            names,
+            target_options,
+            Path(out),
+            require=stage,
+            fresh=fresh,
+            latency=latency,
+            with_diagnosis=diagnosis,
         )
 
 

@@ -36,6 +36,7 @@ _STAGES = {
     "log": "build",  # logs `message` as an error, and carries on
     "warn": "build",  # logs `message` as a warning
     "reject-batch": "build",  # refuses a profile in which a first axis can exceed `amount`
+    "reject-feeding": "build",  # refuses a graph in which one node of the operator depends on another
     "fp32-only": "build",  # takes the FP16 flag, and chooses FP32 for every layer
     "flood": "build",  # logs `amount` MiB, not all of it UTF-8
     "child": "build",  # leaves a process in a session of its own; `events` has its pid

@@ -71,3 +71,10 @@ def test_a_cause_is_the_same_whatever_the_node_and_the_line(number, line, node):
     assert normalized(message.format(line, node.format(number))) != normalized(
         "Error Code 9: Internal Error (no tactic)"
     )
+
+
+def test_a_myelin_shape_error_is_the_same_failure_in_a_subgraph():
+    start = "Error Code 1: Myelin ([shape.cpp:175] Error during shape inference of y : f32[1, 512, __mye49087_proxy]"
+    whole = f"{start} = resize(x), mode=nearest Error is: Resize shape dims should be non-negative)"
+    part = f"{start.replace('49087', '80')}{{0, 1, 2}} = resize(d), mode=nearest Error is: Resize shape dims should)"
+    assert normalized(whole) == normalized(part) != normalized(whole.replace("resize(", "slice("))

@@ -83,6 +83,17 @@ def test_reduce_finds_one_rejected_node_in_200_and_the_script_shows_it(project):
     assert run_script(python_of("rtx-1.7"), folder)[0] == 0
 
 
+def test_reduce_bypasses_the_nodes_between_two_that_fail_together(project):
+    add_targets(project, trt=("10.8.0.43", {"Sin": "reject-feeding"}))
+    body = "a = Relu(x)  b = Sin(a)  c = Tanh(b)  d = Neg(c)  e = Add(d, x)  f = Sin(e)  y = Abs(f)"
+    networks.simple(project.folder / "m.onnx", body)
+    done = project.command("reduce", "m.onnx", "--target", "trt", "--output", "small.onnx")
+    assert (done.code, operators(project.folder / "small.onnx")) == (0, ["Sin", "Sin"])
+
+    (blocker,) = project.with_json("check", "m.onnx", "--target", "trt").cell()["blockers"]
+    assert (blocker["node"], [each["node"] for each in blocker["together_with"]]) == ("f", ["b", "c", "d", "e"])
+
+
 def test_reduce_cuts_round_a_custom_operator_with_external_weights(project):
     body = "a = Add(x, w) b = Relu(a) c = Custom(b, w) d = Twiddle(c) y = Mul(d, w)"
     networks.simple(project.folder / "in" / "m.onnx", body, external=True, w=np.full((4, 16), 9, np.float32))

@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto, helper, load, save
 
 import fake_tensorrt
+import trtmatrix
 from fake_tensorrt import Fault
 from support import networks
 from support.fakes import add_targets
@@ -45,6 +46,13 @@ def test_every_refused_node_is_listed_and_grouped_by_cause(project):
 
     done, result = check(project, "--no-diagnosis")
     assert (done.code, blamed(result)) == (1, expected[:1])
+
+
+def test_the_python_api_gives_the_blockers(tmp_path):
+    path = networks.simple(tmp_path / "m.onnx", "a = Det(x)  y = Bernoulli(x)", shape="4,4")
+    for diagnosis, nodes in ((True, ["a", "y"]), (False, ["a"])):
+        result = trtmatrix.check(path, targets="rtx-1.7", out=tmp_path / "out", diagnosis=diagnosis)
+        assert [(each["target"], each["node"]) for each in result.blockers] == [("rtx-1.7", node) for node in nodes]
 
 
 def test_a_build_error_is_traced_to_its_node_behind_a_refused_node(project):

@@ -5,12 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from trtmatrix.enums import Stage
 from trtmatrix.formats.json_output import cell_as_json, change_as_json, document_text
 from trtmatrix.knowledge.expectations import judge
 from trtmatrix.knowledge.upgrade import Pair
 from trtmatrix.store.records import FORMAT, Result
-from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.workflows.bisect.history import History, Step
 from trtmatrix.workflows.bisect.search import BisectResult
 from trtmatrix.workflows.check import CheckResult, PortabilityGrid
@@ -68,21 +66,8 @@ def _diagnosis(cell: Result, diagnoses: Diagnoses) -> dict[str, Any]:
     diagnosis, findings = diagnoses.of(cell), diagnoses.findings_of(cell)
     details = diagnosis.model_dump(mode="json", exclude={"causes"}) | findings.model_dump(mode="json")
     is_diagnosed = cell.cell in diagnoses.by_cell or cell.cell in diagnoses.graph_findings
-    verdicts = [cell.export and cell.export.verdict, cell.target_verdict]
-    own, targets = (each if each and each.outcome.is_failure else None for each in verdicts)
-    blockers = [_blocker(own)] if own else []
-    for cause in diagnosis.causes:
-        blocker = _blocker(cause.failure) | cause.model_dump(include={"explanation", "together_with", "guessed_tensor"})
-        blockers += [blocker | node.model_dump() for node in cause.nodes] or [blocker]
-    if wrong := diagnosis.wrong_node:
-        blockers.append({"stage": Stage.COMPARE, "message": wrong.message} | wrong.node.model_dump())
-    elif targets and not diagnosis.causes:
-        blockers.append(_blocker(targets))
+    blockers = diagnoses.blockers_of(cell)
     return ({"blockers": blockers} if blockers else {}) | ({"diagnosis": details} if is_diagnosed else {})
-
-
-def _blocker(failure: Attempt) -> dict[str, Any]:
-    return failure.model_dump(mode="json", include={"node", "operator", "message", "stage"})
 
 
 def _engine(engine: Engine | None) -> dict[str, str | None]:

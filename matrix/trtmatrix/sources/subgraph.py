@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from itertools import chain, repeat
 from pathlib import Path
@@ -141,14 +142,14 @@ class SubgraphExporter:
             index.types[name] = TensorType(element_type, like.shape if axes is None else shape)
             self.guessed.add(name)
 
-    def inputs_like_output(self, node: IndexedNode) -> list[str]:
-        """Return the inputs that could take the place of a node's only output, since they have its type and shape."""
-        names = [name for name in node.reads if name not in self.graph_index.weights]
-        self.compute([*names, *node.outputs])
-        forms = {
-            name: [(each.dtype, each.shape) for each in self._values[name] or ()] for name in (*names, *node.outputs)
-        }
-        return [name for name in names if len(node.outputs) == 1 and forms[name] == forms[node.outputs[0]] != []]
+    def group_by_type(self, names: Sequence[str]) -> list[list[str]]:
+        """Group the tensors that have the same type, and the same shape in each sample. Unknown ones are left out."""
+        self.compute(names)
+        groups: defaultdict[object, list[str]] = defaultdict(list)
+        for name in names:
+            if values := self._values[name]:
+                groups[tuple((each.dtype, each.shape) for each in values)].append(name)
+        return list(groups.values())
 
     def forget_values(self) -> None:
         """Values from different runs of a model with a random operator may not fit together."""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from trtmatrix import tempfiles
 from trtmatrix.config.case import CaseFile
@@ -46,7 +47,7 @@ class PortabilityGrid:
 
 @dataclass(frozen=True, repr=False)
 class CheckResult(RunResult):
-    """The result of a check. `exit_code`, `ok`, `problems`, `not_applied` and `to_frame` are public."""
+    """The result of a check. `exit_code`, `ok`, `problems`, `not_applied`, `blockers` and `to_frame` are public."""
 
     #: The options of the trtexec command that were left out.
     not_applied: Sequence[str]
@@ -59,6 +60,13 @@ class CheckResult(RunResult):
     has_unfinished_grids: bool
     engines: Engines
     diagnoses: Diagnoses = field(default_factory=Diagnoses)
+
+    @property
+    def blockers(self) -> list[dict[str, Any]]:
+        """Each node at fault in each failed cell."""
+        names = {"case", "exporter", "opset", "target"}
+        cells = self.summary.results
+        return [cell.model_dump(include=names) | each for cell in cells for each in self.diagnoses.blockers_of(cell)]
 
 
 def check(

@@ -29,6 +29,8 @@ from trtmatrix.workflows.selection import parse_settings
 
 #: The search ends after this many host errors in a row.
 _MOST_ERRORS = 3
+#: A tensor is replaced by this many of the first, and of the last, earlier tensors like it.
+_BYPASSES = 2
 _DEFAULT_TIMEOUT = Workload.model_fields["timeout"].default
 
 
@@ -110,7 +112,8 @@ class _Reduction:
                 suspect_nodes(subgraphs.graph_index, self._original),
                 is_expensive=self._original.outcome is not Outcome.FAIL,
             )
-            self._bypass_nodes(subgraphs, nodes, scratch)
+            if self._original.stage is not Stage.RUN:  # Changed values could make the run fail for a new reason.
+                self._bypass_nodes(subgraphs, nodes, scratch)
             is_rejection = self.failure.outcome is Outcome.FAIL and not self.failure.cleared(Stage.BUILD)
             if not is_rejection and not self.failure.fresh_worker:
                 again = self._try(self.best, CellOptions(confirm=False, isolated=True))
@@ -118,18 +121,23 @@ class _Reduction:
             self.is_finished = True
 
     def _bypass_nodes(self, subgraphs: SubgraphExporter, nodes: Nodes, scratch: Path) -> None:
-        """Remove the nodes that only carry a shape from one node to the next, by joining those two."""
-        index = subgraphs.graph_index
-        bypassed: dict[str, str] = {}
-        for position in nodes:
-            node, rest = index.nodes[position], tuple(each for each in nodes if each != position)
-            produced = {name for each in rest for name in index.nodes[each].outputs}
-            if not set(node.outputs) & set(index.inputs_of(rest)):
-                continue
-            for name in (bypassed.get(each, each) for each in subgraphs.inputs_like_output(node)):
-                if name in produced and self._fails(subgraphs, rest, scratch, bypassed | {node.outputs[0]: name}):
-                    nodes, bypassed = rest, bypassed | {node.outputs[0]: name}
-                    break
+        """Remove nodes that only pass a shape on: their readers get an earlier tensor of the same type and shape."""
+        whole = subgraphs.graph_index
+        outputs, bypassed = whole.outputs_of(nodes), dict[str, str]()
+        groups = subgraphs.group_by_type([name for position in nodes for name in whole.nodes[position].outputs])
+        earlier = {name: group[:number] for group in groups for number, name in enumerate(group)}
+        for position in reversed(nodes):
+            for name in set(whole.nodes[position].outputs).intersection(earlier).difference(outputs):
+                # The earliest tensors remove the most nodes, and the latest are the likeliest to keep the failure.
+                for other in dict.fromkeys([*earlier[name][:_BYPASSES], *earlier[name][-_BYPASSES:]]):
+                    trial = {key: other if value == name else value for key, value in bypassed.items()} | {name: other}
+                    index = whole.bypassed(trial)
+                    rest = index.ancestors(outputs, known=index.inputs_of(nodes))
+                    if len(rest) < len(nodes) and {*rest} < {*nodes} and self._fails(subgraphs, rest, scratch, trial):
+                        nodes, bypassed = rest, trial
+                        break
+        if bypassed:
+            ddmin(nodes, lambda fewer: self._fails(subgraphs, fewer, scratch, bypassed))
 
     def _fails(
         self, subgraphs: SubgraphExporter, nodes: Nodes, scratch: Path, bypassed: Mapping[str, str] | None = None

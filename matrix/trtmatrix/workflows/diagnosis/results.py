@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from trtmatrix.enums import Outcome
+from trtmatrix.enums import Outcome, Stage
 from trtmatrix.errors import HostError, StoppedError
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.service import StagedSource
@@ -16,7 +16,7 @@ from trtmatrix.files import code_digest, digest, write_atomically
 from trtmatrix.runner.matrix import Summary
 from trtmatrix.session import Session
 from trtmatrix.store.records import CellId, ModelId, Result
-from trtmatrix.verdict.attempt import Record
+from trtmatrix.verdict.attempt import Attempt, Record
 from trtmatrix.verdict.comparison import failure_signature
 from trtmatrix.workflows.diagnosis.records import Diagnosis, GraphFindings, is_blocked
 
@@ -34,6 +34,27 @@ class Diagnoses:
 
     def findings_of(self, result: Result) -> GraphFindings:
         return self.graph_findings.get(result.cell) or GraphFindings()
+
+    def blockers_of(self, result: Result) -> list[dict[str, Any]]:
+        """Return each node at fault as JSON. A failure that was not diagnosed gives the node that its verdict names."""
+        diagnosis = self.of(result)
+        verdicts = [result.export and result.export.verdict, result.target_verdict]
+        own, targets = (each if each and each.outcome.is_failure else None for each in verdicts)
+        blockers = [_blocker(own)] if own else []
+        for cause in diagnosis.causes:
+            blocker = _blocker(cause.failure) | cause.model_dump(
+                include={"explanation", "together_with", "guessed_tensor"}
+            )
+            blockers += [blocker | node.model_dump() for node in cause.nodes] or [blocker]
+        if wrong := diagnosis.wrong_node:
+            blockers.append({"stage": Stage.COMPARE, "message": wrong.message} | wrong.node.model_dump())
+        elif targets and not diagnosis.causes:
+            blockers.append(_blocker(targets))
+        return blockers
+
+
+def _blocker(failure: Attempt) -> dict[str, Any]:
+    return failure.model_dump(mode="json", include={"node", "operator", "message", "stage"})
 
 
 def diagnose(session: Session, summary: Summary) -> Diagnoses:

@@ -272,6 +272,8 @@ class Builder(Bound):
         profile = config._profiles[0] if config._profiles else IOptimizationProfile()
         effects = faults.inject("build", graph.operators, self._logger)
         problem = effects.refused or _problem(network, config, profile) or type_problem(network._layers, config._flags)
+        if "reject-feeding" in effects.faults and graph.feeds_itself(effects.faults["reject-feeding"]["operator"]):
+            problem = "Error Code 2: Internal Error (Assertion order failed.)"
         if "reject-batch" in effects.faults:
             batch = max((high[0] for _, _, high in profile._shapes.values()), default=0)
             batch = max([batch, *(tensor.shape[0] for tensor in graph.inputs if tensor.shape)])

@@ -66,6 +66,15 @@ class Graph:
         local = {function.name for function in getattr(self.model, "functions", [])}
         return {name for name in self.operators if name not in local and not onnx.defs.has(name)}
 
+    def feeds_itself(self, operator):
+        after = set()
+        for node in self.nodes:
+            is_after = not after.isdisjoint(node.input)
+            if is_after and node.op_type == operator:
+                return True
+            after.update(node.output if is_after or node.op_type == operator else ())
+        return False
+
     def with_faults(self, faults):
         """Return the graph as an engine with a faulty kernel computes it."""
         from onnx import helper

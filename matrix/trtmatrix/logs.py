@@ -11,7 +11,6 @@ from functools import cache
 from pathlib import Path
 
 from trtmatrix.files import PACKAGE, bundled_dir, cache_dir
-from trtmatrix.worker.log_parser import shortened
 
 #: Bytes kept of a log's head, of its tail, and of the error lines between them.
 PART_LIMIT = 64 * 1024
@@ -99,4 +98,5 @@ def _local_paths(cached: Path, working: Path, folders: tuple[str, ...]) -> tuple
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    return shortened(" ".join(printable(text).split()), limit)
+    line = " ".join(printable(text).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."

@@ -17,7 +17,7 @@ def test_the_grid_has_the_opset_of_the_file_and_each_failure_is_explained_once()
             result("net:make", target, verdict, exporter="torch-2.14", opset=20, export=good, facts={"opset": 20}),
         ]
     console = Console(record=True, width=200)
-    print_results(console, results, {})
+    print_results(console, results)
     lines = [" ".join(line.split()) for line in console.export_text().splitlines()]
     assert [line for line in lines if line.startswith("torch")] == [
         "torch 2.14.0 torchscript 13 fail at export fail at export",

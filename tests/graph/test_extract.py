@@ -36,7 +36,7 @@ def test_sparse_weights_and_unnamed_nodes_are_extracted_unchanged():
     model.graph.node[0].attribute[0].CopyFrom(helper.make_attribute("sparse_value", model.graph.sparse_initializer[0]))
     index = index_graph(model, infer_shapes=False)
     assert index.inputs_of((0, 1, 2)) == ["x"]
-    part = extract_subgraph(model, index.nodes, {"x": TensorType()}, {"y": TensorType(TensorProto.FLOAT, [4])}, {})
+    part = extract_subgraph(model, index.nodes, {"x": TensorType()}, {"y": TensorType(TensorProto.FLOAT, [4])}, {}, {})
     assert (part.graph.node, part.graph.sparse_initializer) == (model.graph.node, model.graph.sparse_initializer)
 
 

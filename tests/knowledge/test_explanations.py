@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trtmatrix.knowledge.explanations import explain, load_explanations
-from trtmatrix.logs import one_line
+from trtmatrix.worker.log_parser import shortened
 
 
 @pytest.mark.parametrize(
@@ -37,5 +37,5 @@ def test_each_sentence_uses_only_groups_of_its_pattern():
 
 @given(st.integers(0, 5000), st.integers(100, 2000))
 def test_a_shortened_message_keeps_its_start_and_its_cause(length, limit):
-    line = one_line(f"Error Code 4: {'n' * length} has shape [2,1,8] and [2,2,8]", limit)
+    line = shortened(f"Error Code 4: {'n' * length} has shape [2,1,8] and [2,2,8]", limit)
     assert len(line) <= limit and line.startswith("Error Code 4:") and line.endswith("has shape [2,1,8] and [2,2,8]")

@@ -170,6 +170,6 @@ def test_a_diagnosis_that_runs_out_of_time_says_so_and_is_not_cached(project, mo
     with monkeypatch.context() as patch:
         patch.setattr(cell, "_SECONDS", 0)
         patch.setattr(cell, "_MULTIPLE", 0)
-        done, result = check(project)
+        done, result = check(project, "--fresh")
     assert (done.code, result["diagnosis"]["is_finished"]) == (1, False) and "diagnosis is incomplete" in done.text
     assert blamed(check(project)[1]) == [("a", "Det"), ("y", "Bernoulli")]

@@ -17,6 +17,8 @@ from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.worker.log_parser import MESSAGE_LIMIT
 
 _WIDTH_OF_A_LOG = 200
+#: A whole message fits, with the words around it.
+_LONGEST_LINE = 2 * MESSAGE_LIMIT
 
 STYLES = {
     Outcome.PASS: "green",
@@ -61,7 +63,7 @@ def print_problems(problems: Iterable[str]) -> None:
 def say(console: Console, line: str, style: str = "") -> None:
     """Print a line as it is: never as markup, and never folded."""
     indent = line[: len(line) - len(line.lstrip())]
-    console.print(Text(indent + one_line(line, MESSAGE_LIMIT), style), soft_wrap=True)
+    console.print(Text(indent + one_line(line, _LONGEST_LINE), style), soft_wrap=True)
 
 
 def write_file(path: Path, text: str) -> None:

@@ -24,12 +24,13 @@ from trtmatrix.workflows.diagnosis.results import Diagnoses
 Row = list[Result]
 
 
-def print_results(console: Console, results: Sequence[Result], checked: CheckResult) -> None:
+def print_results(console: Console, results: Sequence[Result], checked: CheckResult | None = None) -> None:
     """Print the results of one model, which is a torch module or an ONNX file."""
     (_print_module if results[0].exporter else print_model_results)(console, results, checked)
 
 
-def _print_module(console: Console, results: Sequence[Result], checked: CheckResult) -> None:
+def _print_module(console: Console, results: Sequence[Result], checked: CheckResult | None) -> None:
+    diagnoses = checked.diagnoses if checked else Diagnoses()
     by_export: defaultdict[tuple[str | None, int | None], Row] = defaultdict(list)
     for result in results:
         by_export[result.exporter, result.opset].append(result)
@@ -58,7 +59,7 @@ def _print_module(console: Console, results: Sequence[Result], checked: CheckRes
             say(console, f"  The file was not compared with PyTorch: {verdict.message}", "yellow")
         for note in verdict.notes:
             say(console, f"  {note}")
-    for members in _grouped(rows, lambda row: _target_remarks(row, checked.diagnoses)):
+    for members in _grouped(rows, lambda row: _target_remarks(row, diagnoses)):
         on_targets = [each.model_copy(update={"export": None}) for each in members[0] if each.attempts]
         print_model_results(console, on_targets, checked, heading(members))
 

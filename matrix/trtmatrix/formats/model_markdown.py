@@ -17,13 +17,13 @@ from trtmatrix.knowledge.changes import describe
 from trtmatrix.knowledge.upgrade import Effect, Pair
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.worker.log_parser import MESSAGE_LIMIT
 from trtmatrix.workflows.check import CheckResult, is_refusal
 from trtmatrix.workflows.upgrade import UpgradeResult
 
 #: GitHub refuses a comment of more than 65,536 characters.
 SIZE_LIMIT = 60_000
 ROW_LIMIT = 100
-_MESSAGE_LIMIT = 1000
 _WARNINGS = {
     Outcome.BUILT: "**`built` is not a pass.** Those engines were not run, so their numbers were not checked.",
     Outcome.RAN: "**`ran` is not a pass.** Those engines ran, but their numbers could not be checked.",
@@ -83,9 +83,9 @@ def _warnings(result: CheckResult) -> Iterator[str]:
     if marked := sorted({f"{each.target} on {each.gpu}" for each in cells if each.observed.unsupported_gpu}):
         yield f"Not officially supported by NVIDIA: {', '.join(map(code, marked))}."
     if result.not_applied:
-        yield f"Not applied: {code(' '.join(result.not_applied), _MESSAGE_LIMIT)}."
+        yield f"Not applied: {code(' '.join(result.not_applied), MESSAGE_LIMIT)}."
     if result.problems:
-        yield f"The catalogue has mistakes: {code(' '.join(result.problems), _MESSAGE_LIMIT)}"
+        yield f"The catalogue has mistakes: {code(' '.join(result.problems), MESSAGE_LIMIT)}"
 
 
 def _quoted(paragraphs: Iterable[str]) -> list[str]:
@@ -145,17 +145,17 @@ def _causes(result: CheckResult, cell: Result) -> list[str]:
     """The lines that explain a failed cell."""
     verdict = cell.verdict
     place = [f"{word} {code(name)}" for word, name in (("node", verdict.node), ("operator", verdict.operator)) if name]
-    lines = [", ".join(place), verdict.message and code(verdict.message, _MESSAGE_LIMIT)]
+    lines = [", ".join(place), verdict.message and code(verdict.message, MESSAGE_LIMIT)]
     diagnosis = result.diagnoses.of(cell)
     found = [
-        ": ".join(code(line, _MESSAGE_LIMIT) for line in cause_lines(cause, cell.target_verdict or verdict))
+        ": ".join(code(line, MESSAGE_LIMIT) for line in cause_lines(cause, cell.target_verdict or verdict))
         for cause in diagnosis.causes
     ]
     if found:
         lines = found if verdict == cell.target_verdict else lines + found
     elif verdict.unsupported:
         lines.append(f"unsupported operators: {code(', '.join(verdict.unsupported))}")
-    lines += [code(line, _MESSAGE_LIMIT) for line in closing_lines(diagnosis)]
+    lines += [code(line, MESSAGE_LIMIT) for line in closing_lines(diagnosis)]
     for known in [each for each in result.known_cases[cell.cell] if each.same_message][:2]:
         lines.append(f"known case {code(known.case)}: {code(known.title)}")
         lines += [f"workaround: {code(text)}" for text in list(known.workarounds.values())[:1]]
@@ -166,7 +166,7 @@ def _portability_failures(result: CheckResult) -> list[CauseItem]:
     return [
         (
             f"{code(grid.case)}, built on {code(builder)} and loaded on {code(loader)}: {describe(verdict)}",
-            [code(verdict.message, _MESSAGE_LIMIT)],
+            [code(verdict.message, MESSAGE_LIMIT)],
         )
         for grid in result.grids
         for (builder, loader), verdict in sorted(grid.verdicts.items())
@@ -181,12 +181,12 @@ def _closing_sections(result: CheckResult) -> list[str]:
     for cell in result.summary.results:
         verdict = cell.target_verdict or cell.verdict
         if not verdict.outcome.is_conclusive or verdict.outcome is Outcome.RAN:
-            cause = code(f"{verdict.message} {verdict.advice}", _MESSAGE_LIMIT)
+            cause = code(f"{verdict.message} {verdict.advice}", MESSAGE_LIMIT)
             untested[f"{verdict.outcome}: {cause}"].append(code(cell_name(cell)))
         findings = finding_lines(result.diagnoses.findings_of(cell))
         own = [f"{column_name(cell)}: {note}" for note in verdict.notes] if cell.attempts else []
         for note in (*(cell.export.verdict.notes if cell.export else ()), *findings, *own):
-            notes[code(model_name(cell))][code(note, _MESSAGE_LIMIT)] = None
+            notes[code(model_name(cell))][code(note, MESSAGE_LIMIT)] = None
     noted = [(name, list(lines)) for name, lines in notes.items()]
     return [*section("Not checked", list(untested.items())), *section("Notes", noted)]
 

@@ -11,6 +11,7 @@ from trtmatrix.logs import one_line, without_local_paths
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import release
+from trtmatrix.worker.log_parser import MESSAGE_LIMIT
 from trtmatrix.workflows.repro.commands import Commands
 
 _PRODUCTS = {"tensorrt": "TensorRT", "tensorrt-rtx": "TensorRT-RTX"}
@@ -24,7 +25,7 @@ def issue_text(export: Export, failed: Result, results: Sequence[Result], comman
         f"# {_release(failed)} {_symptom(failure)}{f' on {_code(failure.operator)}' if failure.operator else ''}",
         "## Description",
         _description(export, failure),
-        _block([one_line(failure.message, 1000)]),
+        _block([one_line(failure.message, MESSAGE_LIMIT)]),
         "## Releases tried",
         _table(results),
         "## Environment",

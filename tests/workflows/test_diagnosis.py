@@ -9,7 +9,10 @@ import trtmatrix
 from fake_tensorrt import Fault
 from support import networks
 from support.fakes import add_targets
+from trtmatrix.graph.extract import TensorType
+from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.workflows.diagnosis import cell
+from trtmatrix.workflows.diagnosis.sizes import describe_sizes
 
 ANTIALIAS = 'Resize <antialias = 1, mode = "linear"> ({}, , scales)'
 SCALES = np.array([1, 1, 0.5, 0.5], np.float32)
@@ -173,3 +176,62 @@ def test_a_diagnosis_that_runs_out_of_time_says_so_and_is_not_cached(project, mo
         done, result = check(project, "--fresh")
     assert (done.code, result["diagnosis"]["is_finished"]) == (1, False) and "diagnosis is incomplete" in done.text
     assert blamed(check(project)[1]) == [("a", "Det"), ("y", "Bernoulli")]
+
+
+def test_a_constant_that_no_node_reads_blames_no_node(project):
+    model = load(path := networks.simple(project.folder / "m.onnx", "a = Relu(x)  y = Tanh(a)"))
+    model.graph.initializer.append(helper.make_tensor("labels", TensorProto.STRING, [1], [b"cat"]))
+    save(model, path)
+    (blocker,) = check(project)[1]["blockers"]
+    assert (blocker["node"], "type string" in blocker["explanation"]) == (None, True)
+
+
+def test_an_error_of_an_input_is_not_given_to_a_later_node(project):
+    text = "g (float[2,2,2,2,2,2,2,2,2] x, float[3,3] q) => (float[512] y, float d) { d = Det(q)  y = Reshape(x, all) }"
+    networks.write(project.folder / "m.onnx", text, all=np.array([-1]))
+    found = {each["operator"]: each for each in check(project)[1]["blockers"]}
+    assert "at most 8 axes" in found["Reshape"]["explanation"] and "dimensions" not in found["Det"]["message"]
+
+
+def test_a_node_that_only_a_shape_reader_keeps_is_still_built(project):
+    text = """g (float[8] x) => (float[1,?] y) {
+        at = NonZero(x)  odds = Cast <to = 1> (at)  size = Shape(odds)  drawn = Bernoulli(odds)
+        y = Reshape(drawn, size)
+    }"""
+    networks.write(project.folder / "m.onnx", text)
+    assert blamed(check(project, target="rtx-1.4")[1]) == [("drawn", "Bernoulli"), ("at", "NonZero")]
+
+
+def test_every_missing_operator_in_a_branch_is_listed_also_in_junit(project):
+    text = """g (float[3,3] x, bool flag) => (float y) {
+        y = If(flag) <then_branch = a () => (float d) { r = Bernoulli(x)  d = Det(r) },
+                      else_branch = b () => (float s) { s = ReduceSum <keepdims = 0> (x) }>
+    }"""
+    networks.write(project.folder / "m.onnx", text)
+    assert blamed(check(project, "--junit", "out.xml")[1]) == [("r", "Bernoulli"), ("d", "Det")]
+    assert "node 'd' inside 'y', operator Det" in (project.folder / "out.xml").read_text()
+
+
+def test_a_guessed_type_blames_no_node(project):
+    text = """<ir_version: 8, opset_import: ["" : 18, "my" : 1]>
+    g (float[4,4] x) => (float[?,?,?] y) { at = my.Indices(x)  y = Gather(x, at) }"""
+    networks.write(project.folder / "m.onnx", text)
+    result = check(project)[1]
+    assert (blamed(result), result["diagnosis"]["unchecked"][0]["node"]) == ([("at", "Indices")], "y")
+
+
+def test_nodes_have_the_names_of_the_users_file(project):
+    text = f"""g (float[1,2,8,8] x) => (int64[4,?] at, float[1,2,4,4] y) {{
+        [node_NonZero_0] at = NonZero(x)  y = {ANTIALIAS.format("x")}
+    }}"""
+    networks.write(project.folder / "m.onnx", text, 18, scales=SCALES)
+    result = check(project, "--precision", "fp16")[1]
+    assert sorted(blamed(result)) == [("node_NonZero_0", "NonZero"), ("y", "Resize")]
+    assert result["diagnosis"]["data_dependent"][0]["node"] == "node_NonZero_0"
+
+
+def test_a_size_that_fails_in_other_words_still_fails():
+    sizes, inputs = {0: {"x": (1,)}, 1: {"x": (2,)}}, {"x": TensorType(1, ["n"])}
+    failure, other = (Attempt(outcome="fail", stage="build", message=text) for text in ("one cause", "another"))
+    verdicts = {0: other, 1: Attempt(outcome="built", stage="build")}
+    assert describe_sizes(failure, verdicts, sizes, inputs) == "It builds at n 2, and fails at n 1."

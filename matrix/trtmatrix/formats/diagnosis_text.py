@@ -25,12 +25,16 @@ def cause_lines(cause: Cause, verdict: Attempt) -> list[str]:
     failure = cause.failure
     is_alike = (failure.outcome, failure.stage) == (verdict.outcome, verdict.stage)
     stage = "" if is_alike else f": {failure.outcome} at {failure.stage}, once the nodes above are cut out"
-    place = describe_nodes(cause.nodes) if cause.nodes else "no node was found"
+    place = describe_nodes(cause.nodes) if cause.nodes else "no node was found to be at fault"
     together = f"It fails only together with {_some(list(map(str, cause.together_with)))}." * bool(cause.together_with)
     guess = f"This may be wrong, since the type and shape of '{cause.guessed_tensor}' had to be guessed."
     return list(
         filter(None, (place + stage, failure.message, together, cause.explanation, cause.guessed_tensor and guess))
     )
+
+
+def diagnosis_lines(diagnosis: Diagnosis, verdict: Attempt) -> list[str]:
+    return [*(line for cause in diagnosis.causes for line in cause_lines(cause, verdict)), *closing_lines(diagnosis)]
 
 
 def closing_lines(diagnosis: Diagnosis) -> list[str]:

@@ -7,16 +7,22 @@ from xml.etree.ElementTree import Element
 
 from trtmatrix.enums import Outcome
 from trtmatrix.formats.cells import column_name, model_name, rows
+from trtmatrix.formats.diagnosis_text import diagnosis_lines
 from trtmatrix.formats.junit import attempt_text, case_element, cell_case, failure_details, junit_text, verdict_element
 from trtmatrix.knowledge.changes import describe
 from trtmatrix.knowledge.upgrade import Effect, Pair
+from trtmatrix.logs import printable
+from trtmatrix.store.records import Result
 from trtmatrix.workflows.check import CheckResult, PortabilityGrid, is_refusal
 from trtmatrix.workflows.upgrade import UpgradeResult
 
 
 def check_junit(result: CheckResult) -> str:
     """A test case for each cell. What changed since the store's last run does not count."""
-    cells = map(cell_case, rows(result.summary.results, result.summary.judgements, ()))
+    cells = (
+        _with_diagnosis(cell_case(row), row.result, result)
+        for row in rows(result.summary.results, result.summary.judgements, ())
+    )
     loads = (case for grid in result.grids for case in _portability_cases(grid))
     return junit_text([*cells, *loads, *_run_errors(result)])
 
@@ -33,7 +39,16 @@ def upgrade_junit(result: UpgradeResult) -> str:
         )
         for pair in result.pairs
     ]
+    cases = [_with_diagnosis(case, pair.after, result.checked) for case, pair in zip(cases, result.pairs, strict=True)]
     return junit_text([*cases, *_run_errors(result.checked)])
+
+
+def _with_diagnosis(case: Element, cell: Result, result: CheckResult) -> Element:
+    """Put the nodes at fault before the log of a failure."""
+    lines = diagnosis_lines(result.diagnoses.of(cell), cell.target_verdict or cell.verdict)
+    for failure in case.findall("failure") if lines else ():
+        failure.text = printable("\n".join([*lines, "", failure.text or ""]))
+    return case
 
 
 def _pair_verdict(pair: Pair) -> Element | None:

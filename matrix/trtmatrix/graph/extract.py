@@ -17,6 +17,8 @@ from trtmatrix.verdict.attempt import Record
 #: Positions in `GraphIndex.nodes`, in ascending order.
 Nodes = tuple[int, ...]
 
+_SHAPE_READERS = ("Shape", "Size")
+
 
 class TensorType(NamedTuple):
     #: ONNX's number for the type. 0 if it is unknown, or the value is not a tensor.
@@ -70,10 +72,22 @@ class GraphIndex(Record):
         return [name for name in dict.fromkeys(self._read_by(nodes)) if name not in own]
 
     def outputs_of(self, nodes: Nodes) -> list[str]:
-        """Return a subgraph's outputs: the graph's own, and those that only the rest of the graph reads."""
-        read = set(self._read_by(nodes))
-        unread = [name for name in self._produced_by(nodes) if name in self.outputs or name not in read]
-        return [name for name in unread if name in self._used] or unread
+        """Return a subgraph's outputs: the graph's own, and those whose values only the rest of the graph needs.
+
+        A tensor that the subgraph reads only for its shape is an output too, or the builder would drop its nodes.
+        """
+        inside = set(nodes)
+        wanted = set(self._read_by(tuple(each for each in range(len(self.nodes)) if each not in inside)))
+        outputs: set[str] = set()
+        needed: set[str] = set()
+        for node in (self.nodes[position] for position in reversed(nodes)):
+            outputs.update(
+                name for name in node.outputs if name in self.outputs or (name in wanted and name not in needed)
+            )
+            if node.op_type not in _SHAPE_READERS and any(name in outputs or name in needed for name in node.outputs):
+                needed.update(node.reads)
+        produced, read = self._produced_by(nodes), set(self._read_by(nodes))
+        return [name for name in produced if name in outputs] or [name for name in produced if name not in read]
 
     def ancestors(self, names: Iterable[str], known: Container[str] = ()) -> Nodes:
         """Return the nodes that it takes to compute these tensors, given the `known` tensors."""
@@ -115,7 +129,7 @@ class GraphIndex(Record):
         """The tensors that depend on the inputs' values. The others follow from weights and shapes."""
         found = set(self.inputs)
         for node in self.nodes:
-            if node.op_type not in ("Shape", "Size") and not found.isdisjoint(node.reads):
+            if node.op_type not in _SHAPE_READERS and not found.isdisjoint(node.reads):
                 found.update(node.outputs)
         return found
 
@@ -140,10 +154,6 @@ class GraphIndex(Record):
     @cached_property
     def _producers(self) -> dict[str, int]:
         return {name: position for position, node in enumerate(self.nodes) for name in node.outputs}
-
-    @cached_property
-    def _used(self) -> set[str]:
-        return {*self.outputs, *(name for node in self.nodes for name in node.reads)}
 
     def _read_by(self, nodes: Nodes) -> list[str]:
         return [name for position in nodes for name in self.nodes[position].reads]

@@ -19,6 +19,8 @@ class Explanation(BaseModel):
     #: The domain of a refused node, and the element type of one of its tensors, if the sentence is only about those.
     domain: str | None = None
     type: str | None = None
+    #: Likewise the operators, of which a refused node must have one.
+    operators: frozenset[str] = frozenset()
     #: ``{NAME}`` stands for a group of `message`. The group ``datatype`` is ONNX's number, and becomes the type's name.
     sentence: str
 
@@ -29,10 +31,14 @@ def load_explanations() -> list[Explanation]:
     return [Explanation(**entry) for entry in entries]
 
 
-def explain(message: str, domains: Collection[str] = (), types: Collection[str] = ()) -> str:
+def explain(
+    message: str, domains: Collection[str] = (), types: Collection[str] = (), operators: Collection[str] = ()
+) -> str:
     """Return the first sentence that fits, or an empty string."""
     for each in load_explanations():
-        if each.domain in (None, *domains) and each.type in (None, *types) and (match := each.message.search(message)):
+        has_operator = not each.operators or not each.operators.isdisjoint(operators)
+        applies = has_operator and each.domain in (None, *domains) and each.type in (None, *types)
+        if applies and (match := each.message.search(message)):
             groups = match.groupdict()
             if "datatype" in groups:
                 groups["datatype"] = _type_name(int(groups["datatype"]))

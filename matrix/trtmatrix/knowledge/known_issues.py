@@ -26,6 +26,7 @@ _COMMON_WORDS = (
     "[TRT] [E] Error Code 1: Internal Error (Assertion failed: the input tensor is not supported.)",
     "API Usage Error (Parameter check failed, condition: false) RuntimeError: Unsupported operator, invalid node",
     "While parsing node number 0. Failed to parse onnx file. Engine creation failed: Myelin CUDA error",
+    "Failed to convert ONNX date type to TensorRT data type.",
     "killed by SIGSEGV (Segmentation fault), SIGABRT (Aborted), after: exception",
     "output 'y' differs in NaN or infinity, and has shape [1] in the engine and [2] in the model",
 )

@@ -73,6 +73,8 @@ def diagnose(log: str, stage: Optional[str]) -> Diagnosis:
     errors = [line.strip() for line in _ERROR_LINE.findall(section)]
     causes = [_ORIGIN.sub("", line) for line in errors if not _CONTEXT_LINE.match(line)]
     message = shortened(next(filter(None, causes), ""))
+    if errors and "In function importInput" in errors[0]:  # Any node in the log belongs to a later error.
+        return Diagnosis(message, None, None)
     checker, named, numbered = (pattern.search(section) for pattern in (_BARE_REJECTION, _NODE, _NUMBERED_NODE))
     if message == "false" and checker:
         message = f"{checker[1]} refuses every such node"

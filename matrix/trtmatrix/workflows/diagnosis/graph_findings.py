@@ -29,20 +29,24 @@ def examine_graph(folder: str, manifest: dict[str, Any], with_shapes: bool) -> d
     """This runs in the ONNX worker."""
     export = Export(Path(folder), Manifest(**manifest))
     found: dict[str, Any] = {}
+    proto = queries.load_graph(export.model)
+    names = {node.name for node in queries.all_nodes(proto)}
+
+    def graph_node(node: ir.Node) -> GraphNode:
+        """torch's dynamo exporter writes names that look like those that onnx-ir gives to nameless nodes."""
+        name = node.name if node.name and node.name in names else dataflow.node_name(node)
+        return GraphNode(node=name, operator=node.op_type)
+
     if with_shapes:
-        model = dataflow.for_analysis(queries.load_graph(export.model))
+        model = dataflow.for_analysis(proto)
         dataflow.inline_functions(model)
         model.graph.sort()
-        found["data_dependent"] = tuple(map(_graph_node, data_dependent_nodes(model)))
+        found["data_dependent"] = tuple(map(graph_node, data_dependent_nodes(model)))
     if export.workload.precision == "fp16" and export.workload.samples:
         check = RangeCheck(Evaluator(export.model), "fp32" if export.has_own_types else "fp16")
         for sample in export.inputs():
             with suppress(NodeError):  # The nodes before a custom operator are still checked.
                 check.run(sample)
         for key, nodes in (("overflows", check.overflows), ("underflows", check.underflows)):
-            found[key] = tuple(RangeProblem(node=_graph_node(node), value=value) for node, value in nodes.items())
+            found[key] = tuple(RangeProblem(node=graph_node(node), value=value) for node, value in nodes.items())
     return GraphFindings(**found).model_dump()
-
-
-def _graph_node(node: ir.Node) -> GraphNode:
-    return GraphNode(node=dataflow.node_name(node), operator=node.op_type)

@@ -8,7 +8,6 @@ from trtmatrix.enums import Outcome, Stage
 from trtmatrix.export.manifest import Export
 from trtmatrix.graph.extract import TensorType
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.verdict.comparison import ended_alike
 
 _Shapes = Mapping[str, Sequence[int]]
 
@@ -29,8 +28,8 @@ def describe_sizes(
     """Return a sentence, given the verdict at each size alone. It is empty unless some size works."""
     stage = Stage.BUILD if failure.stage is Stage.BUILD else Stage.COMPARE if failure.silent else Stage.RUN
     good = [number for number, verdict in verdicts.items() if verdict.cleared(stage)]
-    bad = [number for number, verdict in verdicts.items() if ended_alike(verdict, failure)]
-    if not good:
+    bad = [number for number, verdict in verdicts.items() if verdict.outcome.is_failure and number not in good]
+    if not good or not (bad or len(good) == len(verdicts)):
         return ""
     labels = _labels(sizes, inputs)
     is_correct = all(verdicts[number].outcome is Outcome.PASS for number in good)

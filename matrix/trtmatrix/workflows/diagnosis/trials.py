@@ -11,7 +11,7 @@ from trtmatrix.config.entries import Target
 from trtmatrix.enums import Outcome
 from trtmatrix.errors import HostError, StoppedError
 from trtmatrix.export.manifest import MODEL, Export
-from trtmatrix.graph.extract import IndexedNode, Nodes
+from trtmatrix.graph.extract import Nodes
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.session import Session
 from trtmatrix.sources.subgraph import SubgraphExporter
@@ -20,6 +20,8 @@ from trtmatrix.workflows.diagnosis.records import GraphNode
 
 UNCONFIRMED = CellOptions(confirm=False)
 PARSE_ONLY = CellOptions(confirm=False, parse_only=True)
+
+_OUTPUT_CAST = "graph_output_cast"
 
 
 class TargetRuns:
@@ -63,9 +65,13 @@ class SubgraphTrials:
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
 
-
-def graph_node(node: IndexedNode) -> GraphNode:
-    return GraphNode(node=node.label, operator=node.op_type)
+    def node(self, position: int) -> GraphNode:
+        """Name a node as the user's file does. The FP16 conversion renames a model's output, and casts it back."""
+        node = self.index.nodes[position]
+        casts = (each for each in self.index.nodes if each.op_type == "Cast" and each.name.startswith(_OUTPUT_CAST))
+        is_renamed = node.label.startswith(_OUTPUT_CAST)
+        outputs = (each.outputs[0] for each in casts if is_renamed and node.label in each.reads)
+        return GraphNode(node=next(outputs, node.label), operator=node.op_type)
 
 
 def _changed(export: Export, precision: str, **files: str) -> Export:

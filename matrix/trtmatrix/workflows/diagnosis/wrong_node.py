@@ -16,7 +16,7 @@ from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import ended_alike
 from trtmatrix.workflows.ddmin import ddmin
 from trtmatrix.workflows.diagnosis.records import TensorError, WrongNode
-from trtmatrix.workflows.diagnosis.trials import SubgraphTrials, graph_node
+from trtmatrix.workflows.diagnosis.trials import SubgraphTrials
 
 #: A cut may fail for another reason, such as an output type that is refused. Then this many later cuts are tried.
 _OTHER_CUTS = 3
@@ -41,8 +41,8 @@ class WrongNodeSearch:
             return
         wrong = {each.name for each in again.outputs if each.outcome == Outcome.FAIL}
         position = next((each for each in nodes if not wrong.isdisjoint(self._index.nodes[each].outputs)), nodes[-1])
-        others = tuple(graph_node(self._index.nodes[each]) for each in nodes if each != position)
-        node = graph_node(self._index.nodes[position])
+        others = tuple(self._trials.node(each) for each in nodes if each != position)
+        node = self._trials.node(position)
         growth = [TensorError(node=node, error=again.error, is_wrong=True)]
         self.found = WrongNode(node=node, message=again.message, together_with=others, growth=tuple(growth))
         growth += filter(None, map(self._error_at, self._downstream(position)))
@@ -87,5 +87,5 @@ class WrongNodeSearch:
         verdict = self._verdict(self._up_to([position]))
         if verdict is None or verdict.stage is not Stage.COMPARE:
             return None
-        node = graph_node(self._index.nodes[position])
+        node = self._trials.node(position)
         return TensorError(node=node, error=verdict.error, is_wrong=verdict.outcome.is_failure)

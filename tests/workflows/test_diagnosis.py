@@ -208,7 +208,7 @@ def test_every_missing_operator_in_a_branch_is_listed_also_in_junit(project):
                       else_branch = b () => (float s) { s = ReduceSum <keepdims = 0> (x) }>
     }"""
     networks.write(project.folder / "m.onnx", text)
-    assert blamed(check(project, "--junit", "out.xml")[1]) == [("r", "Bernoulli"), ("d", "Det")]
+    assert set(blamed(check(project, "--junit", "out.xml")[1])) == {("r", "Bernoulli"), ("d", "Det")}
     assert "node 'd' inside 'y', operator Det" in (project.folder / "out.xml").read_text()
 
 

@@ -79,7 +79,7 @@ PLANS = {
         Plan("trtmatrix doctor", gpu=True, prints="can reach the compare stage"),
         Plan("nox -s \"ngc(tag='25.06')\"", gpu=True, prints="2 cells: 2 pass"),
         Plan("nox -s nightly", gpu=True, prints="4 cells: 4 pass"),
-        Plan("trtmatrix diff", prints="against 1 earlier"),
+        Plan("trtmatrix diff", prints="Changes: 4 new."),
         Plan("trtmatrix clean", prints="Would remove 0 old results"),
         Plan("trtmatrix list --tensorrt", prints="ngc-25.03"),
         parsed("trtmatrix list --refresh"),  # It would ask NGC.

@@ -45,6 +45,7 @@ reuse = false
 def make_clone(folder, page, *, with_fakes, whole_store):
     left_out = (".*", "__pycache__", "build", "dist", "trtmatrix-private", "reports")
     shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(*left_out))
+    shutil.copytree(ROOT / ".github", folder / ".github", ignore=shutil.ignore_patterns("__pycache__"))
     if page == "README.md":  # The other pages start with an empty store, as a team with its own store does.
         copy_store(folder, whole=whole_store)
         _write_user_files(folder)

@@ -88,7 +88,7 @@ PLANS = {
         Plan("trtmatrix run --shard 1/2", prints="built"),
         Plan("trtmatrix run --shard 2/2", prints="built"),
         Plan("trtmatrix merge", prints="Runs added to reports: 2."),
-        Plan("trtmatrix diff", prints="The 2 runs from"),
+        Plan("trtmatrix diff", prints="The 5 runs from"),
         Plan("mkdir certs"),
         Plan("openssl req"),
         Plan("openssl req"),

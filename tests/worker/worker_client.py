@@ -14,7 +14,7 @@ from trtmatrix.environments.run_control import RunControl
 from trtmatrix.environments.venv import VirtualEnvironment
 from trtmatrix.worker import tensors
 from trtmatrix.worker.job import CellReply, Status, TargetInfo
-from trtmatrix.worker.log_parser import diagnose
+from trtmatrix.worker.log_parser import find_logged_error
 from trtmatrix.worker.target import identify, run_cell
 
 
@@ -44,7 +44,7 @@ class Cell:
 
     @property
     def cause(self):
-        return diagnose(self.response.log, self.response.stage).message
+        return find_logged_error(self.response.log, self.response.stage).message
 
     def output(self, name, sample=0):
         assert self.reply.outputs, (self.reply, self.response.log)

@@ -188,12 +188,17 @@ class Export:
         """The folders that a worker must see. The parent is named, so that one worker serves its siblings too."""
         return (self.folder.parent, self.model.parent) if self.model.parent != self.folder else (self.folder.parent,)
 
+    def with_manifest(self, **changes: Any) -> Export:
+        return Export(self.folder, self.manifest.model_copy(update=changes))
+
+    def with_workload(self, **changes: Any) -> Export:
+        return self.with_manifest(workload=self.workload.model_copy(update=changes))
+
     def compared_as(self, precision: Precision) -> Export:
         """Return the export with its errors on the scale of `precision`, unless the graph's own is coarser."""
         from trtmatrix.reference.comparison import loosest
 
-        workload = self.workload.model_copy(update={"compared_as": loosest(self.workload.compared_as, precision)})
-        return Export(self.folder, self.manifest.model_copy(update={"workload": workload}))
+        return self.with_workload(compared_as=loosest(self.workload.compared_as, precision))
 
     def at_sample(self, number: int) -> Export:
         """Return the export with one of its samples, and an optimization profile of that sample's sizes alone."""
@@ -201,8 +206,7 @@ class Export:
         shapes = {name: tuple(slot["shape"]) for name, slot in sample.items()}
         profile = {name: ShapeRange(min=shape, opt=shape, max=shape) for name, shape in shapes.items()}
         expected = self.workload.expected[number : number + 1]
-        workload = self.workload.model_copy(update={"samples": (sample,), "expected": expected, "profile": profile})
-        return Export(self.folder, self.manifest.model_copy(update={"workload": workload}))
+        return self.with_workload(samples=(sample,), expected=expected, profile=profile)
 
     def damaged_file(self) -> str | None:
         """Return the name of a file that has been removed or cut short since the export was loaded."""

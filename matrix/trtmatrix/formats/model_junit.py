@@ -13,7 +13,7 @@ from trtmatrix.knowledge.changes import describe
 from trtmatrix.knowledge.upgrade import Effect, Pair
 from trtmatrix.logs import printable
 from trtmatrix.store.records import Result
-from trtmatrix.workflows.check import CheckResult, PortabilityGrid, is_refusal
+from trtmatrix.workflows.check import CheckResult, PortabilityGrid, is_portability_failure
 from trtmatrix.workflows.upgrade import UpgradeResult
 
 
@@ -67,7 +67,7 @@ def _portability_cases(grid: PortabilityGrid) -> Iterator[Element]:
     for (builder, loader), verdict in sorted(grid.verdicts.items()):
         if builder == loader:
             continue
-        is_failure = verdict.outcome.is_failure and not is_refusal(verdict)
+        is_failure = is_portability_failure(verdict)
         tag = "failure" if is_failure else "error" if verdict.outcome is Outcome.ERROR else "skipped"
         element = verdict_element(tag, verdict.outcome, describe(verdict), verdict.message)
         name = f"{grid.case}, built on {builder} and loaded on {loader}"

@@ -18,7 +18,7 @@ from trtmatrix.knowledge.upgrade import Effect, Pair
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.worker.log_parser import MESSAGE_LIMIT
-from trtmatrix.workflows.check import CheckResult, is_refusal
+from trtmatrix.workflows.check import CheckResult, is_portability_failure
 from trtmatrix.workflows.upgrade import UpgradeResult
 
 #: GitHub refuses a comment of more than 65,536 characters.
@@ -170,7 +170,7 @@ def _portability_failures(result: CheckResult) -> list[CauseItem]:
         )
         for grid in result.grids
         for (builder, loader), verdict in sorted(grid.verdicts.items())
-        if builder != loader and verdict.outcome.is_failure and not is_refusal(verdict)
+        if builder != loader and is_portability_failure(verdict)
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from trtmatrix.graph import dataflow
-from trtmatrix.graph.queries import RANDOM_OPERATORS
+from trtmatrix.graph.queries import RANDOM_OPERATORS, SHAPE_READERS
 
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
 
@@ -49,6 +49,6 @@ def _search(graph: ir.Graph, dependent: set[ir.Value]) -> Iterator[ir.Node]:
                     is_origin = any(given[:2]) or not dependent.isdisjoint(body.outputs[:1])
         if is_origin:
             yield node
-        reads_data = node.op_type not in ("Shape", "Size") and not dependent.isdisjoint(dataflow.values_read(node))
+        reads_data = node.op_type not in SHAPE_READERS and not dependent.isdisjoint(dataflow.values_read(node))
         if reads_data or node.op_type in RANDOM_OPERATORS:
             dependent.update(node.outputs)

@@ -17,8 +17,6 @@ from trtmatrix.verdict.attempt import Record
 #: Positions in `GraphIndex.nodes`, in ascending order.
 Nodes = tuple[int, ...]
 
-_SHAPE_READERS = ("Shape", "Size")
-
 
 class TensorType(NamedTuple):
     #: ONNX's number for the type. 0 if it is unknown, or the value is not a tensor.
@@ -84,7 +82,9 @@ class GraphIndex(Record):
             outputs.update(
                 name for name in node.outputs if name in self.outputs or (name in wanted and name not in needed)
             )
-            if node.op_type not in _SHAPE_READERS and any(name in outputs or name in needed for name in node.outputs):
+            if node.op_type not in queries.SHAPE_READERS and any(
+                name in outputs or name in needed for name in node.outputs
+            ):
                 needed.update(node.reads)
         produced, read = self._produced_by(nodes), set(self._read_by(nodes))
         return [name for name in produced if name in outputs] or [name for name in produced if name not in read]
@@ -129,7 +129,7 @@ class GraphIndex(Record):
         """The tensors that depend on the inputs' values. The others follow from weights and shapes."""
         found = set(self.inputs)
         for node in self.nodes:
-            if node.op_type not in _SHAPE_READERS and not found.isdisjoint(node.reads):
+            if node.op_type not in queries.SHAPE_READERS and not found.isdisjoint(node.reads):
                 found.update(node.outputs)
         return found
 

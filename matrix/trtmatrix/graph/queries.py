@@ -27,6 +27,8 @@ RANDOM_OPERATORS = {
     "Bernoulli",
     "Multinomial",
 }
+#: These read only the shape of their input, and none of its values.
+SHAPE_READERS = ("Shape", "Size")
 _QDQ = frozenset({"QuantizeLinear", "DequantizeLinear"})
 
 

@@ -18,7 +18,7 @@ _BROADCASTING |= {"LayerNormalization", "RMSNormalization"}
 _Shape = tuple[int, ...]
 
 
-class Pair(NamedTuple):
+class SizePair(NamedTuple):
     one: int
     other: int
     #: They may differ if one of them is 1 and is broadcast, or if a Reshape can divide one by the other.
@@ -34,7 +34,7 @@ class Pair(NamedTuple):
         return self.other if number else self.one
 
 
-def equal_sizes(node: ir.Node, operands: Sequence[Any]) -> list[Pair]:
+def equal_sizes(node: ir.Node, operands: Sequence[Any]) -> list[SizePair]:
     """`operands` are arrays. A pair keeps its position while their ranks do. Unknown operators give no pairs."""
     shapes: list[_Shape] = [getattr(each, "shape", ()) for each in operands]
     try:
@@ -43,7 +43,7 @@ def equal_sizes(node: ir.Node, operands: Sequence[Any]) -> list[Pair]:
         return []
 
 
-def _pairs(node: ir.Node, operands: Sequence[Any], shapes: list[_Shape]) -> list[Pair]:
+def _pairs(node: ir.Node, operands: Sequence[Any], shapes: list[_Shape]) -> list[SizePair]:
     first, axis = shapes[0], integer_attribute(node, "axis", 0)
     match node.op_type:
         case name if name in _BROADCASTING:
@@ -51,29 +51,29 @@ def _pairs(node: ir.Node, operands: Sequence[Any], shapes: list[_Shape]) -> list
         case "Expand":
             return _broadcast(first, operands[1].tolist())
         case "MatMul" | "MatMulInteger":
-            return [Pair(first[-1], shapes[1][-2:][0]), *_broadcast(first[:-2], shapes[1][:-2])]
+            return [SizePair(first[-1], shapes[1][-2:][0]), *_broadcast(first[:-2], shapes[1][:-2])]
         case "Gemm":
             left, right = integer_attribute(node, "transA", 0), integer_attribute(node, "transB", 0)
-            return [Pair(first[1 - left], shapes[1][right])]
+            return [SizePair(first[1 - left], shapes[1][right])]
         case "Conv" | "ConvInteger":
-            return [Pair(first[1], shapes[1][1] * integer_attribute(node, "group", 1))]
+            return [SizePair(first[1], shapes[1][1] * integer_attribute(node, "group", 1))]
         case "ConvTranspose" | "BatchNormalization" | "InstanceNormalization":
-            return [Pair(first[1], shapes[1][0])]
+            return [SizePair(first[1], shapes[1][0])]
         case "LSTM" | "GRU" | "RNN":
-            return [Pair(first[2], shapes[1][2])]
+            return [SizePair(first[2], shapes[1][2])]
         case "Concat":
             kept = [at for at in range(len(first)) if at != axis % len(first)]
-            return [Pair(first[at], shape[at]) for shape in shapes[1:] for at in kept]
+            return [SizePair(first[at], shape[at]) for shape in shapes[1:] for at in kept]
         case "Split":
             parts = operands[1].tolist() if len(operands) > 1 else getattr(node.attributes.get("split"), "value", None)
-            return [Pair(first[axis], sum(parts))] if parts else []
+            return [SizePair(first[axis], sum(parts))] if parts else []
         case "Squeeze":
             axes = operands[1].tolist() if len(operands) > 1 else getattr(node.attributes.get("axes"), "value", ())
-            return [Pair(first[at], 1) for at in axes]
+            return [SizePair(first[at], 1) for at in axes]
         case "Reshape":
             target = [size or first[at] for at, size in enumerate(operands[1].tolist())]
             have, want = math.prod(first), abs(math.prod(target))
-            return [Pair(have, want, -1 in target and have % want == 0, -1 in target)]
+            return [SizePair(have, want, -1 in target and have % want == 0, -1 in target)]
         case "Einsum":
             terms = node.attributes["equation"].as_string().replace(" ", "").partition("->")[0].split(",")
             sized = [each for term, shape in zip(terms, shapes, strict=True) for each in _labelled(term, shape)]
@@ -84,8 +84,8 @@ def _pairs(node: ir.Node, operands: Sequence[Any], shapes: list[_Shape]) -> list
     return []
 
 
-def _broadcast(one: Sequence[int], other: Sequence[int]) -> list[Pair]:
-    return [Pair(*sizes, 1 in sizes) for sizes in zip(reversed(one), reversed(other), strict=False)]
+def _broadcast(one: Sequence[int], other: Sequence[int]) -> list[SizePair]:
+    return [SizePair(*sizes, 1 in sizes) for sizes in zip(reversed(one), reversed(other), strict=False)]
 
 
 def _labelled(term: str, shape: _Shape) -> list[tuple[str, int]]:

@@ -17,7 +17,7 @@ from trtmatrix.runner.output_check import EngineRun
 from trtmatrix.verdict.attempt import Attempt, Latency
 from trtmatrix.worker.job import RUN_CELL, CellReply, Job, Status
 from trtmatrix.worker.layer_precisions import unused_names
-from trtmatrix.worker.log_parser import diagnose, profile_warnings
+from trtmatrix.worker.log_parser import find_logged_error, profile_warnings
 
 
 def attempt_cell(worker: Worker, target: Target, export: Export, options: CellOptions, *, cannot_run: str) -> EngineRun:
@@ -90,7 +90,7 @@ def job_for(target: Target, export: Export) -> Job:
 def _verdict_without_reply(response: WorkerReply) -> Attempt:
     """For a crash or a hang, add the first error that TensorRT logged in that stage."""
     verdict = host_errors.verdict_without_reply(response)
-    found = diagnose(response.log, response.stage)
+    found = find_logged_error(response.log, response.stage)
     if not found.message or response.out_of_memory:
         return verdict
     message = f"{verdict.message}, after: {found.message}"
@@ -98,7 +98,7 @@ def _verdict_without_reply(response: WorkerReply) -> Attempt:
 
 
 def _rejected(response: WorkerReply, reply: CellReply, worker: Worker) -> Attempt:
-    found = diagnose(response.log, response.stage)
+    found = find_logged_error(response.log, response.stage)
     return host_errors.attempt_from(
         response,
         Outcome.FAIL,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from trtmatrix.config.entries import Settings, Target, describe_settings
 from trtmatrix.export.manifest import Export
 from trtmatrix.runner.executor import Attempts, CellOptions, Executor
@@ -14,8 +12,7 @@ _NOT_APPLIED = "Not applied, since the release lacks it: "
 
 
 def with_settings(export: Export, settings: Settings) -> Export:
-    workload = export.workload.model_copy(update={"settings": settings})
-    return replace(export, manifest=export.manifest.model_copy(update={"workload": workload}))
+    return export.with_workload(settings=settings)
 
 
 class LenientExecutor:

@@ -16,7 +16,7 @@ import onnx_ir as ir
 
 from trtmatrix.errors import InputError
 from trtmatrix.graph.input_hints import Input
-from trtmatrix.graph.shape_rules import Pair, equal_sizes
+from trtmatrix.graph.shape_rules import SizePair, equal_sizes
 from trtmatrix.reference.evaluator import Evaluator, NodeError, Value, widen
 from trtmatrix.sources.axis_sizes import DimSizes, shapes_at
 from trtmatrix.sources.random_inputs import random_sample
@@ -48,7 +48,7 @@ class _Mismatch(NamedTuple):
     node: ir.Node
     #: Which of the node's pairs it is.
     position: int
-    pair: Pair
+    pair: SizePair
 
 
 def solve_sizes(path: Path, inputs: Sequence[Input], given: SampleSpec, *, is_last_resort: bool) -> DimSizes | None:
@@ -116,7 +116,7 @@ class _Solver:
         pair = self._pair(sizes.with_solved(dict.fromkeys(keys, size)), mismatch)
         return None if pair is None else pair.side(side)
 
-    def _pair(self, sizes: DimSizes, mismatch: _Mismatch) -> Pair | None:
+    def _pair(self, sizes: DimSizes, mismatch: _Mismatch) -> SizePair | None:
         try:
             stop = self._run(sizes, until=mismatch.node)
         except InputError:  # The inputs would be too large.

@@ -197,6 +197,11 @@ class Result(ModelId):
         return column_label(self.target, self.frontend, describe_settings(self.settings))
 
     @property
+    def model_id(self) -> ModelId:
+        """The label of its export."""
+        return ModelId(**{name: getattr(self, name) for name in ModelId.model_fields})
+
+    @property
     def cell(self) -> CellId:
         return CellId(self.case, self.variant, self.opset, self.precision, self.exporter, self.column, self.gpu)
 

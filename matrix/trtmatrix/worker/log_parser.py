@@ -35,7 +35,7 @@ _PROFILE_WARNING = re.compile(
 _PROFILE_WARNINGS_KEPT = 3
 
 
-class Diagnosis(NamedTuple):
+class LoggedError(NamedTuple):
     #: Empty if no error was logged.
     message: str
     node: Optional[str]
@@ -67,23 +67,23 @@ def find_error_pattern(
     return None
 
 
-def diagnose(log: str, stage: Optional[str]) -> Diagnosis:
+def find_logged_error(log: str, stage: Optional[str]) -> LoggedError:
     """Read the part of the log that belongs to the stage that failed."""
     section = stage_log(log, stage)
     errors = [line.strip() for line in _ERROR_LINE.findall(section)]
     causes = [_ORIGIN.sub("", line) for line in errors if not _CONTEXT_LINE.match(line)]
     message = shortened(next(filter(None, causes), ""))
     if errors and "In function importInput" in errors[0]:  # Any node in the log belongs to a later error.
-        return Diagnosis(message, None, None)
+        return LoggedError(message, None, None)
     checker, named, numbered = (pattern.search(section) for pattern in (_BARE_REJECTION, _NODE, _NUMBERED_NODE))
     if message == "false" and checker:
         message = f"{checker[1]} refuses every such node"
     if named:
-        return Diagnosis(message, named[1] or None, named[2])
+        return LoggedError(message, named[1] or None, named[2])
     if numbered:
-        return Diagnosis(message, numbered[2] or None, numbered[1])
+        return LoggedError(message, numbered[2] or None, numbered[1])
     layer = _LAYER.search(message)
-    return Diagnosis(message, (layer[1] or layer[2]) if layer else None, None)
+    return LoggedError(message, (layer[1] or layer[2]) if layer else None, None)
 
 
 def profile_warnings(log: str) -> Tuple[str, ...]:

@@ -21,7 +21,7 @@ from trtmatrix.runner.matrix import Plan, Summary
 from trtmatrix.runner.unsupported_settings import with_settings
 from trtmatrix.session import Session
 from trtmatrix.sources.onnx_file import FileSource
-from trtmatrix.store.records import CellId, ModelId, Result
+from trtmatrix.store.records import CellId, Result
 from trtmatrix.store.store import PRIVATE_PROFILE, Store
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.workflows.diagnosis.results import Diagnoses, diagnose
@@ -112,7 +112,7 @@ def check(
 
     diagnoses = diagnose(session, summary) if with_diagnosis else Diagnoses()
 
-    operators = {_row(source.label): _operators(source, summary) for source in sources}
+    operators = {source.label: _operators(source, summary) for source in sources}
     cases, problems = load_corpus().files, list(session.catalog.problems.values())
     return CheckResult(
         summary=summary,
@@ -121,7 +121,7 @@ def check(
         not_applied=file_options.trtexec_command.refused,
         models=list(models),
         known_cases={
-            each.cell: _known_cases(each, diagnoses, operators[_row(each)], cases) for each in summary.results
+            each.cell: _known_cases(each, diagnoses, operators[each.model_id], cases) for each in summary.results
         },
         grids=grids,
         has_unfinished_grids=is_unfinished,
@@ -139,10 +139,6 @@ def _known_cases(
         later = result.model_copy(update={"attempts": (cause.failure,), "chosen": 0})
         found |= {each.case: each for each in known_cases(later, operators, cases) if each.same_message}
     return list(found.values())
-
-
-def _row(label: ModelId) -> tuple[str, str | None, int | None]:
-    return label.case, label.exporter, label.opset
 
 
 def _operators(source: UserSource, summary: Summary) -> Collection[str]:
@@ -166,10 +162,14 @@ def is_refusal(verdict: Attempt) -> bool:
     return verdict.outcome is Outcome.FAIL and verdict.stage is Stage.LOAD and not verdict.silent
 
 
+def is_portability_failure(verdict: Attempt) -> bool:
+    return verdict.outcome.is_failure and not is_refusal(verdict)
+
+
 def _exit_code(summary: Summary, grids: Sequence[PortabilityGrid], is_unfinished: bool) -> ExitCode:
     pairs = [(pair, verdict) for grid in grids for pair, verdict in grid.verdicts.items()]
-    loaded = [verdict for (builder, loader), verdict in pairs if builder != loader and not is_refusal(verdict)]
-    if summary.exit_code is ExitCode.UNEXPECTED or any(verdict.outcome.is_failure for verdict in loaded):
+    loaded = [verdict for (builder, loader), verdict in pairs if builder != loader]
+    if summary.exit_code is ExitCode.UNEXPECTED or any(map(is_portability_failure, loaded)):
         return ExitCode.UNEXPECTED
     # A model is not checked if no target was given it, or if it was only built on a host that could run it.
     needed = min(summary.plan.require, Stage.RUN, key=lambda stage: stage.order)
@@ -208,7 +208,7 @@ def _fill_grid(session: Session, grid: PortabilityGrid, export: Export, targets:
         if observed is not None and observed.limit:
             return Attempt(outcome=Outcome.SKIPPED, message=f"not loaded: {observed.limit}")
         verdict = verdict_of(target, CellOptions(load_engine=engine, confirm=False))
-        needs_retry = verdict.outcome.is_failure and not is_refusal(verdict)
+        needs_retry = is_portability_failure(verdict)
         return verdict_of(target, CellOptions(load_engine=engine)) if needs_retry else verdict
 
     def load_others(target: Target) -> None:

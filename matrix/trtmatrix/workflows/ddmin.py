@@ -18,8 +18,7 @@ def suspect_nodes(graph_index: GraphIndex, failure: Attempt) -> Iterator[Nodes]:
     """Yield subgraphs worth trying, the smallest and likeliest first."""
     nodes = list(enumerate(graph_index.nodes))
     if failure.silent:
-        # A wrong shape or type has no figures for each output, so then any output may be the wrong one.
-        wrong = [each.name for each in failure.outputs if each.outcome == Outcome.FAIL] or graph_index.outputs
+        wrong = wrong_outputs(graph_index, failure)
         yield from sorted((graph_index.ancestors([name]) for name in wrong), key=len)[:_MAX_TRIED_ALONE]
         return
     if named := named_nodes(graph_index, failure):
@@ -39,6 +38,11 @@ def suspect_nodes(graph_index: GraphIndex, failure: Attempt) -> Iterator[Nodes]:
     # Fold the constants: with the shape arithmetic, and without it.
     yield tuple(position for position, node in nodes if not graph_index.input_dependent.isdisjoint(node.outputs))
     yield tuple(position for position, node in nodes if not graph_index.constants.issuperset(node.outputs))
+
+
+def wrong_outputs(graph_index: GraphIndex, failure: Attempt) -> Sequence[str]:
+    """A wrong shape or type has no figures for each output, so then any output may be the wrong one."""
+    return [each.name for each in failure.outputs if each.outcome == Outcome.FAIL] or graph_index.outputs
 
 
 def named_nodes(graph_index: GraphIndex, failure: Attempt) -> Nodes:

@@ -87,7 +87,7 @@ def _engines(summary: Summary, paths: Mapping[CellId, Path], graphs: Mapping[Pat
     for result in summary.results:
         if (verdict := _built(result)) is None:
             continue
-        target, export, path = targets[result.column], exports[_label(result)], paths.get(result.cell)
+        target, export, path = targets[result.column], exports[result.model_id], paths.get(result.cell)
         model, line = parsed_model(export, result.observed), ""
         if result.outcome.is_success:
             settings = target.settings.overlaid(applied_settings(export.workload.settings, verdict)).changed()
@@ -107,10 +107,6 @@ def file_stem(label: ModelId, *more: str | None) -> str:
         return stem
     cleaned = "--".join(re.sub(r"[^A-Za-z0-9.+-]+", "_", word).strip("._+-")[-50:] or "_" for word in words)
     return f"{cleaned[:_LONGEST_STEM]}--{digest(parts)[:10]}"
-
-
-def _label(result: Result) -> ModelId:
-    return ModelId(**{name: getattr(result, name) for name in ModelId.model_fields})
 
 
 def _built(result: Result) -> Attempt | None:

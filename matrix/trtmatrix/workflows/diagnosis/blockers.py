@@ -110,7 +110,7 @@ class BlockerSearch:
         if not self._is_cut or failure.operator in failure.unsupported:
             return False
         index, tensors = self._index, self._tensors(culprits)
-        if self._guessed_before(culprits) and _ABOUT_OPERANDS.search(failure.message):
+        if self._may_be_caused_by_guess(failure, culprits):
             return True
         outputs = tensors.intersection(index.outputs_of(self.remaining)).difference(index.outputs)
         if outputs and len(culprits) > 1:  # A new output changes which nodes are fused.
@@ -119,11 +119,15 @@ class BlockerSearch:
         is_named = made if _ABOUT_A_PORT.search(failure.message) else made & words_of(failure.message)
         return bool(is_named) and not failure.operator
 
+    def _may_be_caused_by_guess(self, failure: Attempt, positions: Nodes) -> bool:
+        return bool(_ABOUT_OPERANDS.search(failure.message) and self._guessed_before(positions))
+
     def _guessed_before(self, positions: Nodes) -> str | None:
         """Return a tensor before these nodes whose type and shape were guessed."""
-        index = self._index
-        before = self._tensors(index.ancestors(index.inputs_of(positions)))
-        return min(before & self._trials.subgraphs.guessed, default=None)
+        index, guessed = self._index, self._trials.subgraphs.guessed
+        if not guessed:
+            return None
+        return min(self._tensors(index.ancestors(index.inputs_of(positions))) & guessed, default=None)
 
     def _record_unsupported(self, operator: str, failure: Attempt) -> Nodes:
         """Every node of an operator that the parser lacks is refused. One of them is parsed, to get the message."""
@@ -147,7 +151,7 @@ class BlockerSearch:
             if number % _BATCH == 0:
                 self._trials.subgraphs.compute(sorted(self._tensors(similar[number : number + _BATCH], weights=False)))
             verdict = self._run_alone(position, _options_for(failure))
-            is_guess = self._guessed_before((position,)) and _ABOUT_OPERANDS.search(failure.message)
+            is_guess = self._may_be_caused_by_guess(failure, (position,))
             if verdict is not None and ended_alike(verdict, failure) and not is_guess:
                 self._record(verdict, (position,))
                 self._remove((position,))

@@ -63,8 +63,8 @@ def diagnose(session: Session, summary: Summary) -> Diagnoses:
     targets = {target.column: target for target in summary.plan.targets}
     results = [each for each in summary.results if each.attempts and not session.control.stopped]
     failed = [each for each in results if _can_be_diagnosed(each)]
-    blocked = {_model(each) for each in failed if is_blocked(each.attempts[each.chosen])}
-    examined = {_model(each): None for each in results if each.precision == "fp16" or _model(each) in blocked}
+    blocked = {each.model_id for each in failed if is_blocked(each.attempts[each.chosen])}
+    examined = {each.model_id: None for each in results if each.precision == "fp16" or each.model_id in blocked}
 
     def export_of(model: ModelId) -> Export | None:
         with suppress(StoppedError, HostError):
@@ -79,7 +79,7 @@ def diagnose(session: Session, summary: Summary) -> Diagnoses:
         from trtmatrix.workflows.diagnosis.cell import diagnose_cell
 
         def find() -> tuple[Diagnosis | None, bool]:
-            export = export_of(_model(result))
+            export = export_of(result.model_id)
             found = diagnose_cell(session, export, targets[result.column], failure) if export else None
             return found, bool(found and found.is_finished)
 
@@ -105,7 +105,7 @@ def diagnose(session: Session, summary: Summary) -> Diagnoses:
     by_cell = zip(failed, session.map(of_cell, failed), strict=True)
     return Diagnoses(
         {result.cell: found for result, found in by_cell if found},
-        {result.cell: findings for result in results if (findings := by_model.get(_model(result)))},
+        {result.cell: findings for result in results if (findings := by_model.get(result.model_id))},
     )
 
 
@@ -114,10 +114,6 @@ def _can_be_diagnosed(result: Result) -> bool:
     verdict = result.attempts[result.chosen]
     is_failure = verdict.outcome in (Outcome.FAIL, Outcome.CRASH)
     return is_failure and not (verdict.is_models_fault or verdict.is_out_of_memory or result.flaky)
-
-
-def _model(result: Result) -> ModelId:
-    return ModelId(**result.model_dump(include=set(ModelId.model_fields)))
 
 
 def _cached(

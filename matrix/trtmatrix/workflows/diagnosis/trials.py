@@ -49,7 +49,7 @@ class SubgraphTrials:
         if self._skips_conversion:
             observed = runs.session.column(runs.target).observed
             converted = export.manifest.fp16_model if observed and observed.is_strongly_typed else None
-            export = _changed(export, "fp32", model=converted or export.manifest.model)
+            export = export.with_workload(precision="fp32").with_manifest(model=converted or export.manifest.model)
         self.subgraphs = SubgraphExporter(export, runs.session.export_service, scratch)
         self.index = self.subgraphs.graph_index
         #: Without values, shape arithmetic cannot become constants, so a node alone may be refused for that reason.
@@ -60,7 +60,7 @@ class SubgraphTrials:
         try:
             export = self.subgraphs.cut(nodes, self._folder, with_reference=self._with_reference, frozen=frozen)
             if export and self._skips_conversion:
-                export = _changed(export, self._precision, fp16_model=MODEL)
+                export = export.with_workload(precision=self._precision).with_manifest(fp16_model=MODEL)
             return self._runs.run(export, options) if export else None
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -72,8 +72,3 @@ class SubgraphTrials:
         is_renamed = node.label.startswith(_OUTPUT_CAST)
         outputs = (each.outputs[0] for each in casts if is_renamed and node.label in each.reads)
         return GraphNode(node=next(outputs, node.label), operator=node.op_type)
-
-
-def _changed(export: Export, precision: str, **files: str) -> Export:
-    workload = export.workload.model_copy(update={"precision": precision})
-    return Export(export.folder, export.manifest.model_copy(update={"workload": workload, **files}))

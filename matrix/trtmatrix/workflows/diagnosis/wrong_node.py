@@ -14,7 +14,7 @@ from trtmatrix.graph.extract import Nodes
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import ended_alike
-from trtmatrix.workflows.ddmin import ddmin
+from trtmatrix.workflows.ddmin import ddmin, wrong_outputs
 from trtmatrix.workflows.diagnosis.records import TensorError, WrongNode
 from trtmatrix.workflows.diagnosis.trials import SubgraphTrials
 
@@ -55,7 +55,7 @@ class WrongNodeSearch:
     def _shortest_wrong_prefix(self) -> Nodes:
         """Bisect the nodes that lead to a wrong output. Shape arithmetic is kept only where a node needs it."""
         index = self._index
-        wrong = [each.name for each in self._failure.outputs if each.outcome == Outcome.FAIL] or index.outputs
+        wrong = wrong_outputs(index, self._failure)
         for nodes in (index.ancestors(wrong), tuple(range(len(index.nodes)))):  # The fault may need the other outputs.
             cuts = [each for each in nodes if not index.input_dependent.isdisjoint(index.nodes[each].outputs)]
             count = bisect_left(range(1, len(cuts)), True, key=lambda count: self._is_wrong_within(cuts, count)) + 1

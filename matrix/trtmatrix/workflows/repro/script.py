@@ -80,7 +80,7 @@ def find_host_error(spec: Dict[str, Any], log: str, stage: str) -> str:
     logs = importlib.import_module("runner.log_parser")
     section = logs.stage_log(log, stage)
     found = logs.find_error_pattern(
-        logs.diagnose(log, stage).message, section, spec["signs"], has_gpu=NO_GPU not in log
+        logs.find_logged_error(log, stage).message, section, spec["signs"], has_gpu=NO_GPU not in log
     )
     return found[1] if found else ""
 

@@ -38,6 +38,21 @@ class Stage(StrEnum):
 _STAGE_ORDER = {stage: position for position, stage in enumerate(Stage)}
 
 
+class Allow(StrEnum):
+    """The kinds of change that `fix` makes only if the user allows them."""
+
+    PRECISION = "precision"
+    STATIC_SHAPES = "static-shapes"
+    FREEZE_INPUT = "freeze-input"
+    INTERFACE = "interface"
+    DEQUANTIZE = "dequantize"
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether the repaired model may compute other numbers than the original."""
+        return self in (Allow.PRECISION, Allow.DEQUANTIZE)
+
+
 class Outcome(StrEnum):
     """How a cell ended."""
 

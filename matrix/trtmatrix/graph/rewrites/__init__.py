@@ -1,0 +1,1 @@
+"""The rewrite rules with which `fix` repairs a graph. Each module holds the rules for one family of problems."""

@@ -1,0 +1,52 @@
+"""Applies rules to the nodes of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
+
+from trtmatrix.graph.rewrites.rule import Context, NotApplicableError, Rule, is_used
+
+
+def infer_shapes(model: ir.Model) -> None:
+    ShapeInferencePass(check_type=False, strict_mode=False)(model)
+
+
+def apply_rule(context: Context, rule: Rule, nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:
+    """Apply a rule to each node. Return, for each node, why the rule does not apply; empty where it was applied.
+
+    Nodes and weights that only the replaced nodes used are removed. Those that were unused before are kept.
+    """
+    unused = {value for value in _values(context.model) if not is_used(value)}
+    outcomes: dict[ir.Node, str] = {}
+    for node in nodes:
+        is_done = node.graph is None or (rule.is_global and "" in outcomes.values())
+        try:
+            if not is_done:
+                rule.rewrite(context, node)
+            outcomes[node] = ""
+        except NotApplicableError as error:
+            outcomes[node] = str(error)
+    if "" in outcomes.values():
+        _remove_unused(context.model, keep=unused)
+        infer_shapes(context.model)
+    return outcomes
+
+
+def _values(model: ir.Model) -> list[ir.Value]:
+    weights = [value for graph in model.graphs() for value in graph.initializers.values()]
+    return [*weights, *(value for node in model.graph.all_nodes() for value in node.outputs)]
+
+
+def _remove_unused(model: ir.Model, keep: set[ir.Value]) -> None:
+    for node in reversed(list(model.graph.all_nodes())):
+        if node.graph is not None and not any(map(is_used, node.outputs)) and not keep.issuperset(node.outputs):
+            node.graph.remove(node, safe=True)
+    for graph in model.graphs():
+        for name, value in list(graph.initializers.items()):
+            if not is_used(value) and value not in keep:
+                del graph.initializers[name]
+                if value in graph.inputs:  # Old exporters list the weights as inputs too.
+                    graph.inputs.remove(value)

@@ -13,7 +13,17 @@ import onnx_ir as ir
 import onnxscript
 
 from trtmatrix.enums import Allow
-from trtmatrix.graph.rewrites.rule import Context, NotApplicableError, Rule, is_used, require, require_type, rule
+from trtmatrix.graph.rewrites.rule import (
+    Context,
+    NotApplicableError,
+    Rule,
+    constant,
+    is_used,
+    require,
+    require_type,
+    rule,
+    static_size,
+)
 
 #: One value for each output of the node. An output that nothing reads may be None, or left out at the end.
 Replacement = ir.Value | Sequence[ir.Value | None]
@@ -33,6 +43,7 @@ class Builder:
         """The added nodes are named after `node`, which they will replace."""
         self.context, self.opset, self._node = context, context.opset, node
         self._tape = onnxscript.TapeBuilder(features=_FEATURES)
+        self._bodies: list[Builder] = []
 
     def __getattr__(self, operator: str) -> Callable[..., ir.Value]:
         return lambda *inputs, **arguments: self.several(operator, 1, *inputs, **arguments)[0]
@@ -57,6 +68,26 @@ class Builder:
     def cast(self, value: ir.Value, dtype: ir.DataType) -> ir.Value:
         return value if value.dtype == dtype else self.Cast(value, to=int(dtype))
 
+    def size(self, value: ir.Value, axis: int) -> ir.Value:
+        """Return the size of an axis as a vector of one element, which is a constant if the axis is static."""
+        if (size := static_size(value, axis)) is not None:
+            return self.constant([size], ir.DataType.INT64)
+        return self.Gather(self.Shape(value), [axis])
+
+    def sizes(self, *parts: int | ir.Value) -> ir.Value:
+        """Join numbers and int64 vectors into one vector, such as a shape. It is a constant if they all are."""
+        known = [np.array([part]) if isinstance(part, int) else constant(part) for part in parts]
+        if all(each is not None for each in known):
+            return self.constant([size for each in known if each is not None for size in each], ir.DataType.INT64)
+        return self.Concat(*(self.sizes(part) if isinstance(part, int) else part for part in parts), axis=0)
+
+    def subgraph(self, inputs: Sequence[ir.Value], build: Callable[[Builder], Sequence[ir.Value]]) -> ir.Graph:
+        """Return a body for If, Loop or Scan. `build` adds its nodes, and returns its outputs."""
+        inner = Builder(self.context, self._node)
+        self._bodies.append(inner)
+        outputs = [inner.Identity(value) for value in build(inner)]
+        return ir.Graph(inputs, outputs, nodes=inner._tape.nodes, name=self.context.new_name("body"))
+
     def like(
         self, node: ir.Node, inputs: Sequence[ir.Value | None], outputs: int = 1, **changes: Any
     ) -> list[ir.Value]:
@@ -66,6 +97,8 @@ class Builder:
 
     def discard(self) -> None:
         """Drop the added nodes, so that they do not count as readers of the model's values."""
+        for body in self._bodies:
+            body.discard()
         for node in self._tape.nodes:
             for position in range(len(node.inputs)):
                 node.replace_input_with(position, None)
@@ -117,7 +150,7 @@ class Builder:
         return list(map(as_value, kinds, inputs))
 
 
-def replaces(*operators: str, needs: Allow | None = None) -> Callable[[Replace], Rule]:
+def replaces(*operators: str, needs: Allow | None = None, domain: str = "") -> Callable[[Replace], Rule]:
     """Make a rule of a function that returns the new values of a node's outputs."""
 
     def make(function: Replace) -> Rule:
@@ -130,6 +163,6 @@ def replaces(*operators: str, needs: Allow | None = None) -> Callable[[Replace],
                 builder.discard()
                 raise
 
-        return rule(*operators, needs=needs)(rewrite)
+        return rule(*operators, needs=needs, domain=domain)(rewrite)
 
     return make

@@ -67,17 +67,23 @@ class Rule:
     needs: Allow | None = None
     #: Whether it changes the whole model, whichever node it starts from. Such rules are tried last.
     is_global: bool = False
+    #: The domain of `operators`. Empty for ONNX's own domains.
+    domain: str = ""
 
     def starts_from(self, node: ir.Node) -> bool:
-        return not self.operators or node.op_type in self.operators
+        # A vendor's operator or a local function may have a standard name and another meaning.
+        domain = "" if node.domain.startswith("ai.onnx") else node.domain
+        return not self.operators or (node.op_type in self.operators and domain == self.domain)
 
 
-def rule(*operators: str, needs: Allow | None = None, is_global: bool = False) -> Callable[[Rewrite], Rule]:
+def rule(
+    *operators: str, needs: Allow | None = None, is_global: bool = False, domain: str = ""
+) -> Callable[[Rewrite], Rule]:
     """Make a rule of a function. It gets the function's name, and the first paragraph of its docstring."""
 
     def make(function: Rewrite) -> Rule:
         description = " ".join((function.__doc__ or "").partition("\n\n")[0].split())
-        return Rule(function.__name__.replace("_", "-"), description, operators, function, needs, is_global)
+        return Rule(function.__name__.replace("_", "-"), description, operators, function, needs, is_global, domain)
 
     return make
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from itertools import zip_longest
 from typing import Any
@@ -118,9 +118,14 @@ class Builder:
         if node.graph is None or not new or (last := new[0].producer()) is None:
             raise NotApplicableError("it has no outputs")
         last.name = node.name
+        self.insert()
+        ir.convenience.replace_nodes_and_values(node.graph, node, [node], [], old, new)
+
+    def insert(self) -> None:
+        """Put the added nodes before the node, which stays."""
         for added in self._tape.nodes:
             added.metadata_props.clear()
-        ir.convenience.replace_nodes_and_values(node.graph, node, [node], self._tape.nodes, old, new)
+        self._node.prepend(self._tape.nodes)
 
     def _add(
         self, domain: str, operator: str, inputs: Sequence[Any], outputs: int, attributes: dict[str, Any]
@@ -148,6 +153,26 @@ class Builder:
             )
 
         return list(map(as_value, kinds, inputs))
+
+
+def replace_nodes(context: Context, nodes: Iterable[ir.Node], function: Replace) -> None:
+    """Replace all the nodes, or none. A new value may have another type, if all readers of the old one are replaced."""
+    planned: list[tuple[Builder, ir.Node, Replacement]] = []
+    builders: list[Builder] = []
+    try:
+        for node in nodes:
+            builders.append(Builder(context, node))
+            planned.append((builders[-1], node, function(builders[-1], node)))
+    except NotApplicableError:
+        for builder in builders:
+            builder.discard()
+        raise
+    for builder, node, replacement in planned:
+        given = [replacement] if isinstance(replacement, ir.Value) else replacement
+        for old, new in zip(node.outputs, given, strict=False):
+            if new is not None and new.dtype not in (None, old.dtype):
+                old.type = new.type
+        builder.replace(replacement)
 
 
 def replaces(*operators: str, needs: Allow | None = None, domain: str = "") -> Callable[[Replace], Rule]:

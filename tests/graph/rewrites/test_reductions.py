@@ -1,0 +1,66 @@
+import numpy as np
+import onnx_ir as ir
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.rewriting import assert_equivalent, assert_refused, rewrite, run, single_node
+from support.tensors import axis_of, integers, normal, operators_of, shapes
+from trtmatrix.graph.rewrites import reductions
+
+SUMS = ["ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum"]
+
+
+def axes_of(shape):
+    return st.lists(axis_of(shape), min_size=1, unique_by=lambda axis: axis % len(shape))
+
+
+@settings(max_examples=30)
+@given(st.sampled_from(reductions.list_reduced_axes.operators), shapes(0), st.integers(0, 1), st.integers(0, 1))
+def test_a_reduction_without_axes(operator, shape, keepdims, noop):
+    sample = {"x": normal(*shape, mean=9 * (operator == "ReduceLogSum")), "axes": np.zeros(0, np.int64)}
+    model = single_node(operator, sample, opset=18, keepdims=keepdims, noop_with_empty_axes=noop)
+    assert_equivalent(model, reductions.list_reduced_axes, sample)
+
+
+@settings(max_examples=30)
+@given(st.data(), st.sampled_from([*SUMS, "ReduceLogSumExp"]), shapes(), st.integers(0, 1), st.booleans())
+def test_reductions_as_sums(data, operator, shape, keepdims, is_dynamic):
+    sample = {"x": normal(*shape, mean=200 * ("Log" in operator)), "axes": data.draw(axes_of(shape))}
+    model = single_node(operator, sample, constants=["axes"], dynamic=["x"] * is_dynamic, opset=18, keepdims=keepdims)
+    rule = reductions.reduce_by_sum if operator in SUMS else reductions.expand_log_sum_exp
+    assert operator not in operators_of(assert_equivalent(model, rule, sample))
+
+
+def test_log_sum_exp_of_infinities():
+    sample = {"x": np.array([[-np.inf, -np.inf], [np.inf, 1], [-np.inf, 2]], np.float32)}
+    context, _ = rewrite(single_node("ReduceLogSumExp", sample, axes=[1], keepdims=0), reductions.expand_log_sum_exp)
+    assert run(ir.to_proto(context.model), sample)[0].tolist() == [-np.inf, np.inf, 2]
+
+
+def test_computed_axes_are_refused():
+    model = single_node("ReduceMean", {"x": normal(2, 3), "axes": [1]}, opset=18)
+    assert "not a constant" in assert_refused(model, reductions.reduce_by_sum)
+    assert "not a constant" in assert_refused(model, reductions.list_reduced_axes)
+
+
+@settings(max_examples=15)
+@given(st.data(), st.sampled_from(["ArgMax", "ArgMin"]), shapes(), st.integers(0, 1), st.booleans())
+def test_the_last_index(data, operator, shape, keepdims, is_dynamic):
+    sample, axis = {"x": integers(0, 1, *shape, dtype=np.int32)}, data.draw(axis_of(shape))
+    model = single_node(operator, sample, dynamic=["x"] * is_dynamic, axis=axis, keepdims=keepdims, select_last_index=1)
+    assert_equivalent(model, reductions.search_from_the_end, sample)
+
+
+@settings(max_examples=30)
+@given(
+    st.data(),
+    shapes(1, 3, 7),
+    st.sampled_from([("CumSum", False), ("CumProd", False), ("CumProd", True)]),
+    st.sampled_from([np.float32, np.int64]),
+    st.fixed_dictionaries({"exclusive": st.integers(0, 1), "reverse": st.integers(0, 1)}),
+)
+def test_accumulations(data, shape, form, dtype, attributes):
+    operator, is_dynamic = form
+    sample = {"x": normal(*shape, spread=3, dtype=dtype), "axis": data.draw(axis_of(shape))}
+    model = single_node(operator, sample, constants=["axis"], dynamic=["x"] * is_dynamic, opset=26, **attributes)
+    assert_equivalent(model, reductions.accumulate_by_scan if is_dynamic else reductions.accumulate_by_doubling, sample)

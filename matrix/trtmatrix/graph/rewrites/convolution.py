@@ -1,0 +1,53 @@
+"""Rules for transposed convolutions with both a stride and a dilation."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from trtmatrix.graph.rewrites.builder import Builder, Replacement, replaces
+from trtmatrix.graph.rewrites.expressions import arange, sizes_of, tensor_input
+from trtmatrix.graph.rewrites.rule import (
+    attribute,
+    require,
+    require_constant,
+    require_shape,
+    require_type,
+)
+
+_MAX_KERNEL_BYTES = 16 << 20
+
+
+@replaces("ConvTranspose")
+def spread_transposed_kernel(op: Builder, node: ir.Node) -> Replacement:
+    """ConvTranspose gets a kernel with zeros between its elements, in the place of its dilation."""
+    dilations, shape = attribute(node, "dilations", ()), require_shape(node.inputs[1])
+    require(any(each > 1 for each in dilations), "it has no dilation")
+    extents = [(size - 1) * dilation + 1 for size, dilation in zip(shape[2:], dilations, strict=True)]
+    size = math.prod([*shape[:2], *extents]) * require_type(node.inputs[1]).itemsize
+    require(size <= _MAX_KERNEL_BYTES, f"its kernel would grow beyond {_MAX_KERNEL_BYTES >> 20} MiB")
+    strides, extra = attribute(node, "strides") or [1] * len(extents), attribute(node, "output_padding", ())
+    require(all(map(int.__lt__, extra, strides)), "its output_padding is as large as its stride")
+    kernel = require_constant(node.inputs[1], "its kernel")
+    spread = np.zeros([*shape[:2], *extents], kernel.dtype)
+    spread[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = kernel
+    inputs = [node.inputs[0], op.constant(spread), *node.inputs[2:]]
+    return op.like(node, inputs, dilations=None, kernel_shape=extents)
+
+
+@replaces("ConvTranspose")
+def spread_transposed_input(op: Builder, node: ir.Node) -> Replacement:
+    """ConvTranspose gets an input with zeros between its elements, in the place of its stride."""
+    x, sizes, strides = tensor_input(op, node), sizes_of(op, node.inputs[0]), attribute(node, "strides", ())
+    require(any(each > 1 for each in strides), "it has no stride")
+    is_explicit = attribute(node, "auto_pad", "NOTSET") in ("NOTSET", "VALID") and not attribute(node, "output_shape")
+    require(is_explicit, "its padding follows from auto_pad or output_shape")
+    extra = attribute(node, "output_padding") or [0] * len(strides)
+    for axis, (size, stride, more) in enumerate(zip(sizes[2:], strides, extra, strict=True), start=2):
+        if stride > 1 or more:
+            positions = arange((size - 1) * stride + (1 + more))
+            sources = (positions / stride).at_most(size - 1)
+            x = (sources * stride).equals(positions).along(axis, len(sizes)).where(x.take(sources, axis), 0)
+    return op.like(node, [x.value, *node.inputs[1:]], strides=None, output_padding=None)

@@ -1,0 +1,29 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.rewrite_inputs import integers, normal
+from support.rewriting import assert_equivalent, assert_refused, single_node
+from trtmatrix.graph.rewrites import convolution
+
+RULES = [convolution.spread_transposed_kernel, convolution.spread_transposed_input]
+
+
+@settings(max_examples=20)
+@given(st.data(), st.sampled_from(RULES), st.integers(1, 3), st.integers(1, 2), st.booleans())
+def test_stride_with_dilation(data, rule, rank, group, is_dynamic):
+    strides, dilations = (data.draw(integers(2, 3, 1)) + data.draw(integers(1, 2, rank - 1)) for _ in range(2))
+    attributes = {"strides": strides, "dilations": dilations, "pads": data.draw(integers(0, 1, 2 * rank))}
+    attributes["output_padding"] = [data.draw(st.integers(0, stride - 1)) for stride in strides]
+    weights = {"w": normal(4, 3, *data.draw(integers(1, 3, rank))), "b": normal(3 * group)}
+    samples = [{"x": normal(2, 4, *[3 + more] * rank)} | weights for more in range(1 + is_dynamic)]
+    options = {"constants": weights, "dynamic": ["x"] * is_dynamic, "group": group}
+    assert_equivalent(single_node("ConvTranspose", samples[0], **options, **attributes), rule, *samples, atol=1e-3)
+
+
+@pytest.mark.parametrize("attributes", [{"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}, {"output_shape": [11]}])
+def test_padding_that_follows_from_the_output(attributes):
+    sample = {"x": normal(1, 2, 5), "w": normal(2, 2, 3)}
+    model = single_node("ConvTranspose", sample, constants=["w"], strides=[2], dilations=[2], **attributes)
+    assert_equivalent(model, convolution.spread_transposed_kernel, sample)
+    assert "auto_pad or output_shape" in assert_refused(model, convolution.spread_transposed_input)

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from trtmatrix import __version__
-from trtmatrix.cli import cases, catalog, check, cluster, run, store, triage, upgrade
+from trtmatrix.cli import cases, catalog, check, cluster, fix, run, store, triage, upgrade
 from trtmatrix.enums import ExitCode
 from trtmatrix.errors import HostError, InputError, StoppedError
 
@@ -28,6 +28,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "run": (run.run, "Run the cases on each target, and write the report."),
     "check": (check.check, "Say which releases run your own ONNX files."),
+    "fix": (fix.fix, "Repair a model for some releases, and prove the repair."),
     "upgrade": (upgrade.upgrade, "Say what breaks for your own models between two releases."),
     "compare": (check.compare, "Judge outputs that an engine produced elsewhere."),
     "bisect": (triage.bisect, "Find the release that broke or fixed a model."),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -16,21 +16,32 @@ from trtmatrix.workflows.engines import Engines
 
 
 def print_trtexec_lines(console: Console, results: Sequence[Result], engines: Engines) -> None:
-    """Print each distinct line once, whole and unfolded, so that it can be copied."""
-    columns: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    is_cached = False
+    lines, is_cached = [], False
     for result in results:
         if (engine := engines.by_cell.get(result.cell)) and engine.trtexec:
             export = (
                 f" ({result.export.mode}, opset {result.export.opset})" if result.exporter and result.export else ""
             )
-            columns[engine.trtexec][result.column + export] = None
+            lines.append((result.column + export, engine.trtexec))
             is_cached |= engine.is_cached
-    for line, names in columns.items():
-        say(console, f"  The matching trtexec line for {', '.join(names)}:", "dim")
-        console.print(Text(f"      {printable(line)}"), soft_wrap=True)
+    print_commands(console, lines)
     if is_cached:
         say(console, "  trtmatrix made that graph, and keeps it in its cache. --save-engine DIR copies it out.", "dim")
+
+
+def print_commands(console: Console, lines: Iterable[tuple[str, str]]) -> None:
+    """Take each column with its trtexec line. Print each distinct line once."""
+    columns: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for column, line in lines:
+        columns[line][column] = None
+    for line, names in columns.items():
+        say(console, f"  The matching trtexec line for {', '.join(names)}:", "dim")
+        print_command(console, line)
+
+
+def print_command(console: Console, line: str) -> None:
+    """Print a line whole and unfolded, so that it can be copied."""
+    console.print(Text(f"      {printable(line)}"), soft_wrap=True)
 
 
 def print_saved(console: Console, engines: Engines, folder: Path) -> None:

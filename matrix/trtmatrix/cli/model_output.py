@@ -59,8 +59,8 @@ def print_model_results(
         heading = Text(_heading(verdict) + limit, STYLES[verdict.outcome])
         console.print(Text.assemble("  ", heading, ": ", one_line(names, 5000)), soft_wrap=True)
         if verdict.outcome.is_failure:
-            _print_diagnosed_failure(console, verdict, diagnoses.of(result))
-            _print_known_cases(console, checked.known_cases[result.cell] if checked else ())
+            print_diagnosed_failure(console, verdict, diagnoses.of(result))
+            print_known_cases(console, checked.known_cases[result.cell] if checked else ())
         else:
             for line in filter(None, (verdict.reason and verdict.message, *verdict.notes)):
                 say(console, f"      {line}")
@@ -89,7 +89,7 @@ def print_failure(console: Console, failure: Attempt) -> None:
         say(console, f"      {line}")
 
 
-def _print_diagnosed_failure(console: Console, failure: Attempt, diagnosis: Diagnosis) -> None:
+def print_diagnosed_failure(console: Console, failure: Attempt, diagnosis: Diagnosis) -> None:
     if not diagnosis.causes:
         print_failure(console, failure)
     for cause in diagnosis.causes:
@@ -131,7 +131,7 @@ def _name(result: Result, with_gpu: bool) -> str:
     return f"{result.column} ({', '.join(filter(None, remarks))})"
 
 
-def _print_known_cases(console: Console, known_cases: Sequence[KnownCase]) -> None:
+def print_known_cases(console: Console, known_cases: Sequence[KnownCase]) -> None:
     for known in known_cases[:_KNOWN_CASES_SHOWN]:
         say(console, f"      {'known' if known.same_message else 'perhaps the known'} case {known.case}: {known.title}")
         for variant, description in known.workarounds.items():

@@ -14,7 +14,7 @@ from trtmatrix.export.manifest import ReferenceSource
 from trtmatrix.graph import queries
 from trtmatrix.graph.arrays import Arrays, is_exact, widened
 from trtmatrix.graph.validate import checker_error
-from trtmatrix.reference.comparison import compare, figures, has_fixed_tolerance, rules_for, rules_with
+from trtmatrix.reference.comparison import compare, figures, has_fixed_tolerance, rules_for, rules_with, tightened
 from trtmatrix.reference.runtimes import ReferenceRun, Runtime, run_reference
 from trtmatrix.reference.simulation import Simulation
 from trtmatrix.verdict.attempt import Attempt
@@ -22,8 +22,6 @@ from trtmatrix.worker.compare import Difference, compare_samples
 
 #: A float output whose largest value is below this could hardly be told from zeros.
 SMALLEST_OUTPUT = 1e-3
-#: A file that is this much closer to PyTorch than the fixed tolerance needs no simulation of its rounding.
-_CLEARLY_EQUAL = 0.01
 
 
 class Verification(NamedTuple):
@@ -110,9 +108,7 @@ def _compare_with_eager(
     rules = rules_for(precision, spec.compare)
     if has_fixed_tolerance(spec.compare) or run.runtime != "onnxruntime":
         return compare_samples(run.outputs, eager, rules)
-    rtol, atol = (_CLEARLY_EQUAL * each for each in rules.tolerance[:2])
-    tight = rules._replace(tolerance=rules.tolerance._replace(rtol=rtol, atol=atol))
-    difference = compare_samples(run.outputs, eager, tight)
+    difference = compare_samples(run.outputs, eager, tightened(rules))
     if not difference.problem:
         return difference
     simulation = simulate_case(model, spec, samples, run.outputs, "fp32", "author")

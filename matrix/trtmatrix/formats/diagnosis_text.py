@@ -26,7 +26,7 @@ def cause_lines(cause: Cause, verdict: Attempt) -> list[str]:
     is_alike = (failure.outcome, failure.stage) == (verdict.outcome, verdict.stage)
     stage = "" if is_alike else f": {failure.outcome} at {failure.stage}, once the nodes above are cut out"
     place = describe_nodes(cause.nodes) if cause.nodes else "no node was found to be at fault"
-    together = f"It fails only together with {_some(list(map(str, cause.together_with)))}." * bool(cause.together_with)
+    together = f"It fails only together with {some(list(map(str, cause.together_with)))}." * bool(cause.together_with)
     guess = f"This may be wrong, since the type and shape of '{cause.guessed_tensor}' had to be guessed."
     return list(
         filter(None, (place + stage, failure.message, together, cause.explanation, cause.guessed_tensor and guess))
@@ -61,9 +61,7 @@ def describe_nodes(nodes: Sequence[GraphNode]) -> str:
     for each in nodes:
         by_operator[each.operator].append(f"'{each.node}'" + (f" inside '{each.inside}'" if each.inside else ""))
     return "; ".join(
-        f"node {names[0]}, operator {operator}"
-        if len(names) == 1
-        else f"{len(names)} {operator} nodes ({_some(names)})"
+        f"node {names[0]}, operator {operator}" if len(names) == 1 else f"{len(names)} {operator} nodes ({some(names)})"
         for operator, names in by_operator.items()
     )
 
@@ -71,7 +69,7 @@ def describe_nodes(nodes: Sequence[GraphNode]) -> str:
 def _wrong_node_lines(wrong: WrongNode) -> Iterator[str]:
     yield f"First wrong node: {wrong.node}. With correct inputs, {wrong.message}"
     if wrong.together_with:
-        others = _some(list(map(str, wrong.together_with)))
+        others = some(list(map(str, wrong.together_with)))
         yield f"The fault needs these nodes too, so TensorRT probably fuses them: {others}."
     if len(wrong.growth) > 1:
         yield f"Error from there on: {', '.join(map(_describe_error, wrong.growth))}."
@@ -83,8 +81,8 @@ def _describe_error(each: TensorError) -> str:
 
 
 def _describe_values(problems: Sequence[RangeProblem]) -> str:
-    return _some([f"{each.value:.3g} at node {each.node}" for each in problems], 2 * _NAMED)
+    return some([f"{each.value:.3g} at node {each.node}" for each in problems], 2 * _NAMED)
 
 
-def _some(items: Sequence[str], count: int = _NAMED) -> str:
+def some(items: Sequence[str], count: int = _NAMED) -> str:
     return ", ".join(items[:count]) + f" and {len(items) - count} more" * (len(items) > count)

@@ -1,4 +1,4 @@
-"""The ``--json`` files of the commands that are about one model: `check`, `upgrade`, `compare` and `bisect`."""
+"""The ``--json`` files of the commands that are about one model: `check`, `upgrade`, `fix`, `compare` and `bisect`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from trtmatrix.formats.json_output import cell_as_json, change_as_json, document_text
+from trtmatrix.graph.edits import KEEP_FP32
 from trtmatrix.knowledge.expectations import judge
 from trtmatrix.knowledge.upgrade import Pair
 from trtmatrix.store.records import FORMAT, Result
@@ -13,8 +14,9 @@ from trtmatrix.workflows.bisect.history import History, Step
 from trtmatrix.workflows.bisect.search import BisectResult
 from trtmatrix.workflows.check import CheckResult, PortabilityGrid
 from trtmatrix.workflows.compare import CompareResult
-from trtmatrix.workflows.diagnosis.results import Diagnoses
+from trtmatrix.workflows.diagnosis.results import Diagnoses, blockers_in
 from trtmatrix.workflows.engines import Engine
+from trtmatrix.workflows.fix.command import FixResult
 from trtmatrix.workflows.upgrade import UpgradeResult
 
 
@@ -44,6 +46,34 @@ def _checked_cells(result: CheckResult) -> list[dict[str, Any]]:
         | _engine(result.engines.by_cell.get(cell.cell))
         for cell in result.summary.results
     ]
+
+
+def fix_json(result: FixResult) -> str:
+    repair, candidate = result.repair, result.repair.confirmed and result.repair.confirmed.candidate
+    kept = [each.label for each in candidate.edits if each.rule == KEEP_FP32] if candidate else []
+    sections = {
+        "output": result.output and str(result.output),
+        "rewrites": result.rewrites,
+        "settings": result.settings,
+        "fp32_nodes": kept if candidate and candidate.fp16_nodes is not None else None,
+        "error": result.error,
+        "proof": candidate and candidate.proof.model_dump(exclude={"problem", "error"}),
+        "notes": candidate.notes if candidate else [],
+        "lookup_tables": candidate.lookup_tables if candidate else {},
+        "before": [_cell(each) for each in repair.first.results],
+        "partial_rewrites": [] if result.output else [each.model_dump() for each in repair.rewrites],
+        "blockers": [
+            {"target": each.result and each.result.column} | blocker
+            for each in repair.obstacles
+            for blocker in blockers_in(each.diagnosis, each.failure)
+        ],
+        "tried": [{"rule": edit.rule, "node": edit.label, "reason": reason} for edit, reason in repair.tried.items()],
+        "suggested_allow": repair.suggested_kinds,
+        "is_finished": repair.is_finished,
+    }
+    return document_text(
+        [_cell(each) | {"trtexec": result.trtexec.get(each.column)} for each in result.cells], **sections
+    )
 
 
 def compare_json(result: CompareResult) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from trtmatrix.worker import tensors
 from trtmatrix.worker.tensors import NUMPY_TYPES, Tensor, TensorRef
 from trtmatrix.worker.tensors import is_exact as is_exact
+from trtmatrix.worker.tolerance import FP16_MAX
 
 Array = np.ndarray[Any, Any]
 #: Inputs or outputs, by name.
@@ -74,3 +75,14 @@ def _without_copy(array: Array) -> Tensor:
 
 def widened(array: Array) -> Array:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def with_tiny_values_raised(weights: Array) -> Array:
+    """TensorRT and the FP16 converters make a tiny weight, such as an epsilon, the smallest number and not zero."""
+    step = float(np.finfo(np.float16).smallest_subnormal)
+    return np.where((weights > -step) & (weights < step), np.sign(weights) * step, weights).astype(weights.dtype)
+
+
+def clamped_to_fp16(weights: Array) -> Array:
+    """They also keep a finite weight, such as a mask, finite."""
+    return np.where(np.isinf(weights), weights, np.clip(weights, -FP16_MAX, FP16_MAX))

@@ -60,6 +60,11 @@ def write_fp16_model(source: Path, destination: Path) -> Conversion:
     return Conversion(changes=changes)
 
 
+def changed_constants(original: ModelProto, converted: ModelProto) -> str:
+    """Name the constants that a conversion to FP16 changed by more than rounding."""
+    return _describe_changes(dict(_extremes(original)), converted)
+
+
 def _constants(model: ModelProto) -> dict[str, TensorProto]:
     fills = (node for node in queries.all_nodes(model) if node.op_type == "ConstantOfShape")
     return queries.constants(model) | {node.output[0]: each.t for node in fills for each in node.attribute}

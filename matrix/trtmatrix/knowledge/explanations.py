@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -27,8 +28,13 @@ class Explanation(BaseModel):
 
 @cache
 def load_explanations() -> list[Explanation]:
-    entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["explanation"]
-    return [Explanation(**entry) for entry in entries]
+    return [Explanation(**entry) for entry in _tables()["explanation"]]
+
+
+def manual_repair(operator: str) -> str:
+    """Return what people do by hand about a node of this operator that no rule repairs."""
+    entries = _tables()["manual_repair"]
+    return next(str(each["sentence"]) for each in entries if operator in each.get("operators", [operator]))
 
 
 def explain(
@@ -44,6 +50,11 @@ def explain(
                 groups["datatype"] = _type_name(int(groups["datatype"]))
             return each.sentence.format_map(groups)
     return ""
+
+
+@cache
+def _tables() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
 def _type_name(number: int) -> str:

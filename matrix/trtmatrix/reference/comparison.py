@@ -114,6 +114,12 @@ def rules_for(precision: Precision, given: CompareOptions) -> Rules:
     return Rules(DEFAULTS[precision]._replace(**own, ignores_masks=not own), given.sets, given.counts)
 
 
+def tightened(rules: Rules) -> Rules:
+    """Outputs that match by these rules are so close that no simulation of their rounding is needed."""
+    rtol, atol = (0.01 * each for each in rules.tolerance[:2])
+    return rules._replace(tolerance=rules.tolerance._replace(rtol=rtol, atol=atol))
+
+
 def check_rules(expected: Arrays, rules: CompareOptions) -> None:
     """Raise ValueError if the rules do not fit the outputs."""
     for name in (*rules.counts, *rules.counts.values(), *(name for group in rules.sets for name in group)):

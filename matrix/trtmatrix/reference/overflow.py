@@ -6,11 +6,11 @@ import numpy as np
 import onnx_ir as ir
 
 from trtmatrix.enums import Precision
-from trtmatrix.graph.arrays import Array, Arrays
+from trtmatrix.graph.arrays import Array, Arrays, clamped_to_fp16, with_tiny_values_raised
 from trtmatrix.graph.dataflow import node_name
 from trtmatrix.reference import operators
 from trtmatrix.reference.evaluator import Evaluator, NodeError, Value, widen
-from trtmatrix.reference.rounding import storage_of, with_tiny_values_raised
+from trtmatrix.reference.rounding import storage_of
 from trtmatrix.reference.simulation import Overflow
 from trtmatrix.worker.tolerance import FP16_MAX, SMALLEST_MASK
 
@@ -48,7 +48,7 @@ class Fp16Run:
                     # TensorRT and the FP16 converters clamp a constant. An input is cast, and becomes infinite.
                     source = node.inputs[position]
                     if source is not None and (source.const_value is not None or not source.is_graph_input()):
-                        value = value._replace(data=_clamped(value.data))
+                        value = value._replace(data=clamped_to_fp16(value.data))
                 if not value.is_rounded:
                     value = value._replace(data=with_tiny_values_raised(value.data))
                 operands[position] = _cast(value)
@@ -89,10 +89,6 @@ def _looks_like_mask(data: Array) -> bool:
     """A mask that was made in FP32 has no values between the ordinary ones and the huge ones."""
     size = np.abs(data)
     return not ((size > SMALLEST_MASK) & (size < OVERFLOWS_AT)).any()
-
-
-def _clamped(data: Array) -> Array:
-    return np.where(np.isinf(data), data, np.clip(data, -FP16_MAX, FP16_MAX))
 
 
 def _cast(value: Value) -> Value:

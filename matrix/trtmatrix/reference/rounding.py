@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from trtmatrix.enums import Precision
-from trtmatrix.graph.arrays import Array
+from trtmatrix.graph.arrays import Array, with_tiny_values_raised
 from trtmatrix.reference import operators
 from trtmatrix.reference.evaluator import Evaluator, Value
 
@@ -139,12 +139,6 @@ class Rounding:
 
     def _scale(self) -> float:
         return float(np.float32(self._random.uniform(0.5, 1.0))) if self._run else 1.0
-
-
-def with_tiny_values_raised(weights: Array) -> Array:
-    """TensorRT and the FP16 converters make a tiny weight, such as an epsilon, the smallest number and not zero."""
-    step = SMALLEST_STEP["fp16"]
-    return np.where((weights > -step) & (weights < step), np.sign(weights) * step, weights).astype(weights.dtype)
 
 
 def _is_exact_in(data: Array, bits: int, *, fp16: bool = False) -> bool:

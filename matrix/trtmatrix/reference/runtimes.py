@@ -20,8 +20,8 @@ RUNTIMES: tuple[Runtime, ...] = ("onnxruntime", "onnx.reference")
 #: onnx.reference holds every weight twice, and would take hours.
 _MAX_BYTES_FOR_PYTHON = 256 << 20
 
-_Infer = Callable[[Arrays], Mapping[str, Any]]
-_loaded: ContextVar[dict[tuple[Runtime, Path], _Infer]] = ContextVar("loaded")
+Infer = Callable[[Arrays], Mapping[str, Any]]
+_loaded: ContextVar[dict[tuple[Runtime, Path], Infer]] = ContextVar("loaded")
 
 
 class ReferenceRun(NamedTuple):
@@ -59,7 +59,7 @@ def run_reference(
     infer = None
     outputs: list[Arrays] = []
     try:
-        infer = _load(runtime, model)
+        infer = load_runtime(runtime, model)
         for sample in samples:
             sizes = ", ".join(dict.fromkeys("x".join(map(str, value.shape)) or "scalar" for value in sample.values()))
             channel.step(f"running it in {runtime}" + f", at {sizes}" * bool(sizes))
@@ -80,7 +80,7 @@ def run_reference(
     return ReferenceRun(runtime, outputs)
 
 
-def _load(runtime: Runtime, model: Path) -> _Infer:
+def load_runtime(runtime: Runtime, model: Path) -> Infer:
     loaded = _loaded.get({})
     if (runtime, model) not in loaded:
         channel.step(f"loading it in {runtime}")
@@ -88,7 +88,7 @@ def _load(runtime: Runtime, model: Path) -> _Infer:
     return loaded[runtime, model]
 
 
-def _onnxruntime(model: Path) -> _Infer:
+def _onnxruntime(model: Path) -> Infer:
     import onnxruntime
 
     options = session_options()
@@ -106,7 +106,7 @@ def _onnxruntime(model: Path) -> _Infer:
     return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
 
 
-def _onnx_reference(model: Path) -> _Infer:
+def _onnx_reference(model: Path) -> Infer:
     from onnx.reference import ReferenceEvaluator
 
     evaluator = ReferenceEvaluator(queries.load_with_weights(model))

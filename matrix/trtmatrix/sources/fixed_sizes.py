@@ -84,6 +84,13 @@ class BatchAxes:
     def size_in(self, shapes: Shapes) -> int | None:
         return next((shapes[port][at] for port, at in self._axes), None)
 
+    def rows(self, sample: Arrays, numbers: Sequence[int]) -> Arrays:
+        """Return these rows of the sample. A number beyond the last row starts again at the first."""
+        taken = dict(sample)
+        for port, at in self._axes:
+            taken[port] = np.take(taken[port], numbers, axis=at, mode="wrap")
+        return taken
+
     def others(self, shapes: Shapes, given: SampleSpec) -> Iterator[tuple[Shapes, SampleSpec]]:
         """Yield the sample at other batch sizes. The rows of given values are repeated."""
         own = self.size_in(shapes) or 1

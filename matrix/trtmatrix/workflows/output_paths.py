@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from trtmatrix.errors import InputError
@@ -26,6 +26,20 @@ def check_reports(reports: Iterable[Path | None], inputs: Iterable[Path]) -> Non
         if os.path.realpath(path) in seen and not is_stream(path):
             raise InputError(f"{path} is named for two outputs. Give each its own file.")
         seen.add(os.path.realpath(path))
+
+
+def check_model_output(model: Path, reports: Iterable[Path | None], inputs: Sequence[Path]) -> None:
+    """Like `check_reports`, for a command that also writes a model. Its external weights go beside it."""
+    if os.path.isdir(model):
+        raise InputError(f"Cannot write {model}: it is a folder. Give the name of a file.")
+    reports, written = [path for path in reports if path], [model, model.with_name(f"{model.name}.data")]
+    check_reports(reports, inputs)
+    check_not_inputs(written, inputs)
+    if {*map(os.path.realpath, reports)} & {*map(os.path.realpath, written)}:
+        raise InputError(f"{model} is named for two outputs. Give each its own file.")
+    folder = next(each for each in model.absolute().parents if os.path.lexists(each))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write {model}: {folder} is not a folder that you may write to.")
 
 
 def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

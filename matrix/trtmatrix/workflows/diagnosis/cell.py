@@ -24,9 +24,12 @@ from trtmatrix.workflows.diagnosis.wrong_node import WrongNodeSearch
 _SECONDS, _MULTIPLE = 300, 20
 
 
-def diagnose_cell(session: Session, export: Export, target: Target, failure: Attempt) -> Diagnosis:
-    """Return what was found, also if the time runs out or the host fails."""
+def diagnose_cell(
+    session: Session, export: Export, target: Target, failure: Attempt, latest: float | None = None
+) -> Diagnosis:
+    """Return what was found, also if the time runs out or the host fails. It ends by `latest`, a monotonic time."""
     deadline = time.monotonic() + max(_SECONDS, _MULTIPLE * sum(failure.seconds.values()))
+    deadline = min(deadline, latest or deadline)
     found: dict[str, Any] = {"limits": []}
     try:
         with tempfiles.scratch() as scratch:

@@ -37,20 +37,21 @@ class Diagnoses:
 
     def blockers_of(self, result: Result) -> list[dict[str, Any]]:
         """Return each node at fault as JSON. A failure that was not diagnosed gives the node that its verdict names."""
-        diagnosis = self.of(result)
         verdicts = [result.export and result.export.verdict, result.target_verdict]
         own, targets = (each if each and each.outcome.is_failure else None for each in verdicts)
-        blockers = [_blocker(own)] if own else []
-        for cause in diagnosis.causes:
-            blocker = _blocker(cause.failure) | cause.model_dump(
-                include={"explanation", "together_with", "guessed_tensor"}
-            )
-            blockers += [blocker | node.model_dump() for node in cause.nodes] or [blocker]
-        if wrong := diagnosis.wrong_node:
-            blockers.append({"stage": Stage.COMPARE, "message": wrong.message} | wrong.node.model_dump())
-        elif targets and not diagnosis.causes:
-            blockers.append(_blocker(targets))
-        return blockers
+        return [*([_blocker(own)] if own else []), *blockers_in(self.of(result), targets)]
+
+
+def blockers_in(diagnosis: Diagnosis, failure: Attempt | None) -> list[dict[str, Any]]:
+    blockers = []
+    for cause in diagnosis.causes:
+        blocker = _blocker(cause.failure) | cause.model_dump(include={"explanation", "together_with", "guessed_tensor"})
+        blockers += [blocker | node.model_dump() for node in cause.nodes] or [blocker]
+    if wrong := diagnosis.wrong_node:
+        blockers.append({"stage": Stage.COMPARE, "message": wrong.message} | wrong.node.model_dump())
+    elif failure and not diagnosis.causes:
+        blockers.append(_blocker(failure))
+    return blockers
 
 
 def _blocker(failure: Attempt) -> dict[str, Any]:

@@ -1,0 +1,130 @@
+"""Repairs one export for some targets. `fix` and ``run --fix`` share it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from trtmatrix.config.entries import Target
+from trtmatrix.enums import Allow
+from trtmatrix.errors import StoppedError
+from trtmatrix.graph.edits import Edit
+from trtmatrix.verdict.attempt import Record
+from trtmatrix.workflows.fix.search import RepairSearch
+from trtmatrix.workflows.fix.trials import Obstacle, Trial, Trials
+
+#: The search uses the samples of the original. This seed gives values that it has not seen.
+_FRESH_SEED = 1
+
+
+class Rewrite(Record):
+    """One rule, with every node that it changed."""
+
+    rule: str
+    description: str
+    #: What ``--allow`` must name. None if it keeps the meaning and the interface.
+    kind: Allow | None
+    nodes: tuple[str, ...]
+    operators: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Repair:
+    #: The model without edits.
+    first: Trial
+    #: The repair, with its results on fresh inputs. None if none was found.
+    confirmed: Trial | None = None
+    #: Of the repair. Without one, those that removed a part of the failure.
+    rewrites: Sequence[Rewrite] = ()
+    #: What is left, if there is no repair.
+    obstacles: Sequence[Obstacle] = ()
+    #: Why each edit did not help.
+    tried: dict[Edit, str] = field(default_factory=dict)
+    #: The rewrites that would help and were not allowed, and whether they would complete a repair.
+    not_allowed: Sequence[Rewrite] = ()
+    would_be_enough: bool = False
+    #: False if the time ran out before the search was done. A repair may then have rewrites that it does not need.
+    is_finished: bool = True
+    #: Whether a repair worked on the search's inputs, and failed on fresh ones.
+    failed_confirmation: bool = False
+
+    @property
+    def suggested_kinds(self) -> list[Allow]:
+        return [kind for kind in Allow if any(each.kind is kind for each in self.not_allowed)]
+
+
+def search_repair(
+    trials: Trials, targets: Sequence[Target], allowed: Collection[Allow], report: Callable[[str], None]
+) -> tuple[Repair, Trial | None]:
+    """Return what was found, and the trial that works if there is one. Exact rewrites are tried before allowed ones."""
+    search = RepairSearch(trials, targets, report)
+    is_found = is_finished = False
+    with suppress(StoppedError):
+        if is_found := search.run(()) or bool(allowed and search.run(allowed)):
+            search.minimize()
+        is_finished = True
+    if is_found:
+        return Repair(search.first, is_finished=is_finished), search.trial
+
+    trial, obstacles = search.furthest
+    helpful = _helpful(trial, obstacles)
+    tried = {edit: reason for edit, reason in search.tried.items() if edit not in helpful}
+    tried |= {edit: "the node still fails" for edit in trial.edits if edit not in helpful}
+    repair = Repair(search.first, None, rewrites_of(trial, helpful), obstacles, tried, is_finished=is_finished)
+    if is_finished and len({*allowed}) < len(Allow):
+        report("No repair was found. Looking for a kind of change that would help.")
+        with suppress(StoppedError):
+            return _with_suggestion(repair, search, allowed), None
+    return repair, None
+
+
+def confirm(trials: Trials, repair: Repair, trial: Trial) -> Repair:
+    """Prove the repair again, on the CPU and on each target, with inputs that the search never used."""
+    is_unchanged = trial is repair.first and not trials.original.is_fp16
+    fresh = trial if is_unchanged else trials.run(trial.edits, trial.targets, _FRESH_SEED)
+    if trials.works(fresh):
+        return replace(repair, confirmed=fresh, rewrites=rewrites_of(fresh, fresh.edits))
+    reason = fresh.candidate.proof.problem or (fresh.candidate.failure and fresh.candidate.failure.message)
+    return replace(
+        repair,
+        obstacles=[Obstacle(fresh.results[each], fresh.verdicts[each]) for each in trials.failing(fresh)],
+        tried=dict.fromkeys(trial.edits, f"it fails on fresh inputs{f': {reason}' if reason else ''}"),
+        failed_confirmation=True,
+    )
+
+
+def rewrites_of(trial: Trial, edits: Sequence[Edit]) -> list[Rewrite]:
+    by_rule: defaultdict[str, list[Edit]] = defaultdict(list)
+    for edit in edits:
+        by_rule[edit.rule].append(edit)
+    return [
+        Rewrite(
+            rule=name,
+            description=trial.candidate.rules[name].description,
+            kind=trial.candidate.rules[name].needs,
+            nodes=tuple(dict.fromkeys(each.label for each in members)),
+            operators=tuple(dict.fromkeys(each.operator for each in members)),
+        )
+        for name, members in by_rule.items()
+    ]
+
+
+def _with_suggestion(repair: Repair, search: RepairSearch, allowed: Collection[Allow]) -> Repair:
+    if is_enough := search.run(tuple(Allow)):
+        with suppress(StoppedError):
+            search.minimize()
+        rewrites = rewrites_of(search.trial, search.trial.edits)
+    else:
+        rewrites = rewrites_of(search.furthest[0], _helpful(*search.furthest))
+    not_allowed = [each for each in rewrites if each.kind and each.kind not in allowed]
+    return replace(repair, not_allowed=not_allowed, would_be_enough=is_enough and bool(not_allowed))
+
+
+def _helpful(trial: Trial, obstacles: Sequence[Obstacle]) -> list[Edit]:
+    """Return the edits after which neither their node nor a node that they added is at fault."""
+    failing = {label for each in obstacles for label in each.labels}
+    owners = trial.candidate.owners
+    blamed = {edit for label in failing if label in owners for edit in owners[label].lineage}
+    return [each for each in trial.edits if each.label not in failing and blamed.isdisjoint(each.lineage)]

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING
 from trtmatrix.errors import HostError, InputError
 
 if TYPE_CHECKING:
-    from trtmatrix.api import check, compare, load_operator_support, load_results, run, upgrade
+    from trtmatrix.api import check, compare, fix, load_operator_support, load_results, run, upgrade
     from trtmatrix.workflows.check import CheckResult
     from trtmatrix.workflows.compare import CompareResult
+    from trtmatrix.workflows.fix.command import FixResult
     from trtmatrix.workflows.run import RunResult
     from trtmatrix.workflows.upgrade import UpgradeResult
 
 __all__ = [
     "CheckResult",
     "CompareResult",
+    "FixResult",
     "HostError",
     "InputError",
     "RunResult",
@@ -24,6 +26,7 @@ __all__ = [
     "__version__",
     "check",
     "compare",
+    "fix",
     "load_operator_support",
     "load_results",
     "run",

@@ -27,7 +27,9 @@ from trtmatrix.workflows import run as run_workflow
 from trtmatrix.workflows import upgrade as upgrade_workflow
 from trtmatrix.workflows.check import CheckResult
 from trtmatrix.workflows.compare import CompareResult
-from trtmatrix.workflows.load_model import FileOptions
+from trtmatrix.workflows.fix import command as fix_workflow
+from trtmatrix.workflows.fix.command import FixResult
+from trtmatrix.workflows.load_model import FileOptions, ModelRequest
 from trtmatrix.workflows.maintenance import open_results
 from trtmatrix.workflows.run import RunResult
 from trtmatrix.workflows.selection import TargetOptions, parse_size, select_models
@@ -147,6 +149,47 @@ def upgrade(
         )
 
 
+def fix(
+    model: FilePath | Callable[..., Any],
+    inputs: Inputs = (),
+    *,
+    output: FilePath,
+    targets: str | Sequence[str] = (),
+    allow: str | Sequence[str] = (),
+    shapes: Shapes | Sequence[Shapes] = (),
+    min_shapes: Shapes | None = None,
+    opt_shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
+    exporter: str | None = None,
+    opset: int | None = None,
+    trtexec: str | None = None,
+    precision: str | None = None,
+    rtol: float | None = None,
+    timeout: float | None = None,
+    frontends: str | Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+    plugins: FilePath | Sequence[FilePath] = (),
+    require: str = "compare",
+    jobs: int | None = None,
+    memory: str | None = None,
+    time_budget: float | None = 1800,
+) -> FixResult:
+    """Write one file that works on all the targets, as ``trtmatrix fix`` does.
+
+    If no repair is found, no file is written, and the result's ``output`` is None. Raises `InputError` for a bad file
+    or argument, and `HostError` if no target can be used.
+    """
+    target_options, stage = _target_options(targets, frontends, settings, plugins), _stage(require)
+    sizes, kinds = _sizes(shapes, min_shapes, opt_shapes, max_shapes), fix_workflow.parse_kinds(_listed(allow))
+    _opsets(() if opset is None else opset)
+    with _model_files(model, inputs) as (paths, files), _session(jobs, memory, time_budget) as session:
+        if len(paths) != 1:
+            raise InputError(f"fix takes one model, not {len(paths)}.")
+        options = FileOptions(sizes[0] or None, *sizes[1:], files or None, trtexec, precision, rtol, timeout)
+        request = ModelRequest(str(paths[0]), options, target_options, [exporter] if exporter else None, opset)
+        return fix_workflow.fix(session, request, Path(output), kinds, require=stage)
+
+
 def run(
     cases: str | Sequence[str] = (),
     *,
@@ -160,6 +203,7 @@ def run(
     plugins: FilePath | Sequence[FilePath] = (),
     require: str | None = None,
     fresh: bool = False,
+    fix: bool = False,
     jobs: int | None = None,
     memory: str | None = None,
     time_budget: float | None = None,
@@ -174,7 +218,7 @@ def run(
     stage = None if require is None else _stage(require)
     plan = run_workflow.plan_run(catalog, selection, target_options, CellOptions(), require=stage, fresh=fresh)
     with _session(jobs, memory, time_budget) as session:
-        return run_workflow.run(session, plan, Path(out), selection.problems)
+        return run_workflow.run(session, plan, Path(out), selection.problems, fix=fix)
 
 
 def compare(

@@ -84,6 +84,7 @@ def check(
         if own := [cell for cell in cells if cell.case == model]:
             module_output.print_results(screen, own, result)
             engine_output.print_trtexec_lines(screen, own, result.engines)
+            engine_output.print_fix_commands(screen, own, result.fix_commands)
     for grid in result.grids:
         model_output.print_grid(screen, grid)
     run_output.print_host_errors(screen, cells)

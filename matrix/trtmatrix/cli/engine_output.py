@@ -1,9 +1,10 @@
-"""What `check` prints about the engines that it built: their trtexec lines, and the files that it saved."""
+"""The command lines that `check` and `fix` print, and the engine files that `check` saved."""
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -11,7 +12,7 @@ from rich.text import Text
 
 from trtmatrix.cli.console import say
 from trtmatrix.logs import printable
-from trtmatrix.store.records import Result
+from trtmatrix.store.records import CellId, Result
 from trtmatrix.workflows.engines import Engines
 
 
@@ -27,6 +28,12 @@ def print_trtexec_lines(console: Console, results: Sequence[Result], engines: En
     print_commands(console, lines)
     if is_cached:
         say(console, "  trtmatrix made that graph, and keeps it in its cache. --save-engine DIR copies it out.", "dim")
+
+
+def print_fix_commands(console: Console, results: Sequence[Result], commands: Mapping[CellId, Sequence[str]]) -> None:
+    for line in dict.fromkeys(shlex.join(commands[each.cell]) for each in results if each.cell in commands):
+        say(console, "  A rewrite may repair it. To try that, and to prove the result:")
+        print_command(console, line)
 
 
 def print_commands(console: Console, lines: Iterable[tuple[str, str]]) -> None:

@@ -11,11 +11,12 @@ from trtmatrix.cli import engine_output, model_output, run_output
 from trtmatrix.cli.console import STYLES, count, say, short_verdict
 from trtmatrix.enums import ExitCode, Outcome
 from trtmatrix.formats.diagnosis_text import some
-from trtmatrix.graph.edits import KEEP_FP32
+from trtmatrix.graph.edits import KEEP_FP32, TO_FP16
 from trtmatrix.knowledge.explanations import manual_repair
+from trtmatrix.store.records import Rewrite
 from trtmatrix.workflows.fix.command import FixResult
 from trtmatrix.workflows.fix.records import Proof
-from trtmatrix.workflows.fix.repair import Repair, Rewrite
+from trtmatrix.workflows.fix.repair import Repair
 from trtmatrix.workflows.fix.trials import Obstacle, Trial
 
 _FP32_NODES_NAMED = 40
@@ -41,16 +42,22 @@ def print_result(console: Console, result: FixResult) -> None:
 
 def _print_repair(console: Console, result: FixResult, trial: Trial) -> None:
     candidate, rewrites = trial.candidate, result.repair.rewrites
-    _print_rewrites(console, "Changed:", [each for each in rewrites if each.rule != KEEP_FP32])
+    _print_rewrites(console, "Changed:", [each for each in rewrites if each.rule not in (KEEP_FP32, TO_FP16)])
     if candidate.fp16_nodes is not None:
         kept = [f"'{each.label}' ({each.operator})" for each in trial.edits if each.rule == KEEP_FP32]
         named = f": {some(kept, _FP32_NODES_NAMED)}" if kept else ""
         say(console, f"  In FP16: {count(candidate.fp16_nodes, 'node')}. Kept in FP32: {len(kept) or 'none'}{named}.")
+        if result.has_generated_inputs:
+            say(
+                console,
+                "  That choice rests on generated inputs. Real ones may overflow elsewhere: see --inputs.",
+                "yellow",
+            )
     for note in candidate.notes:
         say(console, f"  {note}", "yellow")
     for column, words in result.settings.items():
         say(console, f"  On {column}, it works only with the builder setting {', '.join(words)}.", "yellow")
-    if not (rewrites or result.settings or candidate.fp16_nodes):
+    if not (rewrites or result.settings):
         say(console, "  Nothing failed, so nothing was changed.")
     _print_proof(console, candidate.proof)
     for cell, verdict in zip(trial.results, trial.verdicts, strict=True):

@@ -32,6 +32,9 @@ def run(
         bool, typer.Option("--no-confirm", help="Leave crashes and wrong results for a later run to confirm.")
     ] = False,
     latency: Annotated[bool, typer.Option("--latency", help="Time each engine, with the GPU to itself.")] = False,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Look for a repair of each cell that fails on its target.")
+    ] = False,
     remove_images: Annotated[bool, typer.Option("--remove-images", help="Remove each image after its column.")] = False,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run part I of N.")] = None,
     scheduler: Annotated[
@@ -72,10 +75,11 @@ def run(
     ) as session:
         if scheduler is not None:
             session.use_cluster(scheduler, tls, warn)
-        result = workflow.run(session, plan, out, chosen.problems)
+        result = workflow.run(session, plan, out, chosen.problems, fix=fix)
 
     screen, summary = console.open_console(), result.summary
     run_output.print_summary(screen, summary)
+    run_output.print_repairs(screen, summary.results if fix else ())
     run_output.print_changes(screen, summary.changes)
     try:
         write_files(

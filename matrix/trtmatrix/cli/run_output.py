@@ -45,6 +45,15 @@ def print_summary(console: Console, summary: Summary) -> None:
     print_limits(console, summary)
 
 
+def print_repairs(console: Console, results: Sequence[Result]) -> None:
+    for column in dict.fromkeys(each.column for each in results if each.repair):
+        tried = [each.repair for each in results if each.repair and each.column == column]
+        found = [each for each in tried if each.verdict]
+        proved = sum(each.is_proved for each in found)
+        details = f"{proved} with checked numbers, {sum(bool(each.kinds) for each in found)} only with --allow"
+        say(console, f"Repaired on {column}: {len(found)} of {count(len(tried), 'failing cell')} ({details}).")
+
+
 def print_host_errors(console: Console, results: Sequence[Result]) -> None:
     """Print each cause of `error` and `skipped` once, with its advice."""
     groups: defaultdict[tuple[Outcome, str, str], list[Result]] = defaultdict(list)

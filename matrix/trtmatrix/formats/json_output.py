@@ -37,7 +37,7 @@ def cell_as_json(result: Result, judgement: Judgement) -> dict[str, Any]:
         "unconfirmed": result.unconfirmed,
         "status": judgement.status,
     }
-    return result.model_dump(mode="json", exclude=_LOGS) | top_level
+    return result.model_dump(mode="json", exclude=_LOGS | ({} if result.repair else {"repair": True})) | top_level
 
 
 def change_as_json(change: Change) -> dict[str, Any]:

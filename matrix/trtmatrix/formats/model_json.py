@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from typing import Any
 
 from trtmatrix.formats.json_output import cell_as_json, change_as_json, document_text
@@ -43,6 +44,7 @@ def _checked_cells(result: CheckResult) -> list[dict[str, Any]]:
         _cell(cell)
         | {"known_cases": [each._asdict() for each in result.known_cases[cell.cell]]}
         | _diagnosis(cell, result.diagnoses)
+        | ({"fix": shlex.join(result.fix_commands[cell.cell])} if cell.cell in result.fix_commands else {})
         | _engine(result.engines.by_cell.get(cell.cell))
         for cell in result.summary.results
     ]

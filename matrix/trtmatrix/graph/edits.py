@@ -10,6 +10,8 @@ from trtmatrix.verdict.attempt import Record
 Scope = Literal["nodes", "operator", "neighbours", "all"]
 #: In the place of a rule's name: the node stays in FP32 when the others are converted to FP16.
 KEEP_FP32 = "keep-fp32"
+#: Likewise for that conversion.
+TO_FP16 = "convert-to-fp16"
 
 
 class Edit(Record):

@@ -18,6 +18,7 @@ from trtmatrix.report.grid import GridEntry
 from trtmatrix.report.labels import configuration_name, gpu_name, natural, opset_name, product_name, target_name
 from trtmatrix.report.matrices import export_entry, target_entry
 from trtmatrix.report.plots import plots
+from trtmatrix.report.repairs import repair_groups
 
 
 class RangeView(NamedTuple):
@@ -89,6 +90,7 @@ def case_page(
         "columns": columns,
         "variants": views,
         "failures": failure_groups((cell.result for cell in cells), columns),
+        "repairs": repair_groups(cell.result for cell in cells if not cell.is_private),
         "plots": plots(shown, columns),
         "days": sorted({date for history in histories.values() for date in history})[-HISTORY:],
         "history": [(column, histories[column.key]) for column in columns if column.key in histories],

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from trtmatrix.config.entries import describe_settings, setting_words
+from trtmatrix.config.entries import describe_settings
 from trtmatrix.knowledge.expectations import Judgement, Status, judge_sides
 from trtmatrix.knowledge.latency import latency_of
 from trtmatrix.knowledge.snapshot import CellSummary, Snapshot
@@ -137,14 +137,7 @@ def _without_empty(values: Mapping[str, Any]) -> dict[str, Any]:
 def rerun_command(result: Result, *, is_private: bool = False) -> str:
     """Return the command that runs a result's cell again. It is empty if the model or its inputs were no files."""
     stored = result.arguments or ()
-    options = [
-        ("--exporter", result.exporter),
-        ("--target", result.target),
-        ("--opset", None if result.suite or result.opset is None else str(result.opset)),
-        ("--frontend", None if result.frontend == "python" else result.frontend),
-        *(("--setting", setting) for setting in setting_words(result.settings)),
-    ]
-    own = " ".join(_option(name, value) for name, value in options if value)
+    own = " ".join(_option(name, value) for name, value in result.options())
     if not is_private:
         case = _option("--case", f"{glob.escape(result.case)}/{result.variant}")
         suite = _option("--suite", result.suite) if result.suite and "--from" not in stored else ""

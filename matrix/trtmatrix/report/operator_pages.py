@@ -21,6 +21,7 @@ from trtmatrix.report.columns import GridColumn
 from trtmatrix.report.failures import failure_groups
 from trtmatrix.report.grid import Facet, Grid, GridEntry, GridRow
 from trtmatrix.report.labels import day, gpu_name, natural, type_name
+from trtmatrix.report.repairs import repair_groups
 from trtmatrix.store.records import Result
 
 _FACETS = (Facet("type", "Type", "All", breakdown=True), Facet("gpu", "GPU", "Any"))
@@ -102,6 +103,7 @@ def operator_page(
         "wrong_only_as_written": any(test.wrong_only_as_written for support in supports for test in support.tests),
         "works_only_in_cases": any(support.works_only_in_cases for support in supports),
         "wrong_only_in_cases": any(support.wrong_only_in_cases for support in supports),
+        "repairs": repair_groups(each for support in supports for each in support.results),
         "failures": failure_groups((each for support in supports for each in support.results), shown, exporters=False),
     }
 

@@ -12,6 +12,7 @@ from trtmatrix.store.nights import future_ids, future_warnings, joins, nights, r
 from trtmatrix.store.records import CellId, Result
 from trtmatrix.store.store import Store, StoredRun
 from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.comparison import ended_alike
 
 #: Returns the value of `Result.arguments`.
 ArgumentsOf = Callable[[Result], tuple[str, ...] | None]
@@ -78,7 +79,8 @@ class ResultCache:
         result = result.model_copy(update={"arguments": self._arguments_of(result)})
         if newest is not None and (result.reused or not result.attempts) and _is_same_result(result, newest):
             return newest.model_copy(update={"reused": True})
-        result = result.model_copy(update={"run": self.run_id})
+        repair = newest.repair if newest is not None and _has_same_failure(result, newest) else None
+        result = result.model_copy(update={"run": self.run_id, "repair": repair})
         if case := self._unwritten_cases.pop(result.case, None):
             self._writer.add_case(result.case, case)
         self._writer.add(result)
@@ -98,6 +100,13 @@ class ResultCache:
             self._reusable.pop(result.key, None)  # The earlier verdict may no longer hold.
         elif reusable and result.key and verdict.outcome.is_reusable:
             self._reusable[result.key] = Attempts(result.attempts, result.chosen, result.flaky)
+
+
+def _has_same_failure(result: Result, stored: Result) -> bool:
+    """Then a repair that was proved for the stored result still holds."""
+    contents = [each.export and each.export.content for each in (result, stored)]
+    is_same_test = bool(contents[0]) and contents[0] == contents[1] and result.observed == stored.observed
+    return is_same_test and ended_alike(result.verdict, stored.verdict)
 
 
 def _is_same_result(result: Result, stored: Result) -> bool:

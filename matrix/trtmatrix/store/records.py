@@ -5,13 +5,13 @@ Precisions, front ends and export modes are plain text here, since a later relea
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from pydantic import field_validator
 
-from trtmatrix.config.entries import column_label, describe_settings
+from trtmatrix.config.entries import column_label, describe_settings, setting_words
 from trtmatrix.enums import DEFAULT_VARIANT, Outcome, Stage
 from trtmatrix.verdict.attempt import Attempt, Record
 from trtmatrix.verdict.comparison import FailureSignature, failure_signature
@@ -98,6 +98,42 @@ class Observed(Record):
         return None if isinstance(stage, str) and stage not in tuple(Stage) else stage
 
 
+class Rewrite(Record):
+    """One rule of a repair, with every node that it changed."""
+
+    rule: str
+    description: str
+    #: What ``--allow`` must name. None if it keeps the meaning and the interface.
+    kind: str | None = None
+    nodes: tuple[str, ...] = ()
+    operators: tuple[str, ...] = ()
+
+
+class StoredRepair(Record):
+    """What ``run --fix`` found for a failing cell."""
+
+    #: Of the repaired graph on the cell's target, with fresh inputs. None if no repair was found.
+    verdict: Attempt | None = None
+    rewrites: tuple[Rewrite, ...] = ()
+    #: The builder settings that it needs, as ``--setting`` takes them.
+    settings: tuple[str, ...] = ()
+    #: For an approximate repair: the root mean square error of its worst output, as a fraction of that output.
+    error: float | None = None
+    #: What could not be compared with the original on the CPU.
+    unproved: str = ""
+    #: A fingerprint of the rules and the search.
+    code: str
+
+    @property
+    def is_proved(self) -> bool:
+        """Whether the repaired graph gave the original's numbers, on the CPU and on the target."""
+        return self.verdict is not None and self.verdict.outcome is Outcome.PASS and not self.unproved
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(each.kind for each in self.rewrites if each.kind))
+
+
 class CellId(NamedTuple):
     """What makes two results the same cell."""
 
@@ -137,6 +173,8 @@ class Result(ModelId):
     #: The arguments that it takes to run the cell again, beyond those that the other fields give. For a user's model
     #: they start with the model, and are empty if no command can name it. None if there are none, or none were stored.
     arguments: tuple[str, ...] | None = None
+    #: None unless ``run --fix`` has looked for one. It never changes the cell's verdict.
+    repair: StoredRepair | None = None
 
     @property
     def target_verdict(self) -> Attempt | None:
@@ -204,6 +242,17 @@ class Result(ModelId):
     @property
     def cell(self) -> CellId:
         return CellId(self.case, self.variant, self.opset, self.precision, self.exporter, self.column, self.gpu)
+
+    def options(self, targets: Sequence[str] = ()) -> list[tuple[str, str]]:
+        """Return the options, with their values, that select its export and its column. `targets` replace its own."""
+        options = [
+            ("--exporter", self.exporter),
+            *(("--target", name) for name in targets or [self.target]),
+            ("--opset", None if self.suite or self.opset is None else str(self.opset)),
+            ("--frontend", None if self.frontend == "python" else self.frontend),
+            *(("--setting", setting) for setting in setting_words(self.settings)),
+        ]
+        return [(name, value) for name, value in options if value]
 
     def signature(self, verdict: Attempt) -> FailureSignature:
         """Return the signature of one of its verdicts. A graph with no operator of its own goes by its case's name."""

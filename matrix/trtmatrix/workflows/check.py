@@ -60,6 +60,8 @@ class CheckResult(RunResult):
     has_unfinished_grids: bool
     engines: Engines
     diagnoses: Diagnoses = field(default_factory=Diagnoses)
+    #: The words of the `fix` command, for each cell whose nodes at fault some rule fits.
+    fix_commands: Mapping[CellId, Sequence[str]] = field(default_factory=dict)
 
     @property
     def blockers(self) -> list[dict[str, Any]]:
@@ -127,7 +129,16 @@ def check(
         has_unfinished_grids=is_unfinished,
         engines=engines,
         diagnoses=diagnoses,
+        fix_commands=_fix_commands(session, summary, diagnoses) if with_diagnosis else {},
     )
+
+
+def _fix_commands(session: Session, summary: Summary, diagnoses: Diagnoses) -> Mapping[CellId, Sequence[str]]:
+    if not (diagnoses.graph_findings or any(each.outcome.is_failure for each in summary.results)):
+        return {}
+    from trtmatrix.workflows.fix.hints import fix_commands  # It loads onnx, which a check that passes does not need.
+
+    return fix_commands(session, summary, diagnoses)
 
 
 def _known_cases(

@@ -86,8 +86,12 @@ def plan_run(
     )
 
 
-def run(session: Session, plan: Plan, out: Path, case_problems: Sequence[str] = ()) -> RunResult:
+def run(session: Session, plan: Plan, out: Path, case_problems: Sequence[str] = (), *, fix: bool = False) -> RunResult:
     summary = session.run_matrix(plan, Store(out))
+    if fix:
+        from trtmatrix.workflows.fix.matrix import repair_failures
+
+        summary = repair_failures(session, summary, Store(out))
     problems = [*session.catalog.problems.values(), *case_problems]
     return RunResult(summary, ExitCode.USAGE if problems else summary.exit_code, problems)
 

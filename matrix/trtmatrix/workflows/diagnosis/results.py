@@ -87,7 +87,7 @@ def diagnose(session: Session, summary: Summary) -> Diagnoses:
         failure = result.attempts[result.chosen]
         subject = f"{result.title} on {result.column}"
         key = [result.key, result.column, failure_signature(failure)]
-        return _cached(session, Diagnosis, key, subject, find, reuse=summary.plan.reuse and bool(result.key))
+        return cached(session, Diagnosis, key, subject, find, reuse=summary.plan.reuse and bool(result.key))
 
     def of_model(model: ModelId) -> GraphFindings | None:
         from trtmatrix.workflows.diagnosis.graph_findings import find_in_graph
@@ -100,7 +100,7 @@ def diagnose(session: Session, summary: Summary) -> Diagnoses:
 
         export = export_of(model)
         key = [export and export.fingerprint, model in blocked]
-        return _cached(session, GraphFindings, key, model.title, find, reuse=summary.plan.reuse)
+        return cached(session, GraphFindings, key, model.title, find, reuse=summary.plan.reuse)
 
     by_model = dict(zip(examined, session.map(of_model, examined), strict=True))
     by_cell = zip(failed, session.map(of_cell, failed), strict=True)
@@ -117,7 +117,7 @@ def _can_be_diagnosed(result: Result) -> bool:
     return is_failure and not (verdict.is_models_fault or verdict.is_out_of_memory or result.flaky)
 
 
-def _cached(
+def cached(
     session: Session,
     kind: type[Found],
     key: object,

@@ -123,6 +123,7 @@ def _in_mixed_precision(
         "former_labels": {replay.label(node): label for node, label in labels.items() if replay.label(node) != label},
         "failure": failure,
         "fp16_nodes": fp16_nodes,
+        "is_converted": bool(fp16_nodes) and model.precision != "fp16",
     }
     return candidate.model_copy(update=fields)
 

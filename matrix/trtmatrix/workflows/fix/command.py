@@ -11,12 +11,13 @@ from typing import Any
 
 from trtmatrix import tempfiles
 from trtmatrix.config.corpus import load_corpus
-from trtmatrix.config.entries import Target, setting_words
-from trtmatrix.enums import Allow, ExitCode, Reason, Stage
+from trtmatrix.config.entries import Target
+from trtmatrix.enums import Allow, ExitCode, Stage
 from trtmatrix.errors import HostError, InputError, StoppedError, suggest
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.service import TASK_SECONDS
 from trtmatrix.knowledge.known_issues import KnownCase, known_cases
+from trtmatrix.runner.executor import Attempts
 from trtmatrix.session import Session
 from trtmatrix.sources.onnx_file import FileSource
 from trtmatrix.store.records import Result
@@ -24,7 +25,7 @@ from trtmatrix.workflows.fix import tasks
 from trtmatrix.workflows.fix.records import Original
 from trtmatrix.workflows.fix.repair import Repair, confirm, search_repair
 from trtmatrix.workflows.fix.trials import Trial, Trials
-from trtmatrix.workflows.load_model import LoadedModel, ModelRequest, load_model
+from trtmatrix.workflows.load_model import ModelRequest, load_model
 from trtmatrix.workflows.output_paths import check_model_output
 from trtmatrix.workflows.repro.commands import build_line
 
@@ -38,8 +39,9 @@ class FixResult:
     #: The file that was written. None if no repair was found.
     output: Path | None
     original: Export
-    allowed: Collection[Allow]
     require: Stage
+    #: Whether the inputs of a user's file were generated, and not given.
+    has_generated_inputs: bool
     #: The results of the targets that this host cannot use.
     unusable: Sequence[Result] = ()
     #: The trtexec line for each column.
@@ -60,9 +62,7 @@ class FixResult:
     @property
     def settings(self) -> dict[str, list[str]]:
         """The builder settings that a target needs for the file, as ``--setting`` takes them."""
-        pairs = zip(self.repair.first.targets, (self.repair.confirmed or self.repair.first).targets, strict=True)
-        added = {old.column: {*_setting_words(new)} - {*_setting_words(old)} for old, new in pairs}
-        return {column: sorted(words) for column, words in added.items() if words}
+        return self.repair.settings
 
     @property
     def error(self) -> float | None:
@@ -101,7 +101,10 @@ def fix(
     model = load_model(session, request)
     read = [*getattr(model.only_source, "files", ()), *(request.target_options.plugins or ())]
     check_model_output(output, reports, read)
-    original = _original(model)
+    original = Original.of(session.export(model.only_source), model.only_source)
+    original = original if original.failed_options else Original.of(model.export())
+    options = model.only_source.check_options if isinstance(model.only_source, FileSource) else None
+    is_generated = options is not None and not (options.inputs or options.raw_inputs)
     targets, unusable = _usable_targets(session, model.targets, original.export)
 
     with tempfiles.scratch() as scratch:
@@ -111,7 +114,7 @@ def fix(
         if session.control.stopped:
             raise StoppedError
         repair = confirm(trials, repair, found) if found else repair
-        result = FixResult(repair, ExitCode.UNEXPECTED, None, original.export, allowed, require, unusable)
+        result = FixResult(repair, ExitCode.UNEXPECTED, None, original.export, require, is_generated, unusable)
         if found is None or repair.confirmed is None:
             return replace(result, known_cases=_known_cases(repair, original.export))
         export = trials.export(found.edits)
@@ -125,24 +128,7 @@ def fix(
     return replace(result, exit_code=exit_code, output=output, trtexec=_trtexec_lines(export, fresh, output))
 
 
-def _original(model: LoadedModel) -> Original:
-    """A model that cannot run at a size that it was asked for is still repaired, though it has no samples."""
-    source = model.only_source
-    export = model.session.export(source)
-    has_fixed_size = export.manifest.facts.verdict.reason == Reason.FIXED_SIZE
-    options = source.check_options if has_fixed_size and isinstance(source, FileSource) else None
-    export = export if options else model.export()
-    manifest = (
-        export.manifest.model_copy(update={"model": str(source.path)})
-        if options and isinstance(source, FileSource)
-        else export.manifest
-    )
-    return Original(folder=str(export.folder), manifest=manifest, failed_options=options)
-
-
 def _usable_targets(session: Session, targets: Sequence[Target], export: Export) -> tuple[list[Target], list[Result]]:
-    from trtmatrix.runner.executor import Attempts
-
     columns = session.map(session.column, targets)
     errors = [(each, error) for each in columns if (error := each.host_error)]
     if len(errors) == len(columns):
@@ -178,7 +164,3 @@ def _known_cases(repair: Repair, export: Export) -> list[KnownCase]:
         for known in known_cases(each.result.model_copy(update={"attempts": (failure,), "chosen": 0}), operators, cases)
     ]
     return list({each.case: each for each in found if each.same_message}.values())
-
-
-def _setting_words(target: Target) -> list[str]:
-    return list(setting_words(target.settings.changed()))

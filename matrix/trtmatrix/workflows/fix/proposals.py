@@ -5,6 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Sequence
 
+from trtmatrix.enums import Allow
 from trtmatrix.graph.edits import KEEP_FP32, Edit
 from trtmatrix.graph.rewrites.catalog import all_rules
 from trtmatrix.graph.rewrites.replay import Replay
@@ -45,7 +46,8 @@ def first_fitting_rules(original: Original, edits: Sequence[Edit], request: Requ
         labels -= {each.label for each in applied}
         if found and (request.scope != "nodes" or rule.is_global or not labels):
             break
-    return Proposal(edits=tuple(found) or in_fp32, refusals=tuple(refusals))
+    kinds = tuple(kind for kind in Allow if any(all_rules()[each.rule].needs is kind for each in found))
+    return Proposal(edits=tuple(found) or in_fp32, kinds=kinds, refusals=tuple(refusals))
 
 
 def _is_offered(rule: Rule, request: Request, excluded: set[Edit]) -> bool:

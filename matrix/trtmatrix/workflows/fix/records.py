@@ -5,10 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from trtmatrix.enums import Allow
+from trtmatrix.enums import Allow, Reason
 from trtmatrix.export.manifest import Export, Finalized, Manifest
 from trtmatrix.graph.edits import Edit, Scope
 from trtmatrix.sources.check_options import CheckOptions
+from trtmatrix.sources.onnx_file import FileSource
 from trtmatrix.verdict.attempt import Attempt, Record
 
 
@@ -19,6 +20,14 @@ class Original(Record):
     manifest: Manifest
     #: Set if the model cannot run at the sizes that these options ask for. Then they are tried on each candidate.
     failed_options: CheckOptions | None = None
+
+    @classmethod
+    def of(cls, export: Export, source: object = None) -> Original:
+        """A user's file that cannot run at the sizes asked for may have no samples. It can still be repaired."""
+        manifest, options = export.manifest, None
+        if isinstance(source, FileSource) and manifest.facts.verdict.reason == Reason.FIXED_SIZE:
+            manifest, options = manifest.model_copy(update={"model": str(source.path)}), source.check_options
+        return cls(folder=str(export.folder), manifest=manifest, failed_options=options)
 
     @property
     def export(self) -> Export:
@@ -50,6 +59,8 @@ class Request(Record):
 
 class Proposal(Record):
     edits: tuple[Edit, ...] = ()
+    #: What must be allowed for them.
+    kinds: tuple[Allow, ...] = ()
     #: Why no rule could be tried.
     problem: str = ""
     #: Why the rules for a node's operator do not fit it.
@@ -92,6 +103,8 @@ class Candidate(Record):
     finalized: Finalized | None = None
     #: How many nodes compute in FP16. None unless FP16 was asked for.
     fp16_nodes: int | None = None
+    #: Whether the original had no such nodes.
+    is_converted: bool = False
 
     @property
     def kinds(self) -> set[Allow]:

@@ -7,27 +7,19 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from trtmatrix.config.entries import Target
+from trtmatrix.config.entries import Target, setting_words
 from trtmatrix.enums import Allow
 from trtmatrix.errors import StoppedError
-from trtmatrix.graph.edits import Edit
-from trtmatrix.verdict.attempt import Record
+from trtmatrix.graph.edits import TO_FP16, Edit
+from trtmatrix.store.records import Rewrite
 from trtmatrix.workflows.fix.search import RepairSearch
 from trtmatrix.workflows.fix.trials import Obstacle, Trial, Trials
 
 #: The search uses the samples of the original. This seed gives values that it has not seen.
 _FRESH_SEED = 1
-
-
-class Rewrite(Record):
-    """One rule, with every node that it changed."""
-
-    rule: str
-    description: str
-    #: What ``--allow`` must name. None if it keeps the meaning and the interface.
-    kind: Allow | None
-    nodes: tuple[str, ...]
-    operators: tuple[str, ...]
+_CONVERSION = Rewrite(
+    rule=TO_FP16, description="The other nodes compute in FP16. The inputs and outputs keep their types."
+)
 
 
 @dataclass(frozen=True)
@@ -51,8 +43,17 @@ class Repair:
     failed_confirmation: bool = False
 
     @property
+    def settings(self) -> dict[str, list[str]]:
+        """The builder settings that the repair adds, by the column that it was asked for."""
+        added = {}
+        for old, new in zip(self.first.targets, (self.confirmed or self.first).targets, strict=True):
+            before, after = ({*setting_words(each.settings.changed())} for each in (old, new))
+            added[old.column] = sorted(after - before)
+        return {column: words for column, words in added.items() if words}
+
+    @property
     def suggested_kinds(self) -> list[Allow]:
-        return [kind for kind in Allow if any(each.kind is kind for each in self.not_allowed)]
+        return [kind for kind in Allow if any(each.kind == kind for each in self.not_allowed)]
 
 
 def search_repair(
@@ -85,7 +86,8 @@ def confirm(trials: Trials, repair: Repair, trial: Trial) -> Repair:
     is_unchanged = trial is repair.first and not trials.original.is_fp16
     fresh = trial if is_unchanged else trials.run(trial.edits, trial.targets, _FRESH_SEED)
     if trials.works(fresh):
-        return replace(repair, confirmed=fresh, rewrites=rewrites_of(fresh, fresh.edits))
+        rewrites = [*rewrites_of(fresh, fresh.edits), *[_CONVERSION] * fresh.candidate.is_converted]
+        return replace(repair, confirmed=fresh, rewrites=rewrites)
     reason = fresh.candidate.proof.problem or (fresh.candidate.failure and fresh.candidate.failure.message)
     return replace(
         repair,

@@ -144,7 +144,10 @@ class Trials:
                 each.outcome.is_failure and each.stage in (Stage.VERIFY, Stage.COMPARE) for each in failures
             ),
         )
-        reply = self._call(tasks.propose, trial.edits, request=request.model_dump(mode="json"))
+        return self.ask(trial.edits, request)
+
+    def ask(self, edits: Edits, request: Request) -> Proposal:
+        reply = self._call(tasks.propose, edits, request=request.model_dump(mode="json"))
         return Proposal(**reply.value) if reply.ending == "reply" else Proposal(problem=reply.message)
 
     def needed_in_fp32(self, edits: Edits) -> Edits:

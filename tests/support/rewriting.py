@@ -59,7 +59,7 @@ def run(model, inputs, *, in_python=False):
 def assert_equivalent(model, rule, *samples, rtol=1e-4, atol=1e-5, in_python=False, operator=None):
     """Return the rewritten model. With `in_python`, onnx.reference runs both models in the place of ONNX Runtime."""
     context, reason = rewrite(model, rule, samples[0], operator)
-    assert not reason
+    assert not reason, reason
     rewritten = ir.to_proto(context.model)
     assert [each.name for each in rewritten.graph.output] == [each.name for each in model.graph.output]
     onnx.shape_inference.infer_shapes(rewritten, check_type=True, strict_mode=True)

@@ -7,11 +7,32 @@ from collections.abc import Iterable
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
-from trtmatrix.graph.rewrites.rule import Context, NotApplicableError, Rule, is_used
+from trtmatrix.graph.rewrites.rule import Context, NotApplicableError, Rule, is_used, static_size
 
 
 def infer_shapes(model: ir.Model) -> None:
+    """An output keeps the dynamic axes that it shares with an input, even if a node has frozen their sizes."""
+    names = {axis for value in model.graph.inputs for axis in value.shape or () if not isinstance(axis, int)}
+    declared = {value: list(value.shape) for value in model.graph.outputs if value.shape is not None}
     ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    while _rank_reshapes(model):
+        ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    for value, axes in declared.items():
+        if value.shape is not None and len(value.shape) == len(axes):
+            pairs = zip(axes, value.shape, strict=True)
+            value.shape = ir.Shape([old if old in names - {ir.SymbolicDim(None)} else new for old, new in pairs])
+
+
+def _rank_reshapes(model: ir.Model) -> bool:
+    """Give each Reshape the rank that the length of its shape implies, which ONNX does not in old opsets."""
+    found = False
+    for node in model.graph.all_nodes():
+        is_reshape = (node.domain, node.op_type, len(node.inputs)) == ("", "Reshape", 2)
+        if is_reshape and (result := node.outputs[0]).type and result.shape is None:
+            shape = node.inputs[1]
+            if shape is not None and shape.shape and (rank := static_size(shape, 0)) is not None:
+                result.shape, found = ir.Shape([None] * rank), True
+    return found
 
 
 def apply_rule(context: Context, rule: Rule, nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:

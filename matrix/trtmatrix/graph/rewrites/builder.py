@@ -17,6 +17,7 @@ from trtmatrix.graph.rewrites.rule import (
     Context,
     NotApplicableError,
     Rule,
+    bodies,
     constant,
     is_used,
     require,
@@ -120,6 +121,10 @@ class Builder:
         last.name = node.name
         self.insert()
         ir.convenience.replace_nodes_and_values(node.graph, node, [node], [], old, new)
+        # The nodes in its bodies no longer count as readers of the values around them.
+        for inner in (each for body in bodies(node) for each in body.all_nodes()):
+            for position in range(len(inner.inputs)):
+                inner.replace_input_with(position, None)
 
     def insert(self) -> None:
         """Put the added nodes before the node, which stays."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -93,6 +93,11 @@ def require(condition: object, otherwise: str) -> None:
         raise NotApplicableError(otherwise)
 
 
+def is_one_of(node: ir.Node, operators: Container[str]) -> bool:
+    """Whether the node is one of these operators of ONNX's default domain."""
+    return node.domain in ("", "ai.onnx") and node.op_type in operators
+
+
 def input_of(node: ir.Node, position: int) -> ir.Value | None:
     """Return an optional input."""
     return node.inputs[position] if position < len(node.inputs) else None
@@ -100,6 +105,10 @@ def input_of(node: ir.Node, position: int) -> ir.Value | None:
 
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
     return node.attributes[name].value if name in node.attributes else default
+
+
+def bodies(node: ir.Node) -> list[ir.Graph]:
+    return [each.as_graph() for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
 
 
 def constant(value: ir.Value | None) -> Array | None:
@@ -129,6 +138,10 @@ def require_rank(value: ir.Value | None) -> int:
 def static_size(value: ir.Value | None, axis: int) -> int | None:
     size = None if value is None or value.shape is None else value.shape[axis]
     return size if isinstance(size, int) and size >= 0 else None
+
+
+def static_sizes(value: ir.Value | None) -> list[int | None]:
+    return [static_size(value, axis) for axis in range(require_rank(value))]
 
 
 def require_size(value: ir.Value | None, axis: int) -> int:

@@ -1,0 +1,81 @@
+"""Rules that unroll a Loop or a Scan whose number of steps is known."""
+
+from __future__ import annotations
+
+from itertools import count
+
+import onnx_ir as ir
+
+from trtmatrix.graph.rewrites.bodies import Inliner
+from trtmatrix.graph.rewrites.builder import Builder, Replacement, replaces
+from trtmatrix.graph.rewrites.known import Known
+from trtmatrix.graph.rewrites.rule import attribute, input_of, require, require_size
+
+#: The most nodes that unrolling writes. TensorRT takes minutes to build more.
+MAX_NODES = 20_000
+
+
+@replaces("Loop")
+def unroll_loop(op: Builder, node: ir.Node) -> Replacement:
+    """A Loop whose number of steps does not depend on the data is written out step by step."""
+    body, known, inliner = attribute(node, "body"), Known(op.opset), Inliner(op)
+    limit, condition = input_of(node, 0), input_of(node, 1)
+    require(limit is not None or condition is not None, "it never ends")
+    steps = None if limit is None else known.require(limit, "its number of steps").item()
+    if condition is None:
+        _require_small(body, steps or 0)
+    going = op.constant(True) if condition is None else condition
+    state, scans = [each for each in node.inputs[2:] if each is not None], list[list[ir.Value]]()
+    for step in count():
+        if steps is not None and step >= steps:
+            break
+        if not (flag := known.require(going, "its condition")).item():
+            require(condition is not None, "runtimes disagree on a body that stops a Loop without a condition")
+            break
+        _require_small(body, step)
+        counter = op.constant([step] if body.inputs[0].shape == [1] else step, ir.DataType.INT64)
+        going, *results = inliner.inline(body, [counter, op.constant(flag), *state])
+        state = results[: len(state)]
+        scans.append(results[len(state) :])
+    require(scans or len(node.outputs) == len(state), "it has no step that would give its scan outputs a shape")
+    return [*state, *(_stack(op, list(each), 0) for each in zip(*scans, strict=True))]
+
+
+@replaces("Scan")
+def unroll_scan(op: Builder, node: ir.Node) -> Replacement:
+    """A Scan along a static axis is written out step by step."""
+    require(op.opset >= 9, "it has the batch axis of opset 8")
+    body, inliner, scanned = attribute(node, "body"), Inliner(op), attribute(node, "num_scan_inputs")
+    inputs = [each for each in node.inputs if each is not None]
+    state, sources = inputs[:-scanned], inputs[-scanned:]
+
+    def settings(side: str, length: int) -> list[tuple[int, int]]:
+        axes, directions = (attribute(node, f"scan_{side}_{name}", [0] * length) for name in ("axes", "directions"))
+        return list(zip(axes, directions, strict=True))
+
+    reading = settings("input", scanned)
+    steps = require_size(sources[0], reading[0][0])
+    require(steps, "it has no step that would give its scan outputs a shape")
+    _require_small(body, steps)
+    scans = []
+    for step in range(steps):
+        items = [
+            op.Gather(source, steps - 1 - step if is_reversed else step, axis=axis)
+            for source, (axis, is_reversed) in zip(sources, reading, strict=True)
+        ]
+        results = inliner.inline(body, [*state, *items])
+        state = results[: len(state)]
+        scans.append(results[len(state) :])
+    columns = zip(zip(*scans, strict=True), settings("output", len(scans[0])), strict=True)
+    return [
+        *state,
+        *(_stack(op, list(each[:: -1 if is_reversed else 1]), axis) for each, (axis, is_reversed) in columns),
+    ]
+
+
+def _stack(op: Builder, items: list[ir.Value], axis: int) -> ir.Value:
+    return op.Concat(*(op.Unsqueeze(item, axes=[axis]) for item in items), axis=axis)
+
+
+def _require_small(body: ir.Graph, steps: int) -> None:
+    require(steps * max(len(list(body.all_nodes())), 1) <= MAX_NODES, f"it would become more than {MAX_NODES:,} nodes")

@@ -27,3 +27,13 @@ def test_padding_that_follows_from_the_output(attributes):
     model = single_node("ConvTranspose", sample, constants=["w"], strides=[2], dilations=[2], **attributes)
     assert_equivalent(model, convolution.spread_transposed_kernel, sample)
     assert "auto_pad or output_shape" in assert_refused(model, convolution.spread_transposed_input)
+
+
+@settings(max_examples=8)
+@given(st.sampled_from(["Conv", "ConvTranspose"]), st.integers(1, 3), st.integers(1, 2))
+def test_dynamic_channels(operator, rank, group):
+    kernel = normal(*((4, 6 // group) if operator == "Conv" else (6, 2)), *[2] * rank)
+    samples = [{"x": normal(batch, 6, *[2 + batch] * rank), "w": kernel} for batch in (1, 2)]
+    model = single_node(operator, samples[0], constants=["w"], dynamic=["x"], group=group)
+    rewritten = assert_equivalent(model, convolution.state_input_channels, *samples)
+    assert "static number" in assert_refused(rewritten, convolution.state_input_channels)

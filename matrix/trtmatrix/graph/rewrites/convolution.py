@@ -1,4 +1,4 @@
-"""Rules for transposed convolutions with both a stride and a dilation."""
+"""Rules for convolutions with dynamic channels, and for transposed ones with both a stride and a dilation."""
 
 from __future__ import annotations
 
@@ -13,16 +13,35 @@ from trtmatrix.graph.rewrites.rule import (
     attribute,
     require,
     require_constant,
+    require_rank,
     require_shape,
+    require_size,
     require_type,
+    static_size,
 )
 
 _MAX_KERNEL_BYTES = 16 << 20
 
 
+@replaces("Conv", "ConvTranspose")
+def state_input_channels(op: Builder, node: ir.Node) -> Replacement:
+    """A Reshape gives the input of a convolution the number of channels that its kernel requires."""
+    x, kernel = node.inputs[:2]
+    rank = require_rank(kernel)
+    require(static_size(x, 1) is None, "its input has a static number of channels")
+    channels = (
+        require_size(kernel, 1) * attribute(node, "group", 1) if node.op_type == "Conv" else require_size(kernel, 0)
+    )
+    # A zero keeps the size of its axis.
+    return op.like(node, [op.Reshape(x, [0, channels, *[0] * (rank - 2)]), *node.inputs[1:]])
+
+
 @replaces("ConvTranspose")
 def spread_transposed_kernel(op: Builder, node: ir.Node) -> Replacement:
-    """ConvTranspose gets a kernel with zeros between its elements, in the place of its dilation."""
+    """ConvTranspose gets a kernel with zeros between its elements, in the place of its dilation.
+
+    The zeros are multiplied like any other weight, so the input must be finite.
+    """
     dilations, shape = attribute(node, "dilations", ()), require_shape(node.inputs[1])
     require(any(each > 1 for each in dilations), "it has no dilation")
     extents = [(size - 1) * dilation + 1 for size, dilation in zip(shape[2:], dilations, strict=True)]
@@ -39,7 +58,7 @@ def spread_transposed_kernel(op: Builder, node: ir.Node) -> Replacement:
 
 @replaces("ConvTranspose")
 def spread_transposed_input(op: Builder, node: ir.Node) -> Replacement:
-    """ConvTranspose gets an input with zeros between its elements, in the place of its stride."""
+    """ConvTranspose gets an input with zeros between its elements, in the place of its stride and output_padding."""
     x, sizes, strides = tensor_input(op, node), sizes_of(op, node.inputs[0]), attribute(node, "strides", ())
     require(any(each > 1 for each in strides), "it has no stride")
     is_explicit = attribute(node, "auto_pad", "NOTSET") in ("NOTSET", "VALID") and not attribute(node, "output_shape")

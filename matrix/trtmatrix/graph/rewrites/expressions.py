@@ -15,11 +15,11 @@ import onnx_ir as ir
 
 from trtmatrix.graph.arrays import Array
 from trtmatrix.graph.rewrites.builder import Builder
+from trtmatrix.graph.rewrites.formulas import working_type
 from trtmatrix.graph.rewrites.rule import NotApplicableError, constant, require_rank, require_type, static_size
 
 #: A larger table is computed by nodes, so that the file stays small.
 _MAX_CONSTANT_ELEMENTS = 1 << 18
-_HALF_PRECISION = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 
 
 class Expression:
@@ -135,7 +135,7 @@ class Expression:
 
     def widened(self) -> Expression:
         """Return it in a type in which long sums neither overflow nor lose their small terms."""
-        return self.cast(ir.DataType.FLOAT) if self.dtype in _HALF_PRECISION else self
+        return self.cast(working_type(self.dtype))
 
     def unsqueeze(self, *axes: int) -> Expression:
         if not axes:

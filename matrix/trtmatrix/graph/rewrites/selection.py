@@ -71,11 +71,12 @@ def expand_one_hot(op: Builder, node: ir.Node) -> Replacement:
     """OneHot is written as a comparison of its indices with a range."""
     rank = require_rank(node.inputs[0]) + 1
     axis = attribute(node, "axis", -1) % rank
-    indices = tensor_input(op, node).cast(ir.DataType.INT64).unsqueeze(axis)
+    indices = parameter(op, node.inputs[0]).cast(ir.DataType.INT64).unsqueeze(axis)
     depth, values = parameter(op, node.inputs[1]).cast(ir.DataType.INT64).reshape(), parameter(op, node.inputs[2])
     if op.opset >= 11:
         indices = (indices < 0).where(indices + depth, indices)
-    return indices.equals(arange(depth).along(axis, rank)).where(values.take(1), values.take(0)).value
+    # Exporters compute shapes with OneHot, and there TensorRT's Where takes only vectors.
+    return values.take(indices.equals(arange(depth).along(axis, rank)).cast(ir.DataType.INT32)).value
 
 
 @replaces("ArrayFeatureExtractor")

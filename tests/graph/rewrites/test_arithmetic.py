@@ -47,3 +47,12 @@ def test_a_root_of_an_integer_is_refused():
     model = single_node("Pow", {"x": [4, 9], "e": np.float32(0.5)}, constants=["e"])
     assert_refused(model, arithmetic.power_by_squaring)
     assert_refused(model, arithmetic.cast_exponent)
+
+
+@settings(max_examples=10)
+@given(st.sampled_from([np.float16, np.float32, np.float64]), st.integers(0, 1), st.integers(0, 1))
+def test_infinities(dtype, positive, negative):
+    largest = np.finfo(dtype).max
+    sample = {"x": np.array([0, largest, -largest, np.inf, -np.inf, np.nan], dtype)}
+    model = single_node("IsInf", sample, opset=20, detect_positive=positive, detect_negative=negative)
+    assert_equivalent(model, arithmetic.compare_with_infinity, sample)

@@ -158,3 +158,14 @@ def test_multi_head_attention(data, attributes, form, has_bias, has_added):
         assert_refused(model, fused_attention.unfuse_multi_head_attention)
     else:
         assert_unfused(model, fused_attention.unfuse_multi_head_attention, sample)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 1), st.sampled_from([0, 4, 8]), st.booleans(), st.booleans())
+def test_rotary_embedding(interleaved, rotated, is_packed, is_offset):
+    sample = {"x": normal(2, 3, 16) if is_packed else normal(2, 2, 3, 8)}
+    sample["positions"] = [4] if is_offset else integers(0, 8, 2, 3)
+    sample |= {"cos": normal(9, (rotated or 8) // 2), "sin": normal(9, (rotated or 8) // 2, seed=1)}
+    attributes = {"interleaved": interleaved, "rotary_embedding_dim": rotated, "num_heads": 2 if rotated else None}
+    model = vendor_node("RotaryEmbedding", sample, **attributes)
+    assert_unfused(model, fused_attention.unfuse_rotary_embedding, sample)

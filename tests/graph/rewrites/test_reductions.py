@@ -1,5 +1,7 @@
 import numpy as np
+import onnx
 import onnx_ir as ir
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -64,3 +66,21 @@ def test_accumulations(data, shape, form, dtype, attributes):
     sample = {"x": normal(*shape, spread=3, dtype=dtype), "axis": data.draw(axis_of(shape))}
     model = single_node(operator, sample, constants=["axis"], dynamic=["x"] * is_dynamic, opset=26, **attributes)
     assert_equivalent(model, reductions.accumulate_by_scan if is_dynamic else reductions.accumulate_by_doubling, sample)
+
+
+@pytest.mark.parametrize("start", ["Mul", "ReduceSum"])
+@pytest.mark.parametrize("rows", ["n", "m", "1"])
+def test_a_product_moves_before_equal_reshapes(start, rows):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 13]>
+        g (float[n, 6] a, float[{rows}, 6] b) => (float[?, 2] y) <int64[3] heads = {{-1, 2, 3}}, int64[1] last = {{2}}> {{
+            first = Reshape(a, heads)
+            second = Reshape(b, heads)
+            product = Mul(first, second)
+            y = ReduceSum<keepdims = 0>(product, last)
+        }}""")
+    if rows == "n":
+        sample = {"a": normal(4, 6), "b": normal(4, 6, seed=1)}
+        rewritten = assert_equivalent(model, reductions.multiply_before_reshape, sample, operator=start)
+        assert [node.op_type for node in rewritten.graph.node] == ["Mul", "Reshape", "ReduceSum"]
+    else:
+        assert_refused(model, reductions.multiply_before_reshape, operator=start)

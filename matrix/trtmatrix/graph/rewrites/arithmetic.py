@@ -1,6 +1,8 @@
-"""Rules for remainders and powers."""
+"""Rules for remainders, powers and tests of floating-point numbers."""
 
 from __future__ import annotations
+
+from functools import reduce
 
 import numpy as np
 import onnx_ir as ir
@@ -76,6 +78,16 @@ def power_by_squaring(op: Builder, node: ir.Node) -> Replacement:
         result = op.Where(op.Equal(_remainder(op, rest, 2), 1), op.Mul(result, square), result)
         rest = op.Div(rest, 2)
     return op.Where(op.And(op.Less(exponent, 0), op.Greater(op.Abs(base), 1)), 0, result)
+
+
+@replaces("IsInf")
+def compare_with_infinity(op: Builder, node: ir.Node) -> Replacement:
+    """IsInf is written as comparisons with the largest finite number."""
+    wide = widen(op, operands(node, 1)[0])
+    largest = float(require_type(wide).max)
+    tests = [op.Greater(wide, largest)] if attribute(node, "detect_positive", 1) else []
+    tests += [op.Less(wide, -largest)] if attribute(node, "detect_negative", 1) else []
+    return reduce(op.Or, tests) if tests else op.Less(wide, wide)
 
 
 def _signed_type(x: ir.Value) -> ir.DataType:

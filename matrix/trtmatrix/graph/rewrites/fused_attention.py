@@ -1,10 +1,11 @@
-"""Writes ONNX Runtime's attention operators as matrix products and a Softmax."""
+"""Writes ONNX Runtime's operators for attention with standard ones."""
 
 from __future__ import annotations
 
 import math
 from itertools import accumulate, pairwise
 
+import numpy as np
 import onnx_ir as ir
 
 from trtmatrix.graph.rewrites.attention import merge_heads, scaled_products, split_heads
@@ -57,6 +58,37 @@ def unfuse_multi_head_attention(op: Builder, node: ir.Node) -> Replacement:
         is_known = isinstance(tokens[0], int) or (tokens[0] is not None and tokens[0].value is not None)
         require(is_known and tokens[0] == tokens[1], "it is causal, and may have fewer queries than new keys")
     return [_attend(op, node, (query, key, value), mask, added), key, value]
+
+
+@replaces("RotaryEmbedding", domain=MICROSOFT)
+def unfuse_rotary_embedding(op: Builder, node: ir.Node) -> Replacement:
+    """ONNX Runtime's RotaryEmbedding is written as products with the rows of its tables."""
+    x, places, cosines, sines = operands(node, 4)
+    require(not attribute(node, "is_packed_batching") and attribute(node, "scale", 1) == 1, "it is packed or scaled")
+    half, is_packed = require_size(cosines, 1), require_rank(x) == 3
+    require(attribute(node, "rotary_embedding_dim", 0) in (0, 2 * half), "its tables do not have the rotated width")
+    width = require_size(x, -1)
+    if is_packed:
+        heads = attribute(node, "num_heads") if attribute(node, "rotary_embedding_dim") else width // (2 * half)
+        require(heads and width % heads == 0 and attribute(node, "num_heads", 0) in (0, heads), "its heads are unclear")
+        x, width = split_heads(op, x, heads), width // heads
+    require(width == 2 * half or attribute(node, "rotary_embedding_dim"), "its tables do not have the rotated width")
+    if require_rank(places) < 2:  # One number is the position of the first token.
+        places = op.Unsqueeze(op.Add(positions(op, x, 2), places), axes=[0])
+
+    # Each rotated channel has an angle and a partner. The first of a pair subtracts its partner.
+    channels = np.arange(2 * half)
+    if attribute(node, "interleaved"):
+        angles, partners = channels // 2, channels ^ 1
+    else:
+        angles, partners = channels % half, (channels + half) % (2 * half)
+    rows = (op.Unsqueeze(op.Gather(table, places), axes=[1]) for table in (cosines, sines))
+    cosines, sines = (op.Gather(each, angles.tolist(), axis=3) for each in rows)
+    sines = op.Mul(sines, np.sign(channels - partners).tolist())
+    rotated = x if width == 2 * half else part(op, x, 3, 0, 2 * half)
+    result = op.Add(op.Mul(rotated, cosines), op.Mul(op.Gather(x, partners.tolist(), axis=3), sines))
+    result = result if rotated is x else op.Concat(result, part(op, x, 3, 2 * half), axis=3)
+    return merge_heads(op, result) if is_packed else result
 
 
 def _attend(

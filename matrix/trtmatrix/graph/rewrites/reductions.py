@@ -9,12 +9,15 @@ import onnx_ir as ir
 from trtmatrix.graph.rewrites.builder import Builder, Replacement, replaces
 from trtmatrix.graph.rewrites.formulas import filled, last_axes, mean, operands, part, require_float, widen
 from trtmatrix.graph.rewrites.rule import (
+    Context,
+    NotApplicableError,
     attribute,
     input_of,
     require,
     require_constant,
     require_rank,
     require_type,
+    rule,
     static_size,
 )
 
@@ -65,6 +68,24 @@ def expand_log_sum_exp(op: Builder, node: ir.Node) -> Replacement:
     shift = op.Where(op.Less(op.Abs(largest), math.inf), largest, 0.0)
     result = op.Add(op.Log(op.ReduceSum(op.Exp(op.Sub(wide, shift)), axes=axes)), shift)
     return op.cast(result if attribute(node, "keepdims", 1) else op.Squeeze(result, axes=axes), dtype)
+
+
+@rule("Mul", "ReduceSum")
+def multiply_before_reshape(context: Context, node: ir.Node) -> None:
+    """Two tensors that are reshaped alike, multiplied and summed are multiplied before they are reshaped."""
+    product = node if node.op_type == "Mul" else _producer(node.inputs[0], "Mul")
+    require(any(each.op_type == "ReduceSum" for each in product.successors()), "its result is not summed")
+    first, second = (_producer(each, "Reshape") for each in product.inputs)
+    (x, shape), (y, other) = operands(first, 2), operands(second, 2)
+    is_alike = (
+        shape is other or require_constant(shape, "a shape").tolist() == require_constant(other, "a shape").tolist()
+    )
+    require(is_alike and attribute(first, "allowzero", 0) == attribute(second, "allowzero", 0), "the Reshapes differ")
+    require(
+        x.shape is not None and not x.shape.has_unknown_dim() and x.shape == y.shape, "the factors may differ in shape"
+    )
+    op = Builder(context, product)
+    op.replace(op.like(first, [op.Mul(x, y), shape]))
 
 
 @replaces("ArgMax", "ArgMin")
@@ -125,6 +146,13 @@ def _accumulation(node: ir.Node) -> tuple[ir.Value, int, str, int]:
     x, given = operands(node, 2)
     axis = last_axes(x, require_constant(given, "its axis").item())[0]
     return (x, axis, "Add", 0) if node.op_type == "CumSum" else (x, axis, "Mul", 1)
+
+
+def _producer(value: ir.Value | None, operator: str) -> ir.Node:
+    node = None if value is None else value.producer()
+    if node is None or (node.domain, node.op_type) != ("", operator):
+        raise NotApplicableError(f"'{value and value.name}' is not the result of a {operator}")
+    return node
 
 
 def _given_axes(node: ir.Node) -> list[int]:

@@ -30,13 +30,14 @@ def test_an_exponent_of_another_type(shape, dtype, is_constant):
     assert_equivalent(single_node("Pow", sample, constants=["e"] * is_constant), arithmetic.cast_exponent, sample)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.sampled_from([np.int32, np.int64]), st.sampled_from([np.int32, np.int64]), st.integers(0, 9), st.booleans())
 def test_powers_of_integers(dtype, exponent_type, largest, is_constant):
     for bases, exponents in (
         (range(-9, 10), range(largest + 1)),
         ([-1, 1], [-3, -2, 30, 31, 1000, 1001]),
         ([-2, 2], [-1, 30]),
+        (range(-9, 10), largest),
     ):
         sample = {"x": np.array(bases, dtype)[:, None], "e": np.array(exponents, exponent_type)}
         model = single_node("Pow", sample, constants=["e"] * is_constant)

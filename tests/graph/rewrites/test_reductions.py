@@ -72,7 +72,8 @@ def test_accumulations(data, shape, form, dtype, attributes):
 @pytest.mark.parametrize("rows", ["n", "m", "1"])
 def test_a_product_moves_before_equal_reshapes(start, rows):
     model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 13]>
-        g (float[n, 6] a, float[{rows}, 6] b) => (float[?, 2] y) <int64[3] heads = {{-1, 2, 3}}, int64[1] last = {{2}}> {{
+        g (float[n, 6] a, float[{rows}, 6] b) => (float[?, 2] y)
+        <int64[3] heads = {{-1, 2, 3}}, int64[1] last = {{2}}> {{
             first = Reshape(a, heads)
             second = Reshape(b, heads)
             product = Mul(first, second)
@@ -84,3 +85,11 @@ def test_a_product_moves_before_equal_reshapes(start, rows):
         assert [node.op_type for node in rewritten.graph.node] == ["Mul", "Reshape", "ReduceSum"]
     else:
         assert_refused(model, reductions.multiply_before_reshape, operator=start)
+
+
+@settings(max_examples=8)
+@given(st.sampled_from(["ArgMax", "ArgMin"]), st.integers(-1, 0), st.integers(0, 1), st.integers(0, 1))
+def test_the_index_in_a_vector(operator, axis, keepdims, last):
+    sample = {"x": normal(9).round()}
+    model = single_node(operator, sample, axis=axis, keepdims=keepdims, select_last_index=last)
+    assert_equivalent(model, reductions.search_in_a_matrix, sample)

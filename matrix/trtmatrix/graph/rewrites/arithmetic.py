@@ -61,10 +61,12 @@ def power_by_squaring(op: Builder, node: ir.Node) -> Replacement:
     """Pow of integers is written as repeated squaring."""
     base, exponent = operands(node, 2)
     dtype, known = require_type(base), constant(exponent)
-    require(dtype.is_integer(), "its base is not an integer")
+    require(dtype in (ir.DataType.INT32, ir.DataType.INT64), "its base is not an integer")
     if known is not None and require_type(exponent).is_floating_point():
         require(((known == np.trunc(known)) & (abs(known) < 2**31)).all(), "its exponent is not an integer")
         exponent = op.constant(known, dtype)
+    if known is not None and known.size == 1 and known.item() >= 0 and known.ndim <= len(base.shape or ()):
+        return _constant_power(op, base, int(known.item()))
     exponent = op.cast(exponent, _signed_type(exponent))
     steps = dtype.bitwidth.bit_length() - 1
     if known is not None:
@@ -88,6 +90,13 @@ def compare_with_infinity(op: Builder, node: ir.Node) -> Replacement:
     tests = [op.Greater(wide, largest)] if attribute(node, "detect_positive", 1) else []
     tests += [op.Less(wide, -largest)] if attribute(node, "detect_negative", 1) else []
     return reduce(op.Or, tests) if tests else op.Less(wide, wide)
+
+
+def _constant_power(op: Builder, base: ir.Value, exponent: int) -> ir.Value:
+    if exponent < 2:
+        return base if exponent else op.Add(op.Mul(base, 0), 1)
+    root = _constant_power(op, base, exponent // 2)
+    return op.Mul(op.Mul(root, root), base) if exponent % 2 else op.Mul(root, root)
 
 
 def _signed_type(x: ir.Value) -> ir.DataType:

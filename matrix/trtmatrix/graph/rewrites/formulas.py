@@ -9,10 +9,8 @@ from functools import reduce
 import onnx_ir as ir
 
 from trtmatrix.graph.rewrites.builder import Builder
+from trtmatrix.graph.rewrites.expressions import Expression, arange
 from trtmatrix.graph.rewrites.rule import require, require_rank, require_type, static_size
-
-#: The end of any axis. TensorRT 8 narrows INT64 to INT32.
-_END = 2**31 - 1
 
 
 def require_float(value: ir.Value | None) -> ir.DataType:
@@ -21,13 +19,9 @@ def require_float(value: ir.Value | None) -> ir.DataType:
     return dtype
 
 
-def working_type(dtype: ir.DataType) -> ir.DataType:
-    """Return the type for intermediate results. A sum or a square may overflow in 16 bits when the result does not."""
-    return ir.DataType.FLOAT if dtype.is_floating_point() and dtype.bitwidth < 32 else dtype
-
-
-def widen(op: Builder, x: ir.Value) -> ir.Value:
-    return op.cast(x, working_type(require_type(x)))
+def widen(op: Builder, x: ir.Value, dtype: ir.DataType | None = None) -> ir.Value:
+    """A sum or a square may overflow in 16 bits when the result does not. `dtype` stands in for an unknown type."""
+    return Expression(op, x, x.dtype or dtype).widened().value
 
 
 def operands(node: ir.Node, count: int) -> list[ir.Value]:
@@ -38,7 +32,7 @@ def operands(node: ir.Node, count: int) -> list[ir.Value]:
 
 
 def part(op: Builder, x: ir.Value, axis: int, start: int, end: int | None = None) -> ir.Value:
-    return op.Slice(x, starts=[start], ends=[_END if end is None else end], axes=[axis])
+    return Expression(op, x).slice(axis, start, end).value
 
 
 def filled(op: Builder, number: float, dtype: ir.DataType, like: ir.Value) -> ir.Value:
@@ -58,7 +52,7 @@ def last_axes(x: ir.Value, first: int) -> list[int]:
 def positions(op: Builder, x: ir.Value, axis: int) -> ir.Value:
     """Return 0, 1, ... up to the size of an axis."""
     size = static_size(x, axis)
-    return op.Range(0, op.Gather(op.Shape(x), axis) if size is None else size, 1)
+    return arange(Expression(op, op.Gather(op.Shape(x), axis) if size is None else size, ir.DataType.INT64)).value
 
 
 def element_count(op: Builder, x: ir.Value, axes: Sequence[int]) -> ir.Value:

@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import onnx_ir as ir
 
+from trtmatrix.graph.rewrites.apply import infer_shapes
 from trtmatrix.graph.rewrites.attention import merge_heads, scaled_products, split_heads
 from trtmatrix.graph.rewrites.builder import Builder, Replacement, replaces
 from trtmatrix.graph.rewrites.formulas import operands, part, positions, require_float
@@ -40,6 +41,8 @@ def unfuse_multi_head_attention(op: Builder, node: ir.Node) -> Replacement:
     """ONNX Runtime's MultiHeadAttention is written as two matrix products and a Softmax."""
     require(input_of(node, 1) and input_of(node, 2), "its keys and values are packed")
     require(not any(node.inputs[8:]), "its cache is a shared buffer")
+    if operands(node, 2)[1].shape is None:
+        infer_shapes(op.context.model)  # Inference stopped at the layer before, which may have been replaced since.
     values, (bias, mask, added, *past) = typed_operands(node, 3), (input_of(node, each) for each in range(3, 8))
     require((past[0] is None) == (past[1] is None), "it has only one of the two caches")
     # Keys and values that have their heads already are those of an encoder, and have their bias too.

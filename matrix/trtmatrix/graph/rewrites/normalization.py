@@ -12,7 +12,6 @@ from trtmatrix.graph.rewrites.formulas import (
     operands,
     require_float,
     widen,
-    working_type,
 )
 from trtmatrix.graph.rewrites.rule import attribute, input_of, require, require_rank, static_size
 
@@ -76,7 +75,7 @@ def expand_batch_normalization(op: Builder, node: ir.Node) -> Replacement:
         deviations, average, variance = centre(op, wide, [axis for axis in range(rank) if axis != 1])
         momentum = attribute(node, "momentum", 0.9)
         for old, new in zip(running, (average, variance), strict=True):
-            kept = op.Mul(op.cast(old, working_type(dtype)), momentum)
+            kept = op.Mul(op.cast(old, require_float(wide)), momentum)
             updated.append(op.cast(op.Add(kept, op.Mul(op.Reshape(new, [-1]), 1 - momentum)), require_float(old)))
     else:
         average, variance = (_by_channel(op, each, wide, rank) for each in running)
@@ -112,7 +111,7 @@ def layer_norm(
     """Return the output, the mean and the standard deviation."""
     # The scale gives the type, since ONNX cannot infer that of a tensor that a vendor's operator computes.
     dtype = require_float(scale)
-    deviations, average, variance = centre(op, op.cast(x, working_type(x.dtype or dtype)), axes)
+    deviations, average, variance = centre(op, widen(op, x, dtype), axes)
     deviation = op.Sqrt(op.Add(variance, epsilon))
     output = op.Mul(op.cast(op.Div(deviations, deviation), dtype), scale)
     return output if bias is None else op.Add(output, bias), average, deviation
@@ -121,7 +120,7 @@ def layer_norm(
 def rms_norm(op: Builder, x: ir.Value, scale: ir.Value, axes: list[int], epsilon: float) -> tuple[ir.Value, ir.Value]:
     """Return the output and the root of the mean square."""
     dtype = require_float(scale)
-    wide = op.cast(x, working_type(x.dtype or dtype))
+    wide = widen(op, x, dtype)
     root = op.Sqrt(op.Add(mean_square(op, wide, axes), epsilon))
     return op.Mul(op.cast(op.Div(wide, root), dtype), scale), root
 

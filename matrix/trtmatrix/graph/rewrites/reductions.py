@@ -98,6 +98,14 @@ def search_from_the_end(op: Builder, node: ir.Node) -> Replacement:
     return op.Sub(last, op.like(node, [backward], select_last_index=None)[0])
 
 
+@replaces("ArgMax", "ArgMin")
+def search_in_a_matrix(op: Builder, node: ir.Node) -> Replacement:
+    """ArgMax or ArgMin of a vector works on a matrix of one row."""
+    (x,) = operands(node, 1)
+    require(require_rank(x) == 1, "its input is not a vector")
+    return op.Squeeze(op.like(node, [op.Unsqueeze(x, axes=[0])], axis=1)[0], axes=[0])
+
+
 @replaces("CumSum", "CumProd")
 def accumulate_by_doubling(op: Builder, node: ir.Node) -> Replacement:
     """CumSum or CumProd along a static axis combines shifted copies, in a logarithmic number of steps."""

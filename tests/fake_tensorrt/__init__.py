@@ -37,6 +37,7 @@ _STAGES = {
     "warn": "build",  # logs `message` as a warning
     "reject-batch": "build",  # refuses a profile in which a first axis can exceed `amount`
     "reject-feeding": "build",  # refuses a graph in which one node of the operator depends on another
+    "reject-optimized": "build",  # refuses, unless the optimization level is 0
     "fp32-only": "build",  # takes the FP16 flag, and chooses FP32 for every layer
     "flood": "build",  # logs `amount` MiB, not all of it UTF-8
     "child": "build",  # leaves a process in a session of its own; `events` has its pid

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +36,7 @@ class RewrittenModel:
         self._runner = ModelRunner(path, by_node=original.runs_by_node)
         self._limit = max((ERROR_LIMITS[each] for each in kinds if each.is_approximate), default=None)
         self._errors: list[float] = []
+        self._doubt = ""
 
     def takes(self, sample: Arrays) -> bool:
         """It does not if its sizes were made static at those of another sample."""
@@ -100,7 +100,7 @@ class RewrittenModel:
         if self._original.is_runner_trusted and (skipped := self._original.runner.skipped ^ self._runner.skipped):
             return f"'{min(skipped)}' comes after an operator that no reference runtime has"
         unknown = next((each for each in references if each.outputs is None), None)
-        return f"the original cannot run at {describe_shapes(shapes_of(unknown.sample))}" if unknown else ""
+        return f"the original cannot run at {describe_shapes(shapes_of(unknown.sample))}" if unknown else self._doubt
 
     def _difference(self, reference: Reference) -> str:
         try:
@@ -109,30 +109,34 @@ class RewrittenModel:
             return f"it does not run: {error}"
         actual |= {name: table[actual[name]] for name, table in self._lookup_tables.items()}
         assert reference.outputs is not None
-        problem = self._compare(actual, reference.outputs, reference.sample)
+        problem = self._compare(actual, reference.outputs, reference)
         if problem and reference.kind == "scaled" and (second := self._original.second_opinion(reference.sample)):
-            with suppress(ValueError):
-                return self._compare(actual, second, reference.sample) and problem
+            return self._compare(actual, second, reference) and problem
         return problem
 
-    def _compare(self, actual: Arrays, expected: Arrays, sample: Arrays) -> str:
+    def _compare(self, actual: Arrays, expected: Arrays, reference: Reference) -> str:
         for name, values in expected.items():
             if not has_raw_form(values) and not np.array_equal(actual.get(name, ()), values):
                 return f"output '{name}' differs"
         expected = {name: values for name, values in expected.items() if has_raw_form(values)}
         if Allow.INTERFACE in self._kinds:
             actual = {name: each.astype(expected[name].dtype) for name, each in actual.items() if name in expected}
-        original, spec = self._original, self._original.spec
+        original, spec, sample = self._original, self._original.spec, reference.sample
         rules = rules_for("fp32", spec.compare)
         difference = compare_samples([actual], [expected], tightened(rules))
         if self._limit is not None:
             self._errors.append(error := relative_error(actual, expected))
             return f"its error is {error:.0%}: {difference.problem}" if error > self._limit else ""
-        if not difference.problem or has_fixed_tolerance(spec.compare):
-            return compare_samples([actual], [expected], rules).problem
+        fixed = difference.problem and compare_samples([actual], [expected], rules).problem
+        # The simulation would take other random numbers for rounding noise, and allow anything.
+        if not difference.problem or has_fixed_tolerance(spec.compare) or original.is_random:
+            return fixed
         simulation = simulate_case(original.export.model, spec, [sample], [expected], "fp32", "author")
         rules = rules_with(simulation, "fp32" if original.precision == "int8" else original.precision, spec.compare)
-        return compare_samples([actual], [expected], rules, simulation.allowances).problem
+        difference = compare_samples([actual], [expected], rules, simulation.allowances)
+        if fixed and difference.doubt and reference.kind == "given":
+            self._doubt = f"the model is too sensitive: {difference.doubt}"
+        return difference.problem
 
 
 def relative_error(actual: Arrays, expected: Arrays) -> float:

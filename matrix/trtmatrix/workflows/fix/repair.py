@@ -72,7 +72,7 @@ def search_repair(
     trial, obstacles = search.furthest
     helpful = _helpful(trial, obstacles)
     tried = {edit: reason for edit, reason in search.tried.items() if edit not in helpful}
-    tried |= {edit: "the node still fails" for edit in trial.edits if edit not in helpful}
+    tried = {edit: "the node still fails" for edit in trial.edits if edit not in helpful} | tried
     repair = Repair(search.first, None, rewrites_of(trial, helpful), obstacles, tried, is_finished=is_finished)
     if is_finished and len({*allowed}) < len(Allow):
         report("No repair was found. Looking for a kind of change that would help.")

@@ -214,9 +214,10 @@ class RepairSearch:
 
 
 def _progress(trial: Trial, obstacles: Sequence[Obstacle]) -> tuple[int, ...]:
-    """Fewer failing targets are better, then later stages, fewer nodes at fault and fewer edits."""
+    """Best is a trial whose own new nodes work. Then come fewer failing targets, later stages and fewer nodes."""
+    is_sound = not any(label in trial.candidate.owners for each in obstacles for label in each.labels)
     stages, nodes = sum(_order(each.failure) for each in obstacles), sum(len(each.labels) for each in obstacles)
-    return bool(trial.results), -len(obstacles), stages, -nodes, -len(trial.edits)
+    return is_sound, bool(trial.results), -len(obstacles), stages, -nodes, -len(trial.edits)
 
 
 def _order(verdict: Attempt) -> int:

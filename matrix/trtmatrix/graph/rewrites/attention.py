@@ -105,11 +105,12 @@ def _bias(op: Builder, node: ir.Node, query: ir.Value, key: ir.Value) -> ir.Valu
 
 
 def _may_be_short(op: Builder, mask: ir.Value, key: ir.Value) -> bool:
-    """From opset 24, a mask that is shorter than the keys hides the rest. Before, a mask of one column is broadcast."""
+    """From opset 24, a mask that is shorter than the keys hides the rest. Before, only onnx.reference does so."""
     require(require_rank(mask), "its mask is a scalar")
     width, keys = static_size(mask, -1), static_size(key, 2)
     require(width != 0 or keys == 0, "its mask is empty")
     if op.opset < 24:
+        require(width != 1 or keys == 1, "the runtimes differ on a mask of one column")
         return width is not None and keys is not None and 1 < width < keys
     return width is None or width != keys
 

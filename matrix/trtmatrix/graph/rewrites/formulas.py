@@ -9,7 +9,6 @@ from functools import reduce
 import onnx_ir as ir
 
 from trtmatrix.graph.rewrites.builder import Builder
-from trtmatrix.graph.rewrites.expressions import Expression, arange
 from trtmatrix.graph.rewrites.rule import require, require_rank, require_type, static_size
 
 
@@ -19,9 +18,14 @@ def require_float(value: ir.Value | None) -> ir.DataType:
     return dtype
 
 
+def working_type(dtype: ir.DataType) -> ir.DataType:
+    """Return the type for intermediate results. A sum or a square may overflow in 16 bits when the result does not."""
+    return ir.DataType.FLOAT if dtype.is_floating_point() and dtype.bitwidth < 32 else dtype
+
+
 def widen(op: Builder, x: ir.Value, dtype: ir.DataType | None = None) -> ir.Value:
-    """A sum or a square may overflow in 16 bits when the result does not. `dtype` stands in for an unknown type."""
-    return Expression(op, x, x.dtype or dtype).widened().value
+    """`dtype` stands in for a type that is not known."""
+    return op.cast(x, working_type(x.dtype or dtype or require_type(x)))
 
 
 def operands(node: ir.Node, count: int) -> list[ir.Value]:
@@ -32,7 +36,8 @@ def operands(node: ir.Node, count: int) -> list[ir.Value]:
 
 
 def part(op: Builder, x: ir.Value, axis: int, start: int, end: int | None = None) -> ir.Value:
-    return Expression(op, x).slice(axis, start, end).value
+    # TensorRT 8 narrows INT64 to INT32.
+    return op.Slice(x, starts=[start], ends=[2**31 - 1 if end is None else end], axes=[axis])
 
 
 def filled(op: Builder, number: float, dtype: ir.DataType, like: ir.Value) -> ir.Value:
@@ -52,7 +57,7 @@ def last_axes(x: ir.Value, first: int) -> list[int]:
 def positions(op: Builder, x: ir.Value, axis: int) -> ir.Value:
     """Return 0, 1, ... up to the size of an axis."""
     size = static_size(x, axis)
-    return arange(Expression(op, op.Gather(op.Shape(x), axis) if size is None else size, ir.DataType.INT64)).value
+    return op.Range(0, op.Gather(op.Shape(x), axis) if size is None else size, 1)
 
 
 def element_count(op: Builder, x: ir.Value, axes: Sequence[int]) -> ir.Value:

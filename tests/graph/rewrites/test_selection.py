@@ -1,6 +1,7 @@
 from unittest import mock
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -67,4 +68,11 @@ def test_one_hot(shape, axis, dtype, constants):
 def test_array_feature_extractor(shape, indices):
     sample = {"x": normal(*shape), "indices": indices}
     model = single_node("ArrayFeatureExtractor", sample, domain="ai.onnx.ml")
+    assert_equivalent(model, selection.expand_array_feature_extractor, sample)
+
+
+def test_model_that_imports_no_standard_opset():
+    sample = {"x": normal(2, 4), "indices": [3, 0]}
+    model = single_node("ArrayFeatureExtractor", sample, domain="ai.onnx.ml")
+    model.opset_import.remove(onnx.helper.make_opsetid("", 17))
     assert_equivalent(model, selection.expand_array_feature_extractor, sample)

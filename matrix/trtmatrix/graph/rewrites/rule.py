@@ -32,9 +32,14 @@ class Context:
     #: Sentences that the user must read, such as the value at which an input was frozen.
     notes: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        # A model that has only operators of other domains may import no standard opset, and rules need one.
+        if not {"", "ai.onnx"} & {*self.model.opset_imports}:
+            self.model.opset_imports[""] = 13
+
     @property
     def opset(self) -> int:
-        return self.model.opset_imports.get("", self.model.opset_imports.get("ai.onnx", 1))
+        return self.model.opset_imports.get("") or self.model.opset_imports["ai.onnx"]
 
     def new_name(self, stem: str) -> str:
         """Return a name that no node or value has. The same rewrites always give the same names."""

@@ -47,6 +47,7 @@ PLANS = {
         Plan("trtmatrix run --case shufflenet-v2", prints="2 cells: 2 built", instead_in_ci={"shufflenet-v2": "swish"}),
         slow("trtmatrix bisect swish", prints="First that builds it: rtx-1.5"),  # CI runs it in docs/checking.md.
         Plan("trtmatrix check", code=3, prints="builds, numbers not checked: rtx-1.4"),
+        slow("trtmatrix fix", code=3, prints="Nothing failed"),  # CI runs it in docs/fixing.md.
         slow("trtmatrix upgrade", code=3, prints="Builds on both"),  # CI runs it in tests/test_action.py.
         Plan("trtmatrix compare", prints="model.onnx (fp32): matches"),
         Plan("trtmatrix new", prints="Made cases/my-bug"),
@@ -75,6 +76,12 @@ PLANS = {
         slow("pip install", code=1),
     ],
     "docs/ci.md": [Plan("import onnx"), Plan("trtmatrix upgrade"), Plan("trtmatrix check")],
+    "docs/fixing.md": [
+        Plan("import onnx"),
+        Plan("trtmatrix fix", code=3),
+        Plan("trtmatrix list rules", prints="freeze-input"),
+        Plan("trtmatrix list rules", prints="expand-scatter-nd"),
+    ],
     "docs/maintaining.md": [
         Plan("trtmatrix doctor", gpu=True, prints="can reach the compare stage"),
         Plan("nox -s \"ngc(tag='25.06')\"", gpu=True, prints="2 cells: 2 pass"),

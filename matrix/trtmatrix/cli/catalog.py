@@ -24,6 +24,7 @@ _COLUMNS = {
     "targets": ("name", "version", "source", "compute_capability", "note"),
     "exporters": ("name", "version", "mode", "source", "note"),
     "profiles": ("name", "description"),
+    "rules": ("name", "kind", "description", "operators"),
 }
 _HEADINGS = {"compute_capability": "GPUs"}
 _ANY_WIDTH = 1000
@@ -32,7 +33,9 @@ _NAMES_SHOWN = 6
 
 
 def list_entries(
-    kind: Annotated[str | None, typer.Argument(help="cases, targets, exporters or profiles. Left out: all.")] = None,
+    kind: Annotated[
+        str | None, typer.Argument(help="cases, targets, exporters, profiles or rules. Left out: all but the rules.")
+    ] = None,
     glob: Annotated[str, typer.Argument(help="Only names like this.", show_default=False)] = "*",
     tensorrt: Annotated[
         str | None, typer.Option(metavar="RANGE", help="Only the targets with this TensorRT: 10.8, or '>=8.5,<10'.")

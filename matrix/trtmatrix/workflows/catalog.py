@@ -17,12 +17,12 @@ from trtmatrix.environments.doctor import Diagnostic, can_run_profile, check_env
 from trtmatrix.errors import InputError, suggest
 from trtmatrix.versions import check_range, in_range, release
 
-#: A case or a catalogue entry, as ``list --json`` writes it.
+#: A case, a catalogue entry or a rewrite rule, as ``list --json`` writes it.
 EntryJson = dict[str, Any]
 
 
 class ListResult(NamedTuple):
-    #: By kind: cases, targets, exporters and profiles.
+    #: By kind: cases, targets, exporters and profiles, or else rules.
     entries: dict[str, list[EntryJson]]
     #: Mistakes in the files of entries that were left out.
     problems: list[str]
@@ -32,7 +32,10 @@ class ListResult(NamedTuple):
 
 def list_entries(kind: str | None, glob: str, tensorrt: str | None, torch: str | None) -> ListResult:
     catalog, corpus = load_catalog(), load_corpus()
-    entries = _select(_rows(catalog, corpus), kind, glob, tensorrt, torch)
+    rows = _rows(catalog, corpus)
+    if kind is not None and kind not in rows:  # Loading the rules takes a second, so they are listed only by name.
+        rows["rules"] = _rule_rows()
+    entries = _select(rows, kind, glob, tensorrt, torch)
     nearest = _nearest(catalog, tensorrt) if tensorrt and not entries.get("targets") else None
     return ListResult(entries, [*corpus.problems.values(), *catalog.problems.values()], nearest)
 
@@ -93,6 +96,15 @@ def _rows(catalog: Catalog, corpus: Corpus) -> dict[str, list[EntryJson]]:
         "exporters": sorted(map(_environment_row, catalog.exporters.values()), key=_by_release),
         "profiles": [{"name": name} | profile.model_dump(mode="json") for name, profile in catalog.profiles.items()],
     }
+
+
+def _rule_rows() -> list[EntryJson]:
+    from trtmatrix.graph.rewrites.catalog import all_rules
+
+    return [
+        {"name": name, "kind": rule.needs, "operators": list(rule.operators), "description": rule.description}
+        for name, rule in all_rules().items()
+    ]
 
 
 def _environment_row(entry: EnvironmentEntry) -> EntryJson:

@@ -9,7 +9,7 @@ from trtmatrix.graph.dataflow import values_read
 from trtmatrix.graph.rewrites.inference import real_inputs, sample_sizes, with_sizes
 from trtmatrix.graph.rewrites.rule import Context, require, rule
 
-#: A larger input is data, not a setting.
+#: A larger input, or a matrix, is data, not a setting.
 _MAX_FROZEN_ELEMENTS = 16
 
 
@@ -44,7 +44,7 @@ def freeze_input(context: Context, node: ir.Node) -> None:
         for value in _sources(node)
         if value in inputs and value.name in context.sample and _is_setting(value, context)
     ]
-    require(small, f"it depends on no static input of up to {_MAX_FROZEN_ELEMENTS} elements that has a sample")
+    require(small, f"it depends on no scalar or static vector of up to {_MAX_FROZEN_ELEMENTS} elements that has a sample")
     require(len(inputs) > 1, "the model would have no input left")
     require((value := small[0]) not in graph.outputs, "the input is an output too")
     name = str(value.name)
@@ -59,7 +59,8 @@ def freeze_input(context: Context, node: ir.Node) -> None:
 
 def _is_setting(value: ir.Value, context: Context) -> bool:
     is_static = isinstance(value.type, ir.TensorType) and value.shape is not None and value.shape.is_static()
-    return is_static and context.sample[str(value.name)].size <= _MAX_FROZEN_ELEMENTS
+    array = context.sample[str(value.name)]
+    return is_static and array.ndim <= 1 and array.size <= _MAX_FROZEN_ELEMENTS
 
 
 def _sources(node: ir.Node) -> list[ir.Value]:

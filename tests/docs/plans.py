@@ -81,6 +81,7 @@ PLANS = {
         Plan("trtmatrix fix", code=3),
         Plan("trtmatrix list rules", prints="freeze-input"),
         Plan("trtmatrix list rules", prints="expand-scatter-nd"),
+        Plan("import onnx_ir"),
     ],
     "docs/maintaining.md": [
         Plan("trtmatrix doctor", gpu=True, prints="can reach the compare stage"),

@@ -69,7 +69,7 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def slow(session: nox.Session) -> None:
     """Run the tests that need several exporters or whole networks, or take long."""
-    install(session, ".[test]")
+    install(session, ".[test,bench]")
     session.run("pytest", "-m", "slow", "--durations=15", *session.posargs)
 
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import check_memory, check_speed, memory, reduction, rerun, throughput
+from benchmarks import check_memory, check_speed, memory, reduction, repairs, rerun, throughput
 from trtmatrix.environments.factory import host_memory
 from trtmatrix.errors import HostError, InputError
 
@@ -37,6 +37,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     reduce = parts.add_parser("reduce", help=reduction.__doc__)
     reduce.add_argument("--voice", type=_file, required=True, help="The voice's ONNX file.")
     reduce.add_argument("--target", default="rtx-1.7")
+    fix = parts.add_parser("repairs", help=repairs.__doc__)
+    fix.add_argument("exports", type=Path, metavar="DIR", help="A folder that `trtmatrix export` wrote.")
+    fix.add_argument("--target", default="rtx-1.7")
     long_run = parts.add_parser("memory", help=f"{memory.__doc__} Other options go to `trtmatrix run`.")
     long_run.add_argument("--out", type=Path, metavar="DIR")
     long_run.add_argument("--small", type=_positive, metavar="N", help="Run N small graphs instead of the corpus.")
@@ -71,6 +74,8 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
             check_memory.measure(folder, target, options.mebibytes)
     elif options.part == "reduce":
         reduction.measure(folder / "reduce", options.target, options.voice)
+    elif options.part == "repairs":
+        repairs.measure(folder / "repairs", options.target, options.exports)
     elif options.part == "memory":
         memory.measure(folder / "memory", options.out, options.small, options.rest)
     elif options.part == "rerun":

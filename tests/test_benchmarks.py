@@ -51,3 +51,12 @@ def test_an_unknown_target_gets_a_suggestion_and_no_traceback(project):
     assert done.returncode != 0
     assert "rtx-1.7" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+def test_each_tool_is_judged_on_the_same_failing_models(project):
+    names = ("onnx/test_det_2d", "onnx/test_nonzero_example", "onnx/test_blackmanwindow", "onnx/test_abs")
+    project.command("export", "--suite", "onnx", *(f"--case={each}" for each in names), "--output", "exports")
+    found = rows(done := benchmark(project, "repairs", "exports"))
+    assert "3 of 4 models fail" in done.stdout
+    assert [each[0] for each in found.values()] == ["2", "2", "1", "1", "1"]

@@ -93,8 +93,12 @@ def _print_failure(console: Console, result: FixResult) -> None:
             f"  What still blocks it {f'on {obstacle.result.column}' if obstacle.result else 'on any release'}:",
             "red",
         )
-        model_output.print_diagnosed_failure(console, obstacle.failure, obstacle.diagnosis)
-    _print_section(console, "Tried:", _attempts(repair) or ["no rule fits these nodes"])
+        shown = result.original.manifest.facts.verdict.notes
+        notes = tuple(each for each in obstacle.failure.notes if each not in shown)
+        failure = obstacle.failure.model_copy(update={"notes": notes})
+        model_output.print_diagnosed_failure(console, failure, obstacle.diagnosis)
+    problems = [f"some rules could not be tried: {repair.problem}"] * bool(repair.problem)
+    _print_section(console, "Tried:", [*_attempts(repair), *problems] or ["no rule fits these nodes"])
     if advice := [*dict.fromkeys(filter(None, map(manual_repair, _operators(repair.obstacles))))]:
         _print_section(console, "By hand:", advice)
     model_output.print_known_cases(console, result.known_cases)

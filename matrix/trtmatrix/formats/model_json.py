@@ -72,6 +72,7 @@ def fix_json(result: FixResult) -> str:
         "tried": [{"rule": edit.rule, "node": edit.label, "reason": reason} for edit, reason in repair.tried.items()],
         "suggested_allow": repair.suggested_kinds,
         "is_finished": repair.is_finished,
+        "problem": repair.problem,
     }
     return document_text(
         [_cell(each) | {"trtexec": result.trtexec.get(each.column)} for each in result.cells], **sections

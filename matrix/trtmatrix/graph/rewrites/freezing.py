@@ -44,7 +44,9 @@ def freeze_input(context: Context, node: ir.Node) -> None:
         for value in _sources(node)
         if value in inputs and value.name in context.sample and _is_setting(value, context)
     ]
-    require(small, f"it depends on no scalar or static vector of up to {_MAX_FROZEN_ELEMENTS} elements that has a sample")
+    require(
+        small, f"it depends on no scalar or static vector of up to {_MAX_FROZEN_ELEMENTS} elements that has a sample"
+    )
     require(len(inputs) > 1, "the model would have no input left")
     require((value := small[0]) not in graph.outputs, "the input is an output too")
     name = str(value.name)

@@ -41,6 +41,8 @@ class Repair:
     is_finished: bool = True
     #: Whether a repair worked on the search's inputs, and failed on fresh ones.
     failed_confirmation: bool = False
+    #: Without a repair: why the worker could not try some rules, such as a lack of memory.
+    problem: str = ""
 
     @property
     def settings(self) -> dict[str, list[str]]:
@@ -73,7 +75,8 @@ def search_repair(
     helpful = _helpful(trial, obstacles)
     tried = {edit: reason for edit, reason in search.tried.items() if edit not in helpful}
     tried = {edit: "the node still fails" for edit in trial.edits if edit not in helpful} | tried
-    repair = Repair(search.first, None, rewrites_of(trial, helpful), obstacles, tried, is_finished=is_finished)
+    rewrites = rewrites_of(trial, helpful)
+    repair = Repair(search.first, None, rewrites, obstacles, tried, is_finished=is_finished, problem=search.problem)
     if is_finished and len({*allowed}) < len(Allow):
         report("No repair was found. Looking for a kind of change that would help.")
         with suppress(StoppedError):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from trtmatrix.config.entries import Settings, Target
 from trtmatrix.enums import Allow, Reason, Stage
@@ -20,12 +19,6 @@ _MOST_DROPPED_SINGLY = 8
 _WORKS = len(Stage)
 
 
-class Tried(NamedTuple):
-    edit: Edit
-    #: Why it is not part of a repair, as a clause.
-    reason: str
-
-
 class RepairSearch:
     """`trial` and `furthest` hold what is known so far, also after a method has raised an error."""
 
@@ -36,6 +29,8 @@ class RepairSearch:
         #: The failing trial that got furthest, and what stopped it.
         self.furthest: tuple[Trial, Sequence[Obstacle]] = self.first, ()
         self.tried: dict[Edit, str] = {}
+        #: Why the worker could not try the rules, if that happened. The search may then have missed a repair.
+        self.problem = ""
         self._kinds: Collection[Allow] = ()
         #: The edits that are not proposed again in this run.
         self._excluded: set[Edit] = set()
@@ -157,8 +152,7 @@ class RepairSearch:
 
     def _propose(self, labels: Collection[str], scope: Scope, excluded: Collection[Edit]) -> Edits:
         proposal = self._trials.propose(self.trial, labels, scope, self._kinds, excluded)
-        if proposal.problem:
-            self._report(f"No rule could be tried: {proposal.problem}")
+        self.problem = self.problem or proposal.problem
         for edit, reason in proposal.refusals if scope == "nodes" else ():
             self.tried.setdefault(edit, f"it does not apply, since {reason}")
         return proposal.edits

@@ -65,6 +65,8 @@ def search_repair(
     search = RepairSearch(trials, targets, report)
     is_found = is_finished = False
     with suppress(StoppedError):
+        if Allow.DEQUANTIZE in allowed and not trials.original.is_fp16:
+            search.dequantize()
         if is_found := search.run(()) or bool(allowed and search.run(allowed)):
             search.minimize()
         is_finished = True

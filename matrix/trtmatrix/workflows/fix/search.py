@@ -12,6 +12,7 @@ from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import ended_alike
 from trtmatrix.workflows.ddmin import ddmin
 from trtmatrix.workflows.fix.builder_settings import settings_to_try
+from trtmatrix.workflows.fix.records import Request
 from trtmatrix.workflows.fix.trials import Edits, Obstacle, Trial, Trials
 
 #: Each node that a diagnosis named was seen to fail. Up to this many such edits are still dropped one by one.
@@ -51,6 +52,18 @@ class RepairSearch:
             if not any(step(obstacles) for step in steps):
                 return False
         return True
+
+    def dequantize(self) -> None:
+        """Start from a graph without the refused integer operators that no exact rule fits.
+
+        Their rule also replaces the quantizers around them. Exact rewrites of those would take long, and not help.
+        """
+        labels = {label for each in self._trials.obstacles(self.first) for label in each.labels}
+        request = Request(labels=tuple(sorted(labels)), skips_global=True)
+        labels -= {each.label for each in self._trials.ask((), request).edits} if labels else set()
+        request = Request(labels=tuple(sorted(labels)), kinds=(Allow.DEQUANTIZE,), skips_global=True)
+        if labels and (edits := self._trials.ask((), request).edits) and self._add(edits):
+            self.furthest = self.trial, ()
 
     def minimize(self) -> None:
         """Drop each edit that the repair does not need."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -17,6 +19,8 @@ from trtmatrix.workflows.fix.trials import Obstacle, Trial, Trials
 
 #: The search uses the samples of the original. This seed gives values that it has not seen.
 _FRESH_SEED = 1
+#: The search for a kind to suggest may take this many seconds, or as long as the search for a repair took.
+_SUGGESTION_SECONDS = 120
 _CONVERSION = Rewrite(
     rule=TO_FP16, description="The other nodes compute in FP16. The inputs and outputs keep their types."
 )
@@ -62,7 +66,7 @@ def search_repair(
     trials: Trials, targets: Sequence[Target], allowed: Collection[Allow], report: Callable[[str], None]
 ) -> tuple[Repair, Trial | None]:
     """Return what was found, and the trial that works if there is one. Exact rewrites are tried before allowed ones."""
-    search = RepairSearch(trials, targets, report)
+    started, search = time.monotonic(), RepairSearch(trials, targets, report)
     is_found = is_finished = False
     with suppress(StoppedError):
         if Allow.DEQUANTIZE in allowed and not trials.original.is_fp16:
@@ -81,8 +85,9 @@ def search_repair(
     repair = Repair(search.first, None, rewrites, obstacles, tried, is_finished=is_finished, problem=search.problem)
     if is_finished and len({*allowed}) < len(Allow):
         report("No repair was found. Looking for a kind of change that would help.")
-        with suppress(StoppedError):
-            return _with_suggestion(repair, search, allowed), None
+        now = time.monotonic()
+        trials.deadline = min(trials.deadline or math.inf, now + max(_SUGGESTION_SECONDS, now - started))
+        return _with_suggestion(repair, search, allowed), None
     return repair, None
 
 
@@ -119,9 +124,11 @@ def rewrites_of(trial: Trial, edits: Sequence[Edit]) -> list[Rewrite]:
 
 
 def _with_suggestion(repair: Repair, search: RepairSearch, allowed: Collection[Allow]) -> Repair:
-    if is_enough := search.run(tuple(Allow)):
-        with suppress(StoppedError):
+    is_enough = False
+    with suppress(StoppedError):
+        if is_enough := search.run(tuple(Allow)):
             search.minimize()
+    if is_enough:
         rewrites = rewrites_of(search.trial, search.trial.edits)
     else:
         rewrites = rewrites_of(search.furthest[0], _helpful(*search.furthest))
@@ -130,8 +137,12 @@ def _with_suggestion(repair: Repair, search: RepairSearch, allowed: Collection[A
 
 
 def _helpful(trial: Trial, obstacles: Sequence[Obstacle]) -> list[Edit]:
-    """Return the edits after which neither their node nor a node that they added is at fault."""
+    """Return the edits after which neither their node nor a node that they added is at fault.
+
+    Of several edits for one node only the last counts, since the node still failed after the others.
+    """
     failing = {label for each in obstacles for label in each.labels}
     owners = trial.candidate.owners
     blamed = {edit for label in failing if label in owners for edit in owners[label].lineage}
-    return [each for each in trial.edits if each.label not in failing and blamed.isdisjoint(each.lineage)]
+    last = {(each.output, each.operator, each.parent): each for each in trial.edits}
+    return [each for each in last.values() if each.label not in failing and blamed.isdisjoint(each.lineage)]

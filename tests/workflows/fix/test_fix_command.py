@@ -141,6 +141,37 @@ def test_a_kind_that_is_not_allowed_is_suggested_and_not_used(project):
     assert [each.name for each in fixed(project).graph.input] == ["x"]
 
 
+def test_sizes_that_need_another_value_of_a_frozen_input_leave_the_profile(project):
+    text = """g (float[1,1,h,w] x, float[4] scales) => (float[1,1,8,8] y) {
+        large = Resize <mode = "nearest"> (x, , scales)  y = Add(large, bias)
+    }"""
+    networks.write(project.folder / "m.onnx", text, bias=np.ones((8, 8), "f"))
+    for side in (4, 2):
+        x = np.arange(side * side, dtype="f").reshape(1, 1, side, side)
+        np.savez(project.folder / f"{side}.npz", x=x, scales=np.float32([1, 1, 8 / side, 8 / side]))
+    done = fix(project, "--inputs", "4.npz", "--inputs", "2.npz", "--allow", "freeze-input", target="rtx-1.7")
+    assert (done.cells[0]["outcome"], [*changes(done)]) == ("built", ["freeze-input"])
+    assert "cannot run at x:1x1x2x2" in done.text and "1x1x2x2" not in done.cells[0]["trtexec"]
+
+
+def test_dequantizing_needs_no_exact_rewrite_of_the_quantizer(project):
+    text = """g (float[2,4] x) => (float[2,4] y) {
+        q, scale, zero = DynamicQuantizeLinear(x)  sums = MatMulInteger(q, w, zero)
+        real = Cast <to = 1> (sums)  y = Mul(real, scale)
+    }"""
+    networks.write(project.folder / "m.onnx", text, w=np.arange(-8, 8, dtype=np.int8).reshape(4, 4))
+    done = fix(project, "--allow", "dequantize", target="rtx-1.7")
+    assert (done.cells[0]["outcome"], changes(done)) == ("built", {"integer-operators-in-float": ["sums"]})
+    assert_same_outputs(project, x=np.linspace(-1, 3, 8, dtype="f").reshape(2, 4))
+
+
+def test_the_rules_are_listed_only_by_name(project):
+    [rule] = project.with_json("list", "rules", "freeze-*").document["rules"]
+    assert (rule["name"], rule["kind"]) == ("freeze-input", "freeze-input") and "constant" in rule["description"]
+    assert "rules" not in project.with_json("list").document
+    assert "Did you mean 'rules'?" in project.command("list", "rule").text
+
+
 def test_fp16_keeps_the_norm_in_fp32_and_refines_on_the_target(project):
     add_targets(project, trt=("11.0.0.114", {}))
     body = """a = MatMul(x, w)  squares = Mul(a, a)  total = ReduceSum(squares, axes)  norm = Sqrt(total)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from trtmatrix.graph.rewrites.replay import Replay
 from trtmatrix.graph.validate import checker_error
 from trtmatrix.reference.comparison import loosest, rules_for
 from trtmatrix.reference.runtimes import ReferenceRun
+from trtmatrix.sources.check_options import describe_shapes
 from trtmatrix.sources.onnx_file import build_precision
 from trtmatrix.sources.sample_search import Samples, choose_samples, nan_problem
 from trtmatrix.sources.tasks import finalize_samples
+from trtmatrix.sources.varied_inputs import shapes_of
 from trtmatrix.worker import channel
 from trtmatrix.workflows.fix import precision
 from trtmatrix.workflows.fix.proof import RewrittenModel
@@ -41,7 +44,12 @@ def build(original: Original, edits: Sequence[Edit], folder: Path, seed: int, *,
         chosen = choose_samples(path, original.failed_options)
     channel.step("comparing it with the original")
     given = given_references(model, [*filter(rewritten.takes, chosen.samples or model.chosen.samples)], frozen, seed)
-    given = [each for each in given if each.outputs is not None or not frozen] or given
+    lost = [each for each in given if each.outputs is None]
+    if frozen and 0 < len(lost) < len(given):  # TensorRT would refuse a profile that has those sizes.
+        given, chosen = [each for each in given if each.outputs is not None], replace(chosen, profile={})
+        sizes = " and ".join(describe_shapes(shapes_of(each.sample)) for each in lost)
+        note = f"With that constant the model cannot run at {sizes}, so the optimization profile leaves that out."
+        candidate = candidate.model_copy(update={"notes": (*candidate.notes, note)})
     varied = model.variations(given[0].sample, frozen) if given and is_varied and candidate.edits else ()
     # While a size is still frozen somewhere, only the sizes that the original itself runs at can be compared.
     others = [

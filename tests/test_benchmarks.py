@@ -55,7 +55,12 @@ def test_an_unknown_target_gets_a_suggestion_and_no_traceback(project):
 
 @pytest.mark.slow
 def test_each_tool_is_judged_on_the_same_failing_models(project):
-    names = ("onnx/test_det_2d", "onnx/test_nonzero_example", "onnx/test_blackmanwindow", "onnx/test_abs")
+    names = (
+        "onnx/test_det_2d",
+        "onnx/test_nonzero_example",
+        "onnx/test_rms_normalization_2d_axis0_expanded",
+        "onnx/test_abs",
+    )
     project.command("export", "--suite", "onnx", *(f"--case={each}" for each in names), "--output", "exports")
     found = rows(done := benchmark(project, "repairs", "exports"))
     assert "3 of 4 models fail" in done.stdout

@@ -21,6 +21,7 @@ from trtmatrix.errors import InputError
 from trtmatrix.export.manifest import Export
 from trtmatrix.session import Session
 from trtmatrix.sources.export_folder import read_export_folder
+from trtmatrix.sources.onnx_suite.source import REALISTIC_VARIANT
 from trtmatrix.store.records import Result
 from trtmatrix.store.store import Store
 from trtmatrix.workflows.fix.matrix import is_repairable
@@ -69,12 +70,12 @@ def measure(folder: Path, target_name: str, source: Path) -> None:
 
 def _counted(exports: Sequence[Export]) -> list[Export]:
     """Of ONNX's suite, take each test once: in its realistic form, and only if its tensors have common types."""
-    realistic = {each.label.case for each in exports if each.label.variant == "realistic"}
+    realistic = {each.label.case for each in exports if each.label.variant == REALISTIC_VARIANT}
 
     def counts(export: Export) -> bool:
-        if not export.label.case.startswith("onnx/"):
+        if export.label.suite is None:
             return True
-        if export.label.case in realistic and export.label.variant != "realistic":
+        if export.label.case in realistic and export.label.variant != REALISTIC_VARIANT:
             return False
         graph = ir.load(export.model).graph
         values = [*graph.inputs, *graph.outputs, *graph.initializers.values()]

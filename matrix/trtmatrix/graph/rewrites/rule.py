@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from trtmatrix.enums import Allow
 from trtmatrix.graph.arrays import Array, Arrays
+from trtmatrix.graph.queries import STANDARD_DOMAINS
 
 
 class NotApplicableError(Exception):
@@ -34,7 +35,7 @@ class Context:
 
     def __post_init__(self) -> None:
         # A model that has only operators of other domains may import no standard opset, and rules need one.
-        if not {"", "ai.onnx"} & {*self.model.opset_imports}:
+        if self.model.opset_imports.keys().isdisjoint(STANDARD_DOMAINS):
             self.model.opset_imports[""] = 13
 
     @property
@@ -100,7 +101,7 @@ def require(condition: object, otherwise: str) -> None:
 
 def is_one_of(node: ir.Node, operators: Container[str]) -> bool:
     """Whether the node is one of these operators of ONNX's default domain."""
-    return node.domain in ("", "ai.onnx") and node.op_type in operators
+    return node.domain in STANDARD_DOMAINS and node.op_type in operators
 
 
 def input_of(node: ir.Node, position: int) -> ir.Value | None:

@@ -58,11 +58,14 @@ class RepairSearch:
 
         Their rule also replaces the quantizers around them. Exact rewrites of those would take long, and not help.
         """
-        labels = {label for each in self._trials.obstacles(self.first) for label in each.labels}
-        request = Request(labels=tuple(sorted(labels)), skips_global=True)
-        labels -= {each.label for each in self._trials.ask((), request).edits} if labels else set()
-        request = Request(labels=tuple(sorted(labels)), kinds=(Allow.DEQUANTIZE,), skips_global=True)
-        if labels and (edits := self._trials.ask((), request).edits) and self._add(edits):
+
+        def fitting(labels: set[str], *kinds: Allow) -> Edits:
+            request = Request(labels=tuple(sorted(labels)), kinds=kinds, skips_global=True)
+            return self._trials.ask((), request).edits if labels else ()
+
+        failing = {label for each in self._trials.obstacles(self.first) for label in each.labels}
+        without_exact_rule = failing - {each.label for each in fitting(failing)}
+        if (edits := fitting(without_exact_rule, Allow.DEQUANTIZE)) and self._add(edits):
             self.furthest = self.trial, ()
 
     def minimize(self) -> None:

@@ -1,0 +1,1 @@
+"""A recipe makes only nodes whose result ONNX's specification defines. Its simplest option comes first."""

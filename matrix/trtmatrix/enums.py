@@ -12,6 +12,8 @@ ExportMode = Literal["torchscript", "dynamo"]
 
 #: The name of the variant that a case's top-level keys define.
 DEFAULT_VARIANT = "default"
+#: The name of the suite of generated one-node models.
+SWEEP = "operators"
 
 
 class Stage(StrEnum):

@@ -33,7 +33,8 @@ Opsets = Annotated[
     list[int] | None, typer.Option("--opset", metavar="N", min=1, max=999, help="Export at these opsets instead.")
 ]
 Suite = Annotated[
-    str | None, typer.Option("--suite", metavar="onnx", help="Run ONNX's own operator tests instead of the cases.")
+    str | None,
+    typer.Option("--suite", metavar="NAME", help="Instead of the cases: onnx, operators or operators-sample."),
 ]
 Frontends = Annotated[
     list[str] | None,

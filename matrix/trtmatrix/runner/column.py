@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trtmatrix.config.entries import HostErrorPattern, Target
+from trtmatrix.enums import SWEEP
 from trtmatrix.export.manifest import Export
 from trtmatrix.files import code_digest, digest, file_digest
 from trtmatrix.runner.executor import Attempts, Executor
@@ -143,7 +144,8 @@ class ColumnState:
 
     def enqueue(self, key: str, export: Export, seconds: float) -> None:
         if key not in self.waiting:
-            self.queue.add(key, export.workload.operators, seconds)
+            # The sweep keeps its order, in which any beginning is a fair sample.
+            self.queue.add(key, () if export.label.suite == SWEEP else export.workload.operators, seconds)
         self.waiting.setdefault(key, []).append(export)
 
     def cell(self, label: ModelId) -> CellId:
@@ -156,6 +158,8 @@ class ColumnState:
     ) -> Result:
         target = self.target
         workload = export.manifest.workload if export else None
+        if attempts and label.suite == SWEEP:
+            attempts = attempts._replace(attempts=tuple(map(_without_routine_details, attempts.attempts)))
         return Result(
             **dict(label),
             target=target.name,
@@ -169,3 +173,9 @@ class ColumnState:
             key=key,
             reused=reused,
         )
+
+
+def _without_routine_details(attempt: Attempt) -> Attempt:
+    """The log and the figures of each success would be most of the size of a stored sweep."""
+    routine = {"log": "", "outputs": (), "seconds": {}, "tolerance": None, "max_abs": None}
+    return attempt.model_copy(update=routine) if attempt.outcome.is_success else attempt

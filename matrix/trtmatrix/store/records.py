@@ -42,6 +42,10 @@ class ModelId(Record):
         return self.case if self.variant == DEFAULT_VARIANT else f"{self.case}/{self.variant}"
 
 
+#: The properties of one node that may decide whether a release supports it, by name.
+Features = dict[str, str | int | float]
+
+
 class ExportInfo(Record):
     """What was observed of an export."""
 
@@ -64,6 +68,8 @@ class ExportInfo(Record):
     #: change in the software under test. Empty in results of the first release.
     source: str = ""
     content: str = ""
+    #: For a model of the operator sweep: those of its one node.
+    features: Features = {}
 
 
 class Observed(Record):

@@ -16,7 +16,7 @@ from trtmatrix.config.catalog import Catalog
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.config.entries import Settings, Target
 from trtmatrix.config.toml_reader import parse_toml, validate
-from trtmatrix.enums import Frontend
+from trtmatrix.enums import SWEEP, Frontend
 from trtmatrix.environments.factory import default_options
 from trtmatrix.environments.gpus import find_gpus
 from trtmatrix.environments.venv import VirtualEnvironment
@@ -26,6 +26,8 @@ from trtmatrix.sources.cases import case_sources
 from trtmatrix.sources.export_folder import read_export_folder
 from trtmatrix.store.records import ModelId
 from trtmatrix.versions import in_range, release
+
+_SUITES = ("onnx", SWEEP, f"{SWEEP}-sample")
 
 
 @dataclass(frozen=True)
@@ -66,13 +68,14 @@ def select_models(
 def _select_suite(
     suite: str, cases: Sequence[str], unusable: Sequence[object], report: Callable[[str], None]
 ) -> Sequence[ModelSource]:
-    if suite != "onnx":
-        raise InputError(f"There is no suite '{suite}'. {suggest(suite, ['onnx'])}")
+    if suite not in _SUITES:
+        raise InputError(f"There is no suite '{suite}'. {suggest(suite, _SUITES)}")
     if unusable:
         raise InputError("The suite's files are fixed, so --exporter and --opset do not apply to it.")
+    from trtmatrix.sources.generated.source import sweep_sources
     from trtmatrix.sources.onnx_suite.source import suite_sources
 
-    return _matching(suite_sources(report), cases)
+    return _matching(suite_sources(report) if suite == "onnx" else sweep_sources(sample=suite != SWEEP), cases)
 
 
 def _select_exports(

@@ -52,7 +52,9 @@ class GraphDraft:
 
     def copy(self) -> GraphDraft:
         other = GraphDraft(self.opset, self._seed, self._grown_axes)
-        vars(other).update({name: each.copy() if isinstance(each, list | dict) else each for name, each in vars(self).items()})
+        vars(other).update(
+            {name: each.copy() if isinstance(each, list | dict) else each for name, each in vars(self).items()}
+        )
         return other
 
     def add(self, step: Step, chooser: Chooser) -> None:
@@ -65,7 +67,9 @@ class GraphDraft:
         operands = [each for each in (*node.inputs, *node.outer_inputs) if each]
         for tensor in (each for each in operands if each.values and each.name not in self.inputs):
             (self.constants if tensor.is_constant else self.inputs)[tensor.name] = self._draw(tensor)
-        outputs = [(f"{step.name}_{at}" if at else step.name) * is_present for at, is_present in enumerate(node.outputs)]
+        outputs = [
+            (f"{step.name}_{at}" if at else step.name) * is_present for at, is_present in enumerate(node.outputs)
+        ]
         inputs = [each.name if each else "" for each in node.inputs]
         self.nodes.append(helper.make_node(step.operator, inputs, outputs, **node.attributes))
         self.tensors |= {each.name: each._replace(values=None) for each in operands if each.name == f"{step.name}_in"}
@@ -95,7 +99,10 @@ class GraphDraft:
     def _draw(self, tensor: Tensor) -> Array:
         assert tensor.values is not None
         rng = np.random.RandomState(zlib.crc32(f"{self._seed} {tensor.name}".encode()))
-        values, dtype = np.asarray(tensor.values(rng, tensor.shape, tensor.dtype)), numpy_type(element_type(tensor.dtype))
+        values, dtype = (
+            np.asarray(tensor.values(rng, tensor.shape, tensor.dtype)),
+            numpy_type(element_type(tensor.dtype)),
+        )
         if values.dtype == np.int64 and dtype == np.int32:  # The open end of a slice.
             values = np.clip(values, -(2**31 - 1), 2**31 - 1)
         return np.asarray(values).astype(dtype)

@@ -12,13 +12,12 @@ import onnx
 from onnx.defs import OpSchema
 
 from trtmatrix.sources.generated import values as draw
-from trtmatrix.sources.generated.choices import Chooser, UnfitError
+from trtmatrix.sources.generated.choices import Chooser, Taken, UnfitError
 from trtmatrix.sources.generated.values import Shape, Values
 
 #: The types that are generated, with how often. The rare types get about one model for each operator.
-COMMON_TYPES = {"float": 8.0, "float16": 4.0, "int32": 3.0, "int64": 2.0, "bool": 2.0, "bfloat16": 1.0}
-RARE_TYPES = dict.fromkeys(("int8", "uint8", "double", "int16", "uint16", "uint32", "uint64"), 0.15)
-TYPES = COMMON_TYPES | RARE_TYPES
+TYPES = {"float": 8.0, "float16": 4.0, "int32": 3.0, "int64": 2.0, "bool": 2.0, "bfloat16": 1.0}
+TYPES |= dict.fromkeys(("int8", "uint8", "double", "int16", "uint16", "uint32", "uint64"), 0.15)
 RANKS = (1, 2, 3, 4, 5, 6, 0)
 #: The ranks that have an axis.
 AXIS_RANKS = RANKS[:-1]
@@ -108,6 +107,12 @@ class NodeDraft:
         self.is_defined = True
         #: What the node's subgraphs read from the outer graph.
         self.outer_inputs: list[Tensor] = []
+        #: The names of the inputs that real models give as constants.
+        self.usual_constants: set[str] = set()
+        #: How often each type is chosen.
+        self.type_weights = dict(TYPES)
+        #: The choices of types that are rare beside the others that were offered.
+        self.rare_types: list[Taken] = []
         self.source = source
         self._chooser, self._earlier, self._grown_axes = chooser, earlier, grown_axes
         self._types: dict[str, str] = {}
@@ -118,17 +123,26 @@ class NodeDraft:
         values: Values = draw.normal,
         *,
         least: int = 1,
+        most: int = _MOST_ELEMENTS,
         multiples: Mapping[int, int] | None = None,
         shape: Shape | None = None,
     ) -> Tensor:
-        """Add the first input. A new one has the given `shape`, or at least the size `least` from its third axis on."""
+        """Add the first input, which is the source or a new input of the graph.
+
+        A new input has the given `shape`, or else at least the size `least` from its third axis on, and about `most`
+        elements at most. onnx.reference takes minutes for a large input of some operators.
+        """
         formal, x = self.schema.inputs[0], self.source
         if x is None:
             dtype = self._type(formal, "type")
-            shape = self._new_shape(self.choose("rank", ranks), least, multiples or {}) if shape is None else shape
+            shape = (
+                self._new_shape(self.choose("rank", ranks), least, most, multiples or {}) if shape is None else shape
+            )
             x = Tensor(f"{self.name}_in", dtype, shape, values=values)
         elif not (x.dtype in formal.types and x.rank in ranks and _can_replace(x, values) and shape in (None, x.shape)):
             raise UnfitError(f"{self.operator} does not take {x}")
+        elif math.prod(x.shape) > 4 * most:
+            raise UnfitError(f"{x} is too large for {self.operator}")
         elif any(x.shape[axis] % multiple for axis, multiple in (multiples or {}).items()):
             raise UnfitError(f"{self.operator} cannot divide {x.shape}")
         self._types[formal.variable] = x.dtype
@@ -153,6 +167,7 @@ class NodeDraft:
         name = formal.name if position < len(names) else f"input {position}"
         kinds = {usually: 4.0, CONSTANT if usually == RUN_TIME else RUN_TIME: 3.0 if usually == RUN_TIME else 1.0}
         kinds = ({OMITTED: 3.0} if formal.is_optional and not needed else {}) | kinds
+        self.usual_constants |= {name} if usually == CONSTANT else set()
         dtype = self._types.get(formal.variable)
         branches = {
             each.name: each
@@ -172,7 +187,9 @@ class NodeDraft:
     def outer_input(self) -> Tensor:
         """Make a new input of the graph, for a subgraph to read."""
         dtype = self._type(Formal("", "V", ("float", "float16", "int32", "int64", "bool"), False), "type")
-        x = Tensor(f"{self.name}_in", dtype, self._new_shape(self.choose("rank", RANKS), 1, {}), values=draw.normal)
+        x = Tensor(
+            f"{self.name}_in", dtype, self._new_shape(self.choose("rank", RANKS), 1, 200, {}), values=draw.normal
+        )
         self.outer_inputs.append(x)
         return x
 
@@ -192,7 +209,7 @@ class NodeDraft:
         if name not in self.schema.attributes:
             return default
         options = list(options) if name in self.schema.required else [OMITTED, *options]
-        value = self.choose(name, options, cover=cover)
+        value = self.choose(name, options, cover=cover) if len(options) > 1 else options[0]
         self.set(name, None if value == OMITTED else value)
         in_schema = self.schema.attributes[name]
         return value if value != OMITTED else default if in_schema is None else in_schema
@@ -251,16 +268,18 @@ class NodeDraft:
 
     def _type(self, formal: Formal, name: str) -> str:
         if formal.variable not in self._types:
-            weights = [TYPES[each] for each in formal.types]
-            is_fixed = len(weights) == 1
-            self._types[formal.variable] = formal.types[0] if is_fixed else self.choose(name, formal.types, weights)
+            weights = {each: self.type_weights[each] for each in formal.types if self.type_weights[each]}
+            types = sorted(weights, key=lambda each: -weights[each])
+            dtype = types[0] if len(types) == 1 else self.choose(name, types, [weights[each] for each in types])
+            self.rare_types += [(name, dtype)] if weights[dtype] < 1 <= max(weights.values()) else []
+            self._types[formal.variable] = dtype
         return self._types[formal.variable]
 
-    def _new_shape(self, rank: int, least: int, multiples: Mapping[int, int]) -> Shape:
+    def _new_shape(self, rank: int, least: int, most: int, multiples: Mapping[int, int]) -> Shape:
         sizes: list[int] = []
         for axis in range(rank):
             step, smallest = multiples.get(axis, multiples.get(axis - rank, 1)), least if axis > 1 else 1
-            room = _MOST_ELEMENTS / math.prod(sizes) / max(least, 2) ** (rank - 1 - axis)
+            room = most / math.prod(sizes) / max(least, 2) ** (rank - 1 - axis)
             options = [size for each in _SIZES if (size := (each + smallest - 1) * step) <= room]
             size = self.size(f"size {axis}", options or [smallest * step])
             grows = self._grown_axes == "all" or axis == {"first": 0, "last": rank - 1}.get(self._grown_axes)

@@ -48,7 +48,9 @@ def distinct(rng: np.random.RandomState, shape: Shape, dtype: str) -> Any:
 
 def near_one(rng: np.random.RandomState, shape: Shape, dtype: str) -> Any:
     """A product of many of them stays in range."""
-    sizes = np.exp(0.1 * rng.standard_normal(shape)) if is_float(dtype) else 1 + (distinct(rng, shape, "int8") % 40 == 0)
+    sizes = (
+        np.exp(0.1 * rng.standard_normal(shape)) if is_float(dtype) else 1 + (distinct(rng, shape, "int8") % 40 == 0)
+    )
     return sizes * _signs(rng, shape, dtype)
 
 

@@ -61,7 +61,8 @@ def scatter_elements(node: NodeDraft) -> None:
     shape, size = _element_shape(node, x.shape, axis), x.shape[axis]
     repeats = reduction in ("add", "max", "min")  # Without a reduction, the order of two writes is not defined.
     node.operand(
-        shape, draw.indices(size, negative=negative) if repeats else draw.distinct_indices(size, axis, negative=negative)
+        shape,
+        draw.indices(size, negative=negative) if repeats else draw.distinct_indices(size, axis, negative=negative),
     )
     node.operand(shape)
 
@@ -89,8 +90,9 @@ def tensor_scatter(node: NodeDraft) -> None:
 
 @recipe("OneHot", models=80)
 def one_hot(node: NodeDraft) -> None:
+    node.type_weights |= {"int64": 12.0}
     depth, negative = node.choose("classes", (3, 1, 5)), node.counts_from_end("indices")
-    x = node.first((1, 2, 3, 4, 5, 0), draw.indices(depth, negative=negative))
+    x = node.first((1, 2, 3, 4, 5), draw.indices(depth, negative=negative))
     if x.dtype.startswith("uint"):
         node.inputs[0] = x._replace(values=draw.indices(depth))
     node.parameter("depth", depth)

@@ -13,6 +13,7 @@ from trtmatrix.sources.generated.recipes.registry import recipe
 
 @recipe("QuantizeLinear", "DequantizeLinear", models=90)
 def quantization(node: NodeDraft) -> None:
+    node.type_weights |= {"int8": 6.0, "uint8": 2.0, "int32": 0.15}
     x = node.first()
     is_per_axis = x.rank and node.opset >= 13 and node.choose("scales", ("one", "per axis")) == "per axis"
     shape = (x.shape[node.axis(x.rank)],) if is_per_axis else ()

@@ -63,12 +63,15 @@ def determinant(node: NodeDraft) -> None:
     node.first((2, 3), shape=node.choose("matrices", ((2, 2), (3, 3), (2, 3, 3), (2, 1, 4, 4))))
 
 
-@recipe(*_GATES, models=90)
+@recipe(*_GATES, models=60)
 def recurrent(node: NodeDraft) -> None:
     x = node.first((3,))
     layout = node.attribute("layout", (0, 1), 0)
     (batch, steps) = x.shape[:2] if layout else x.shape[1::-1]
-    directions = 1 + (node.attribute("direction", ("forward", "reverse", "bidirectional")) == "bidirectional")
+    # Some releases hang on the last two, and each hang takes long.
+    direction = node.choose("direction", ("omitted", "forward", "reverse", "bidirectional"), (4, 4, 1, 1))
+    node.set("direction", None if direction == "omitted" else direction)
+    directions = 1 + (direction == "bidirectional")
     node.set("hidden_size", hidden := node.size("hidden", (2, 3, 1, 8)))
     rows = _GATES[node.operator] * hidden
     node.weight("W", (directions, rows, x.shape[2]))
@@ -90,6 +93,7 @@ def recurrent(node: NodeDraft) -> None:
 
 @recipe("Attention", models=130)
 def attention(node: NodeDraft) -> None:
+    node.type_weights |= {"int32": 0.15, "int64": 0.15}
     rank, size = node.choose("rank", (4, 3)), node.choose("head size", (16, 64, 5))
     heads, shared = node.choose("heads", ((2, 2), (4, 2), (2, 1)))
     queries, keys = node.choose("lengths", ((4, 4), (3, 6), (1, 6)))
@@ -97,9 +101,10 @@ def attention(node: NodeDraft) -> None:
     def shape(count: int, length: int) -> tuple[int, ...]:
         return (2, count, length, size) if rank == 4 else (2, length, count * size)
 
-    node.first((rank,), shape=shape(heads, queries))
-    for _ in ("K", "V"):
-        node.operand(shape(shared, keys), draw.below_one)
+    x = node.first((rank,), shape=shape(heads, queries))
+    node.operand(shape(shared, keys), draw.below_one)
+    node.type_weights |= {name: 0 for name in ("float", "float16", "bfloat16", "double") if name != x.dtype}
+    node.operand(shape(shared, keys), draw.below_one)
     if rank == 3:
         node.set("q_num_heads", heads)
         node.set("kv_num_heads", shared)

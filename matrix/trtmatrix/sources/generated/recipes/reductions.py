@@ -62,6 +62,7 @@ def top_k(node: NodeDraft) -> None:
 
 @recipe("MeanVarianceNormalization")
 def mean_variance_normalization(node: NodeDraft) -> None:
+    node.type_weights |= dict.fromkeys(("float16", "bfloat16", "double"), 0)  # ONNX's checker refuses these.
     x = node.first(AXIS_RANKS, least=3)
     node.parameter("axes", node.pick_axes(x.rank), needed=x.rank < 4)
 

@@ -17,7 +17,8 @@ def _coordinate_mode(node: NodeDraft) -> str:
 
 @recipe("Resize", models=380)
 def resize(node: NodeDraft) -> None:
-    x = node.first((4, 3, 5, 2, 1), least=4)
+    node.type_weights |= dict.fromkeys(("int32", "int64", "bool"), 0.5)
+    x = node.first((4, 3, 5, 2, 1), least=4, most=250)
     modes = ("nearest", "linear", "cubic")[: 2 if node.opset < 11 or x.rank not in (2, 4) else 3]
     mode, coordinates = node.attribute("mode", modes), _coordinate_mode(node)
     node.is_defined = mode == "nearest" or draw.is_float(x.dtype)
@@ -32,11 +33,18 @@ def resize(node: NodeDraft) -> None:
     # With another factor, rounding would decide between two nearest elements.
     factor = node.choose("factor", (2, 0.5, 4, 1) if mode == "nearest" else (2, 0.5, 1.5, 0.75, 3))
     axes = list(range(x.rank))
-    forms = {"image": axes[2:] or axes, "last": axes[-1:], "channels": axes[1:2] or axes, "channels last": axes[1:-1] or axes}
+    forms = {
+        "image": axes[2:] or axes,
+        "last": axes[-1:],
+        "channels": axes[1:2] or axes,
+        "channels last": axes[1:-1] or axes,
+    }
     resized = forms[node.choose("resized", list(forms), (6, 2, 1, 1))]
     listed = resized if node.parameter("axes", resized, needed=False) else axes
     if coordinates == "tf_crop_and_resize":
-        node.parameter("roi", [bound if axis in resized else whole for bound, whole in ((0.1, 0), (0.8, 1)) for axis in listed])
+        node.parameter(
+            "roi", [bound if axis in resized else whole for bound, whole in ((0.1, 0), (0.8, 1)) for axis in listed]
+        )
     elif 11 <= node.opset < 13:
         node.operand((0,), at="roi", usually=CONSTANT)
     scales = [float(factor if axis in resized and x.shape[axis] * factor >= 1 else 1) for axis in listed]
@@ -51,14 +59,15 @@ def resize(node: NodeDraft) -> None:
 
 @recipe("Upsample", models=40)
 def upsample(node: NodeDraft) -> None:
-    x = node.first((4, 3, 5), least=3)
+    x = node.first((4, 3, 5), least=3, most=250)
     node.is_defined = node.attribute("mode", ("nearest", "linear")) == "nearest" or draw.is_float(x.dtype)
     node.parameter("scales", [1.0, 1.0, *[node.choose("factor", (2.0, 4.0))] * (x.rank - 2)])
 
 
 @recipe("GridSample", models=130)
 def grid_sample(node: NodeDraft) -> None:
-    x = node.first((4, 5, 3) if node.opset >= 20 else (4,), least=3)
+    node.type_weights |= dict.fromkeys(("int32", "int64", "bool"), 0.15)
+    x = node.first((4, 5, 3) if node.opset >= 20 else (4,), least=3, most=600)
     names = ("linear", "nearest", "cubic") if node.opset >= 20 else ("bilinear", "nearest", "bicubic")
     mode = node.attribute("mode", names if x.rank == 4 else names[:2])
     node.is_defined = mode == "nearest" or draw.is_float(x.dtype)
@@ -76,7 +85,7 @@ def affine_grid(node: NodeDraft) -> None:
 
 @recipe("RoiAlign", models=56)
 def roi_align(node: NodeDraft) -> None:
-    x = node.first((4,), least=7)
+    x = node.first((4,), least=7, most=800)
     node.operand((2, 4), draw.exactly([[0.6, 1.1, 3.7, 4.2], [1.3, 0.4, 5.1, 3.3]]))
     node.operand((2,), draw.indices(x.shape[0]))
     node.attribute("mode", ("avg", "max"))

@@ -7,7 +7,6 @@ import math
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from trtmatrix.sources.generated import values as draw
 from trtmatrix.sources.generated.draft import AXIS_RANKS, RANKS, NodeDraft
 from trtmatrix.sources.generated.recipes.registry import recipe
 
@@ -116,7 +115,10 @@ def slice_(node: NodeDraft) -> None:
     if not node.parameter("axes", axes, needed=False):
         axes = list(range(len(axes)))
     step = node.choose("step", (1, 2, -1, -2, 3)) if node.opset >= 10 else 1
-    start, end = node.choose("start", ("first", "second", "negative", "beyond")), node.choose("end", ("open", "size", "inner"))
+    start, end = (
+        node.choose("start", ("first", "second", "negative", "beyond")),
+        node.choose("end", ("open", "size", "inner")),
+    )
     starts, ends = [], []
     for size in (x.shape[axis] for axis in axes):
         inner = size > 2
@@ -134,6 +136,7 @@ def slice_(node: NodeDraft) -> None:
 @recipe("Pad", models=180)
 def pad(node: NodeDraft) -> None:
     x = node.first(AXIS_RANKS, least=3)
+    node.type_weights["int32"] = 0  # ONNX's shape inference fails for such axes.
     mode = node.attribute("mode", ("constant", "reflect", "edge", "wrap")[: 4 if node.opset >= 19 else 3])
     axes = node.pick_axes(x.rank) if node.choose("padded", ("last axes", "any axes")) == "any axes" else None
     padded = axes or list(range(x.rank))[-2:]
@@ -145,7 +148,7 @@ def pad(node: NodeDraft) -> None:
     node.parameter("pads", [max(-most, min(amount, most)) for amount in (before, after) for most in room])
     if mode == "constant":
         node.parameter("value" if node.opset < 11 else "constant_value", 1.0, needed=False)
-    node.decided.add("value")
+    node.decided.add("value")  # Or it would be chosen like any other float attribute.
 
 
 @recipe("CenterCropPad", models=36)

@@ -55,13 +55,12 @@ def _window(node: NodeDraft, sizes: Shape, *, must_fit: bool = True) -> Window:
         kernel = [min(each, (most - 1) // step + 1) for each, most, step in zip(kernel, sizes, dilations, strict=True)]
     modes = ["omitted", "zeros", "equal", "before", "after"]
     if "auto_pad" in node.schema.attributes:
-        # Where a stride exceeds the window, the formula of SAME can give a negative padding.
-        is_dense = all(stride <= each for stride, each in zip(strides, kernel, strict=True))
+        # Where a stride exceeds the window, the formula of SAME can give a negative padding. With dilations, the
+        # runtimes disagree on it.
+        is_dense = max(dilations) == 1 and all(step <= each for step, each in zip(strides, kernel, strict=True))
         modes += ["VALID", *(("SAME_UPPER", "SAME_LOWER") if is_dense else ())]
     mode = node.choose("padding", modes)
-    pads = [
-        min(1, each - 1) if mode in ("equal", side) else 0 for side in ("before", "after") for each in kernel
-    ]
+    pads = [min(1, each - 1) if mode in ("equal", side) else 0 for side in ("before", "after") for each in kernel]
     node.set("auto_pad", mode if mode.isupper() else "NOTSET" if mode == "zeros" else None)
     node.set("pads", None if mode.isupper() or mode == "omitted" else pads)
     return Window(kernel, strides, dilations, pads)
@@ -70,7 +69,7 @@ def _window(node: NodeDraft, sizes: Shape, *, must_fit: bool = True) -> Window:
 @recipe("AveragePool", "MaxPool", "LpPool", models=170)
 def pool(node: NodeDraft) -> None:
     large = None if node.source else node.choose("large window", (None, *_LARGE_WINDOWS), (60, 1, 1, 1, 1))
-    x = node.first(_IMAGE_RANKS, least=5, shape=large and (1, 1, *large))
+    x = node.first(_IMAGE_RANKS, least=5, most=1200, shape=large and (1, 1, *large))
     node.attribute("p", (2, 1, 3))
     node.set("kernel_shape", list(large or _window(node, x.shape[2:]).kernel))
     if large:
@@ -117,7 +116,7 @@ def conv_integer(node: NodeDraft) -> None:
 
 @recipe("ConvTranspose", models=260)
 def conv_transpose(node: NodeDraft) -> None:
-    _, channels, *sizes = node.first(_IMAGE_RANKS, least=3).shape
+    _, channels, *sizes = node.first(_IMAGE_RANKS, least=3, most=400).shape
     window, groups = _window(node, tuple(sizes), must_fit=False), _groups(node, channels)
     features = node.size("features")
     _kernel_shape(node, window)
@@ -135,7 +134,7 @@ def conv_transpose(node: NodeDraft) -> None:
 
 @recipe("DeformConv", models=40)
 def deform_conv(node: NodeDraft) -> None:
-    batch, channels, *sizes = node.first((4,), least=4, multiples={1: 2}).shape
+    batch, channels, *sizes = node.first((4,), least=4, most=80, multiples={1: 2}).shape
     window, groups = _window(node, tuple(sizes)), _groups(node, channels)
     taps, features = node.attribute("offset_group", (1, 2)) * math.prod(window.kernel), groups * 2
     _kernel_shape(node, window)

@@ -79,7 +79,7 @@ def _declared(value: onnx.ValueInfoProto) -> _Value:
 
 
 def _type_name(number: int) -> str:
-    return TensorProto.DataType.Name(number).lower()
+    return str(TensorProto.DataType.Name(number)).lower()
 
 
 def _constant(tensor: TensorProto) -> _Value:

@@ -120,7 +120,9 @@ _BROADCASTING = {
     *("Add", "Sub", "Mul", "Div", "Mod", "Pow", "PRelu", "Max", "Min", "Sum", "Mean", "Where", "And", "Or", "Xor"),
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "BitwiseAnd", "BitwiseOr", "BitwiseXor"),
 }
-_REDUCTIONS = {f"Reduce{name}" for name in ["Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare"]}
+_REDUCTIONS = {
+    f"Reduce{name}" for name in ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
+}
 _OPERATORS: dict[Callable[[Operands], Found], set[str]] = {
     _window_size: _POOLS,
     _last_window: _POOLS,

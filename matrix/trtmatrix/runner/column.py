@@ -177,5 +177,5 @@ class ColumnState:
 
 def _without_routine_details(attempt: Attempt) -> Attempt:
     """The log and the figures of each success would be most of the size of a stored sweep."""
-    routine = {"log": "", "outputs": (), "seconds": {}, "tolerance": None, "max_abs": None}
+    routine: dict[str, object] = {"log": "", "outputs": (), "seconds": {}, "tolerance": None, "max_abs": None}
     return attempt.model_copy(update=routine) if attempt.outcome.is_success else attempt

@@ -121,7 +121,7 @@ class GraphDraft:
 
 
 def element_type(name: str) -> int:
-    return TensorProto.DataType.Value(name.upper())
+    return int(TensorProto.DataType.Value(name.upper()))
 
 
 def _declaration(name: str, values: Array, other: Array) -> onnx.ValueInfoProto:

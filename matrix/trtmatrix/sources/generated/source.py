@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import onnx
+from pydantic import TypeAdapter
+
 from trtmatrix.config.case import CaseSpec
 from trtmatrix.enums import SWEEP, Outcome, Stage
+from trtmatrix.export.cache import ExportCache
 from trtmatrix.export.finalize import finalize
 from trtmatrix.export.manifest import MODEL, Export, Finalized, Manifest
 from trtmatrix.export.service import ExportService
-from trtmatrix.files import code_digest
+from trtmatrix.files import code_digest, digest, write_atomically
 from trtmatrix.graph import queries
 from trtmatrix.graph.node_features import features_of_nodes
 from trtmatrix.reference.runtimes import Runtime
@@ -28,6 +34,8 @@ from trtmatrix.worker import channel
 
 #: For one stage. These graphs take a second or two, and among thousands each hang must cost little.
 TIMEOUT_SECONDS = 20
+
+_PLANS = TypeAdapter(dict[str, GraphPlan])
 
 
 @dataclass(frozen=True)
@@ -54,9 +62,17 @@ def generator_code() -> str:
 
 def sweep_sources(*, sample: bool = False) -> list[GeneratedSource]:
     """The sample has few models, which take each option of each operator apart from the rare types."""
-    groups = [sweep.models_of(operator) for operator in all_recipes()]
-    models = sweep.interleaved([list(sweep.sample_of(group)) for group in groups] if sample else groups)
-    return [GeneratedSource(ModelId(suite=SWEEP, case=f"{SWEEP}/{each.name}"), each.plan) for each in models]
+    file = ExportCache().root / f"sweep-{digest(generator_code(), onnx.__version__, sample)}" / "plans.json"
+    try:
+        plans = _PLANS.validate_json(file.read_bytes())
+        os.utime(file.parent)  # `trtmatrix clean` goes by this.
+    except (OSError, ValueError):
+        groups = [sweep.models_of(operator) for operator in all_recipes()]
+        models = sweep.interleaved([list(sweep.sample_of(group)) for group in groups] if sample else groups)
+        plans = {each.name: each.plan for each in models}
+        with suppress(OSError):
+            write_atomically(file, _PLANS.dump_json(plans).decode())
+    return [GeneratedSource(ModelId(suite=SWEEP, case=f"{SWEEP}/{name}"), plan) for name, plan in plans.items()]
 
 
 def write_export(folder: str, runtimes: list[Runtime], plan: dict[str, Any], is_strict: bool) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from trtmatrix.errors import HostError, InputError
 
 if TYPE_CHECKING:
-    from trtmatrix.api import check, compare, fix, load_operator_support, load_results, run, upgrade
+    from trtmatrix.api import check, compare, fix, load_operator_support, load_results, predict, run, upgrade
     from trtmatrix.workflows.check import CheckResult
     from trtmatrix.workflows.compare import CompareResult
     from trtmatrix.workflows.fix.command import FixResult
+    from trtmatrix.workflows.predict import PredictResult
     from trtmatrix.workflows.run import RunResult
     from trtmatrix.workflows.upgrade import UpgradeResult
 
@@ -21,6 +22,7 @@ __all__ = [
     "FixResult",
     "HostError",
     "InputError",
+    "PredictResult",
     "RunResult",
     "UpgradeResult",
     "__version__",
@@ -29,6 +31,7 @@ __all__ = [
     "fix",
     "load_operator_support",
     "load_results",
+    "predict",
     "run",
     "upgrade",
 ]

@@ -23,6 +23,7 @@ from trtmatrix.sources.module_spec import is_torch_module, pickled_module
 from trtmatrix.store.store import is_private
 from trtmatrix.workflows import check as check_workflow
 from trtmatrix.workflows import compare as compare_workflow
+from trtmatrix.workflows import predict as predict_workflow
 from trtmatrix.workflows import run as run_workflow
 from trtmatrix.workflows import upgrade as upgrade_workflow
 from trtmatrix.workflows.check import CheckResult
@@ -31,6 +32,7 @@ from trtmatrix.workflows.fix import command as fix_workflow
 from trtmatrix.workflows.fix.command import FixResult
 from trtmatrix.workflows.load_model import FileOptions, ModelRequest
 from trtmatrix.workflows.maintenance import open_results
+from trtmatrix.workflows.predict import PredictResult
 from trtmatrix.workflows.run import RunResult
 from trtmatrix.workflows.selection import TargetOptions, parse_size, select_models
 from trtmatrix.workflows.upgrade import UpgradeResult
@@ -188,6 +190,15 @@ def fix(
         options = FileOptions(sizes[0] or None, *sizes[1:], files or None, trtexec, precision, rtol, timeout)
         request = ModelRequest(str(paths[0]), options, target_options, [exporter] if exporter else None, opset)
         return fix_workflow.fix(session, request, Path(output), kinds, require=stage)
+
+
+def predict(models: FilePath | Sequence[FilePath], targets: str | Sequence[str] = ()) -> PredictResult:
+    """Say which nodes are known to fail on which release, as ``trtmatrix predict`` does. It needs no TensorRT.
+
+    Raises `InputError` for a bad file or argument.
+    """
+    with _session(1, None, None) as session:
+        return predict_workflow.predict(session, [_path(each) for each in _listed(models)], _listed(targets))
 
 
 def run(

@@ -168,7 +168,7 @@ class Session:
         if key in self._results:
             return self._results[key]
         result = self._run(export, target, options, self._lenient_executor if lenient else self.executors[0])
-        must_repeat = options.isolated or options.save_engine or options.load_engine
+        must_repeat = options.isolated or options.save_engine or options.load_engine or export.is_temporary
         if (result.target_verdict or result.verdict).outcome.is_reusable and not must_repeat:
             self._results[key] = result
         return result

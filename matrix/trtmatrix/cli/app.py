@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from trtmatrix import __version__
-from trtmatrix.cli import cases, catalog, check, cluster, fix, run, store, triage, upgrade
+from trtmatrix.cli import cases, catalog, check, cluster, fix, hunt, predict, run, store, triage, upgrade
 from trtmatrix.enums import ExitCode
 from trtmatrix.errors import HostError, InputError, StoppedError
 
@@ -29,11 +29,13 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "run": (run.run, "Run the cases on each target, and write the report."),
     "check": (check.check, "Say which releases run your own ONNX files."),
     "fix": (fix.fix, "Repair a model for some releases, and prove the repair."),
+    "predict": (predict.predict, "Say which nodes are known to fail, with no GPU or TensorRT."),
     "upgrade": (upgrade.upgrade, "Say what breaks for your own models between two releases."),
     "compare": (check.compare, "Judge outputs that an engine produced elsewhere."),
     "bisect": (triage.bisect, "Find the release that broke or fixed a model."),
     "reduce": (triage.reduce, "Shrink a model to the fewest nodes that still fail."),
     "repro": (triage.repro, "Write a reproducer and the text for a bug report."),
+    "hunt": (hunt.hunt, "Look for new bugs with random graphs."),
     "export": (run.export, "Export cases to a folder, for a host with no torch."),
     "report": (store.report, "Write the HTML report of the stored results."),
     "diff": (store.diff, "Show what changed between nights, runs or stores."),

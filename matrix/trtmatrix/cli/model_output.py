@@ -64,6 +64,11 @@ def print_model_results(
         else:
             for line in filter(None, (verdict.reason and verdict.message, *verdict.notes)):
                 say(console, f"      {line}")
+            warnings = (
+                line for each, _ in members for line in (checked.warnings.get(each.cell, ()) if checked else ())
+            )
+            for line in dict.fromkeys(warnings):
+                say(console, f"      {line}", "yellow")
 
 
 def _heading(verdict: Attempt) -> str:

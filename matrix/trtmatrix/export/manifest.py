@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -125,6 +125,8 @@ class Manifest(Record):
 class Export:
     folder: Path
     manifest: Manifest
+    #: Whether the folder will soon be removed. Its references then go into it, and its results are not kept.
+    is_temporary: bool = False
 
     @classmethod
     def load(cls, folder: Path) -> Export:
@@ -189,7 +191,7 @@ class Export:
         return (self.folder.parent, self.model.parent) if self.model.parent != self.folder else (self.folder.parent,)
 
     def with_manifest(self, **changes: Any) -> Export:
-        return Export(self.folder, self.manifest.model_copy(update=changes))
+        return replace(self, manifest=self.manifest.model_copy(update=changes))
 
     def with_workload(self, **changes: Any) -> Export:
         return self.with_manifest(workload=self.workload.model_copy(update=changes))

@@ -7,7 +7,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -52,8 +52,8 @@ class ReferenceCache:
     def _cached(self, export: Export, precision: Precision | None, read: Callable[[Path, Any], Found]) -> Found | None:
         """Return the simulation at `precision`, or the fallback reference if that is None."""
         key = digest(export.reference_key, precision, self._export_service.code)
-        folder = self._export_service.cache.root / f"reference-{key}"
-        with self._locks[key]:
+        folder = (export.folder if export.is_temporary else self._export_service.cache.root) / f"reference-{key}"
+        with nullcontext() if export.is_temporary else self._locks[key]:
             with suppress(OSError, ValueError, KeyError, TypeError):  # It is not there, or is damaged.
                 return _read(folder, read)
             with self._export_service.cache.draft() as draft:

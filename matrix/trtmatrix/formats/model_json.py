@@ -1,4 +1,4 @@
-"""The ``--json`` files of the commands that are about one model: `check`, `upgrade`, `fix`, `compare` and `bisect`."""
+"""The ``--json`` files of the commands that are about one model: `check`, `upgrade`, `fix`, `predict` and others."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from trtmatrix.workflows.compare import CompareResult
 from trtmatrix.workflows.diagnosis.results import Diagnoses, blockers_in
 from trtmatrix.workflows.engines import Engine
 from trtmatrix.workflows.fix.command import FixResult
+from trtmatrix.workflows.predict import PredictResult
 from trtmatrix.workflows.upgrade import UpgradeResult
 
 
@@ -45,6 +46,7 @@ def _checked_cells(result: CheckResult) -> list[dict[str, Any]]:
         | {"known_cases": [each._asdict() for each in result.known_cases[cell.cell]]}
         | _diagnosis(cell, result.diagnoses)
         | ({"fix": shlex.join(result.fix_commands[cell.cell])} if cell.cell in result.fix_commands else {})
+        | ({"warnings": result.warnings[cell.cell]} if cell.cell in result.warnings else {})
         | _engine(result.engines.by_cell.get(cell.cell))
         for cell in result.summary.results
     ]
@@ -83,6 +85,10 @@ def compare_json(result: CompareResult) -> str:
     kept = {"outcome", "message", "reason", "node", "operator", "error", "tolerance", "max_abs", "notes", "outputs"}
     document = {"format": FORMAT, "precision": result.precision} | result.verdict.model_dump(mode="json", include=kept)
     return json.dumps(document, indent=1) + "\n"
+
+
+def predict_json(result: PredictResult) -> str:
+    return json.dumps({"format": FORMAT, "predictions": result.predictions}, indent=1) + "\n"
 
 
 def bisect_json(result: BisectResult) -> str:

@@ -82,6 +82,8 @@ def _warnings(result: CheckResult) -> Iterator[str]:
     yield from (warning for outcome, warning in _WARNINGS.items() if outcome in outcomes)
     if marked := sorted({f"{each.target} on {each.gpu}" for each in cells if each.observed.unsupported_gpu}):
         yield f"Not officially supported by NVIDIA: {', '.join(map(code, marked))}."
+    predicted = ((cell.case, line) for cell in cells for line in result.warnings.get(cell.cell, ()))
+    yield from (f"{code(case)}: {code(line, MESSAGE_LIMIT)}" for case, line in dict.fromkeys(predicted))
     if result.not_applied:
         yield f"Not applied: {code(' '.join(result.not_applied), MESSAGE_LIMIT)}."
     if result.problems:

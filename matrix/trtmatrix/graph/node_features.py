@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import onnx
+import onnx.inliner
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 from onnx.defs import OpSchema
 
@@ -48,10 +49,25 @@ class _Value(NamedTuple):
 
 
 def features_of_nodes(model: ModelProto) -> Iterator[NodeFeatures]:
-    """Yield each node of the graph, followed by the nodes of its subgraphs."""
-    with suppress(onnx.shape_inference.InferenceError):
+    """Yield each node of the graph, followed by the nodes of its subgraphs. It removes the values of large weights.
+
+    A call of a local function has no features, and the nodes of its body are yielded too.
+    """
+    for tensor in queries.all_tensors(model):
+        if math.prod(tensor.dims) > _MOST_VALUES:
+            tensor.ClearField("raw_data")  # Shape inference would copy them twice.
+    functions, opset = queries.local_functions(model), queries.opset_of(model) or 0
+    calls = [node for node in queries.all_nodes(model) if (node.domain, node.op_type) in functions]
+    yield from (NodeFeatures(_name(node), f"{node.domain}.{node.op_type}", {}) for node in calls)
+    with suppress(RuntimeError, onnx.checker.ValidationError):
+        model = onnx.inliner.inline_local_functions(model) if calls else model
+    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    return _features_in(model.graph, {}, queries.opset_of(model) or 0)
+    yield from _features_in(model.graph, {}, opset)
+
+
+def _name(node: NodeProto) -> str:
+    return str(node.name or next(filter(None, node.output), ""))
 
 
 def _features_in(graph: GraphProto, outer: dict[str, _Value], opset: int) -> Iterator[NodeFeatures]:
@@ -63,7 +79,7 @@ def _features_in(graph: GraphProto, outer: dict[str, _Value], opset: int) -> Ite
         schema = schema_of(node, opset) if is_standard else None
         features = _features(node, schema, inputs, values.get(node.output[0], _Value())) if schema else {}
         operator = node.op_type if is_standard else f"{node.domain}.{node.op_type}"
-        yield NodeFeatures(node.name or next(filter(None, node.output), ""), operator, features)
+        yield NodeFeatures(_name(node), operator, features)
         for subgraph in queries.subgraphs(node):
             yield from _features_in(subgraph, values, opset)
         values |= {name: _result(node, inputs, values.get(name, _Value())) for name in node.output}

@@ -83,6 +83,17 @@ def inspect_file(path: str, shown_as: str, check_options: dict[str, Any]) -> dic
     ).model_dump()
 
 
+def describe_nodes(path: str) -> list[tuple[str, dict[str, Any], list[str]]]:
+    """Return each operator with each set of features that it has in the model, and the names of those nodes."""
+    from trtmatrix.graph import queries
+    from trtmatrix.graph.node_features import features_of_nodes
+
+    found: dict[object, tuple[str, dict[str, Any], list[str]]] = {}
+    for name, operator, features in features_of_nodes(queries.load_graph(Path(path))):
+        found.setdefault((operator, *features.items()), (operator, features, []))[2].append(name)
+    return list(found.values())
+
+
 def convert_file(folder: str, path: str) -> str:
     """Write the model's FP16 graph into `folder`, without verifying it. Return why there is none, or nothing."""
     from trtmatrix.export.finalize import convert_once, record_conversion

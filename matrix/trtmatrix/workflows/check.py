@@ -28,6 +28,7 @@ from trtmatrix.workflows.diagnosis.results import Diagnoses, diagnose
 from trtmatrix.workflows.engines import Engines, collect_engines, engine_drafts
 from trtmatrix.workflows.load_model import FileOptions, UserSource, choose_targets, load_files
 from trtmatrix.workflows.output_paths import check_reports
+from trtmatrix.workflows.predict import warnings_for_built
 from trtmatrix.workflows.rerun import check_arguments
 from trtmatrix.workflows.run import RunResult
 from trtmatrix.workflows.selection import TargetOptions
@@ -62,6 +63,8 @@ class CheckResult(RunResult):
     diagnoses: Diagnoses = field(default_factory=Diagnoses)
     #: The words of the `fix` command, for each cell whose nodes at fault some rule fits.
     fix_commands: Mapping[CellId, Sequence[str]] = field(default_factory=dict)
+    #: For each cell that was only built: sentences about nodes that are predicted to fail on a GPU.
+    warnings: Mapping[CellId, Sequence[str]] = field(default_factory=dict)
 
     @property
     def blockers(self) -> list[dict[str, Any]]:
@@ -130,6 +133,7 @@ def check(
         engines=engines,
         diagnoses=diagnoses,
         fix_commands=_fix_commands(session, summary, diagnoses) if with_diagnosis else {},
+        warnings=warnings_for_built(session, summary),
     )
 
 

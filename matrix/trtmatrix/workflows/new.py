@@ -200,14 +200,15 @@ def copy_model_into_case(path: str, folder: str, check_options: dict[str, Any]) 
         keys["precision"] = precision
     save_model(model, source.parent, case / MODEL)
     files = [file.name for file in save_samples(choice.samples, case / "inputs")]
-    write_case(case, keys, _model_text(files, choice.samples[0]))
+    write_case(case, keys, file_model_text(files, choice.samples[0]))
     if choice.expected is not None:
         return CopyReply(choice.notes)
     advice = "Give it other inputs, or `compare` rules." if choice.runtime else "Add reference() to model.py."
     return CopyReply([*choice.notes, f"Its outputs cannot be checked yet: {problem}. {advice}"])
 
 
-def _model_text(files: list[str], sample: Arrays) -> str:
+def file_model_text(files: list[str], sample: Arrays) -> str:
+    """Return the model.py of a case whose folder has model.onnx and these files of inputs."""
     parts = {"imports": "import numpy as np", "types": "", "result": "samples"}
     if non_numpy := {name: value.dtype.name for name, value in sample.items() if value.dtype.isbuiltin != 1}:
         entries = ", ".join(f"{name!r}: ml_dtypes.{dtype}" for name, dtype in non_numpy.items())

@@ -1,0 +1,107 @@
+"""Finds few and simple clauses that separate failing models from working ones.
+
+A set of models is an integer with one bit for each model. The search is a beam search over conjunctions. Each clause
+has a cost, and a conjunction must explain more failures than it costs. So one odd failure does not become a condition.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from trtmatrix.knowledge.conditions import Clause, Value
+from trtmatrix.store.records import Features
+
+_MOST_CLAUSES, _BEAM = 4, 12
+#: A working model inside a conjunction outweighs this many failures while the search goes on.
+_PENALTY = 0.7
+
+
+class Candidate(NamedTuple):
+    clauses: tuple[Clause, ...]
+    models: int
+    cost: float
+
+
+class ClauseSearch:
+    """For the models of one operator."""
+
+    def __init__(self, models: Sequence[Features]) -> None:
+        self._models = models
+        self.everything = (1 << len(models)) - 1
+        self._by_value: defaultdict[str, defaultdict[Value, int]] = defaultdict(lambda: defaultdict(int))
+        for number, features in enumerate(models):
+            for name, value in features.items():
+                self._by_value[name][value] |= 1 << number
+
+    def matching(self, clauses: Sequence[Clause]) -> int:
+        return sum(1 << at for at, each in enumerate(self._models) if all(clause.holds(each) for clause in clauses))
+
+    def best(
+        self, failing: int, working: int, message: str, known: Sequence[Sequence[Clause]], *, tolerance: float = 0
+    ) -> Candidate | None:
+        """Return the conjunction that explains most failures. The share `tolerance` of its models may work.
+
+        The conjunctions that are `known` from other releases cost nothing.
+        """
+
+        def gain(each: Candidate) -> float:
+            return (each.models & failing).bit_count() - each.cost
+
+        def promise(each: Candidate) -> float:
+            return gain(each) - _PENALTY * (each.models & working).bit_count()
+
+        def is_precise(each: Candidate) -> bool:
+            return (each.models & working).bit_count() <= tolerance * (each.models & (failing | working)).bit_count()
+
+        beam = [Candidate((), self.everything, 0)]
+        found = [each for each in (*beam, *(Candidate((*c,), self.matching(c), 0) for c in known)) if is_precise(each)]
+        clauses = list(self._clauses(failing, message.lower()))
+        for _ in range(_MOST_CLAUSES):
+            bar = max((0, *map(promise, found)))
+            longer = {
+                models & (failing | working): Candidate((*each.clauses, clause), models, each.cost + cost)
+                for each in reversed(beam)
+                for clause, own, cost in clauses
+                if (models := each.models & own) & working != each.models & working
+                and (models & failing).bit_count() - each.cost - cost > bar
+            }
+            found += filter(is_precise, longer.values())
+            beam = sorted((each for each in longer.values() if each.models & working), key=promise, reverse=True)[
+                :_BEAM
+            ]
+        return max((each for each in found if promise(each) > 0), key=promise, default=None)
+
+    def _clauses(self, failing: int, message: str) -> Iterator[tuple[Clause, int, float]]:
+        """Yield each clause that some failure meets, with its models and its cost. The dearest come first."""
+        found = []
+        for name, groups in self._by_value.items():
+            values = sorted((value for value, models in groups.items() if models & failing), key=_order)
+            others = groups.keys() - values
+            cost = _cost(name) - 0.15 * ("`" in name and name.split("`")[1].lower() in message)
+            for value in values:
+                found.append((Clause(feature=name, relation="in", values=(value,)), groups[value], cost))
+                for relation in (">=", "<=") if not isinstance(value, str) else ():
+                    clause = Clause(feature=name, relation=relation, values=(value,))
+                    inside = [models for each, models in groups.items() if clause.holds({name: each})]
+                    is_limit = relation == ">=" and (len(inside) > 1 or name == "the opset")
+                    found.append((clause, sum(inside), cost + (-0.01 if is_limit else 0.01)))
+            if len(values) > 1 and isinstance(values[0], str):
+                other = next(iter(others)) if len(others) == 1 else None
+                clause = Clause(feature=name, relation="in", values=tuple(values), other=other)
+                found.append((clause, sum(groups[value] for value in values), cost + 0.05 * len(values)))
+        return iter(sorted(found, key=lambda each: -each[2]))
+
+
+def _order(value: Value) -> tuple[bool, Value]:
+    return isinstance(value, str), value
+
+
+def _cost(feature: str) -> float:
+    """Types and attributes are the likeliest causes. The sizes of a generated input are the least likely."""
+    if feature in ("the smallest axis", "broadcasting") or feature.startswith("the rank of"):
+        return 0.95
+    if feature in ("the opset", "the rank", "the shape") or feature.startswith(("the sign", "the place")):
+        return 0.7
+    return 0.4 if "type" in feature else 0.6 if feature.startswith(("`", "the smallest", "the largest")) else 0.55

@@ -1,0 +1,206 @@
+"""Derives the conditions under which each operator fails from the results of the operator sweep."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from trtmatrix.enums import SWEEP, Outcome, Stage
+from trtmatrix.knowledge.clause_search import ClauseSearch
+from trtmatrix.knowledge.conditions import (
+    Clause,
+    Condition,
+    Conditions,
+    Evidence,
+    Failure,
+    MeasuredRelease,
+    Value,
+    must_be_measured,
+)
+from trtmatrix.logs import one_line
+from trtmatrix.store.records import Features, Result
+from trtmatrix.verdict.attempt import Attempt
+from trtmatrix.verdict.comparison import message_of
+from trtmatrix.versions import release
+
+#: This share of the models that meet a condition for wrong numbers may pass: an axis of size 1 hides many faults.
+_LUCKY_PASSES = 0.25
+_EXAMPLES = 3
+_SEVERITY: tuple[Failure, ...] = ("wrong", "crash", "fail")
+
+_Found = dict[tuple[Failure, tuple[Clause, ...]], dict[str, Evidence]]
+
+
+def failure_of(verdict: Attempt) -> Failure | None:
+    if not verdict.outcome.is_failure or verdict.is_models_fault:
+        return None
+    return "wrong" if verdict.silent else "fail" if verdict.outcome is Outcome.FAIL else "crash"
+
+
+def derive_conditions(results: Iterable[Result]) -> Conditions:
+    """`results` are the newest of each cell. Of ONNX's tests, only the operators that a parser lacks are used."""
+    columns = _representative_columns(results)
+    cells: defaultdict[str, dict[str, list[Result]]] = defaultdict(dict)
+    releases = {}
+    for target, own in columns.items():
+        by_operator: defaultdict[str, list[Result]] = defaultdict(list)
+        for result in sorted((each for each in own if _features(each)), key=lambda each: each.case):
+            by_operator[_operator(result)].append(result)
+        for operator, group in by_operator.items():
+            cells[operator][target] = group
+        releases[target] = _release(own[0], by_operator)
+    found: defaultdict[str, _Found] = defaultdict(lambda: defaultdict(dict))
+    for operator, by_target in cells.items():
+        # The releases with most results come first, so that a sample can confirm what they show.
+        for target, group in sorted(by_target.items(), key=lambda item: (item[1][0].gpu is None, -len(item[1]))):
+            for failure, clauses, evidence in _conditions(group, list(found[operator])):
+                found[operator][failure, clauses][target] = evidence
+    for target, own in columns.items():
+        for operator, evidence in _missing_operators(own):
+            if target not in cells[operator]:
+                found[operator]["fail", ()][target] = evidence
+    return Conditions(
+        releases=releases, by_operator={name: _ordered(name, found[name], releases) for name in sorted(found)}
+    )
+
+
+def _representative_columns(results: Iterable[Result]) -> dict[str, list[Result]]:
+    """For each target, take one column on one GPU: one that ran its engines, and then the one with most results."""
+    columns: defaultdict[tuple[str, str, str | None], list[Result]] = defaultdict(list)
+    for each in results:
+        if (
+            each.suite
+            and each.frontend == "python"
+            and each.target_verdict
+            and each.target_verdict.outcome.is_conclusive
+        ):
+            columns[each.target, each.column, each.gpu].append(each)
+
+    def rank(own: list[Result]) -> tuple[object, ...]:
+        swept = sum(each.suite == SWEEP for each in own)
+        return swept > 0, own[0].observed.reach is Stage.COMPARE, swept, len(own), own[0].column
+
+    best = {own[0].target: own for own in sorted(columns.values(), key=rank)}
+    return dict(
+        sorted(best.items(), key=lambda item: (item[1][0].observed.product, release(item[1][0].observed.version)))
+    )
+
+
+def _features(result: Result) -> Features:
+    return result.export.features if result.export else {}
+
+
+def _operator(result: Result) -> str:
+    assert result.export is not None
+    return result.export.triggers[0]
+
+
+def _verdict(result: Result) -> Attempt:
+    return result.attempts[result.chosen]
+
+
+def _release(example: Result, by_operator: dict[str, list[Result]]) -> MeasuredRelease:
+    observed = example.observed
+    reach = Stage.COMPARE if observed.reach is Stage.COMPARE else Stage.BUILD
+    working = {}
+    for operator, results in sorted(by_operator.items()):
+        values: defaultdict[str, set[Value]] = defaultdict(set)
+        for result in (each for each in results if _verdict(each).cleared(reach)):
+            for name, value in _features(result).items():
+                values[name] |= {value} if must_be_measured(name, value) else set()
+        if values:
+            working[operator] = {name: tuple(sorted(seen)) for name, seen in sorted(values.items()) if seen}
+    facts = observed.model_dump(include={"version", "unsupported_gpu"}) | {"product": observed.product or ""}
+    return MeasuredRelease(**facts, column=example.column, gpu=example.gpu, reach=reach, working=working)
+
+
+def _conditions(
+    results: Sequence[Result], known: Sequence[tuple[Failure, tuple[Clause, ...]]]
+) -> Iterator[tuple[Failure, tuple[Clause, ...], Evidence]]:
+    """A model that fails earlier, or for another cause, says nothing about a condition."""
+    search, verdicts = ClauseSearch([_features(each) for each in results]), [_verdict(each) for each in results]
+    causes: defaultdict[tuple[Failure, Stage, str], int] = defaultdict(int)
+    for number, verdict in enumerate(verdicts):
+        if (failure := failure_of(verdict)) and verdict.stage:
+            stage = Stage.COMPARE if failure == "wrong" else verdict.stage
+            causes[failure, stage, message_of(verdict) if failure == "fail" else ""] |= 1 << number
+    explained: defaultdict[Failure, int] = defaultdict(int)
+    found: list[tuple[Failure, Stage, tuple[Clause, ...]]] = []
+    for (failure, stage, message), failing in sorted(causes.items(), key=lambda item: -item[1].bit_count()):
+        working = sum(verdict.cleared(stage) << number for number, verdict in enumerate(verdicts))
+        others = [clauses for kind, clauses in known if kind == failure]
+        tolerance = _LUCKY_PASSES if failure == "wrong" else 0
+        while best := search.best(failing & ~explained[failure], working, message, others, tolerance=tolerance):
+            explained[failure] |= best.models
+            found.append((failure, stage, best.clauses))
+    for failure, stage, clauses in _joined(found):
+        inside = search.matching(clauses)
+        cells = [each for number, each in enumerate(results) if inside >> number & 1]
+        yield (
+            failure,
+            clauses,
+            _evidence([each for each in cells if failure_of(_verdict(each)) == failure], cells, stage),
+        )
+
+
+def _joined(
+    found: Sequence[tuple[Failure, Stage, tuple[Clause, ...]]],
+) -> Iterator[tuple[Failure, Stage, tuple[Clause, ...]]]:
+    """Make one condition of those that list other values of one property, such as the types that are refused."""
+    lists: dict[tuple[Failure, str], tuple[Stage, list[Value]]] = {}
+    for failure, stage, clauses in found:
+        if len(clauses) == 1 and clauses[0].relation == "in" and clauses[0].other is None:
+            lists.setdefault((failure, clauses[0].feature), (stage, []))[1].extend(clauses[0].values)
+        else:
+            yield failure, stage, tuple(sorted(clauses, key=lambda clause: clause.feature, reverse=True))
+    for (failure, feature), (stage, values) in lists.items():
+        yield failure, stage, (Clause(feature=feature, relation="in", values=tuple(sorted({*values}))),)
+
+
+def _evidence(failed: Sequence[Result], cells: Sequence[Result], stage: Stage) -> Evidence:
+    """The example is a cell with the commonest message, and of those the one with the plainest node."""
+    messages = [message_of(_verdict(each)) for each in failed]
+
+    def plainness(number: int) -> tuple[object, ...]:
+        features = _features(failed[number])
+        is_plain = features.get("the type") == "float", features.get("the shape") == "static"
+        return _verdict(failed[number]).stage is stage, messages.count(messages[number]), *is_plain
+
+    failed = [failed[number] for number in sorted(range(len(failed)), key=plainness, reverse=True)]
+    repairs = [each.repair for each in failed if each.repair and each.repair.verdict]
+    repair = max(repairs, key=lambda each: (each.is_proved, not each.kinds), default=None)
+    return Evidence(
+        stage=_verdict(failed[0]).stage or stage,
+        message=one_line(_verdict(failed[0]).message),
+        failed=len(failed),
+        tried=len(failed) + sum(_verdict(each).cleared(stage) and each not in failed for each in cells),
+        cases=tuple(each.title for each in failed[:_EXAMPLES]),
+        repair=(*(each.rule for each in repair.rewrites), *repair.settings) if repair else (),
+        repair_is_proved=bool(repair and repair.is_proved),
+    )
+
+
+def _missing_operators(results: Sequence[Result]) -> Iterator[tuple[str, Evidence]]:
+    """Yield the operators for which the parser says that it has no importer."""
+    naming: defaultdict[str, list[Result]] = defaultdict(list)
+    working = {name for each in results if each.export and each.outcome.is_success for name in each.export.triggers}
+    for result in results:
+        for operator in {*_verdict(result).unsupported} & {
+            *(result.export.triggers if result.export else ())
+        } - working:
+            naming[operator].append(result)
+    for operator, failed in naming.items():
+        yield operator, _evidence(sorted(failed, key=lambda each: each.title), (), Stage.PARSE)
+
+
+def _ordered(operator: str, found: _Found, releases: dict[str, MeasuredRelease]) -> tuple[Condition, ...]:
+    conditions = [
+        Condition(
+            operator=operator,
+            failure=failure,
+            clauses=clauses,
+            evidence={target: evidence[target] for target in releases if target in evidence},
+        )
+        for (failure, clauses), evidence in found.items()
+    ]
+    return tuple(sorted(conditions, key=lambda each: (_SEVERITY.index(each.failure), len(each.clauses), each.when)))

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import check_memory, check_speed, memory, reduction, repairs, rerun, throughput
+from benchmarks import check_memory, check_speed, memory, predictions, reduction, repairs, rerun, throughput
 from trtmatrix.environments.factory import host_memory
 from trtmatrix.errors import HostError, InputError
 
@@ -40,6 +40,12 @@ def parse(words: list[str]) -> argparse.Namespace:
     fix = parts.add_parser("repairs", help=repairs.__doc__)
     fix.add_argument("exports", type=Path, metavar="DIR", help="A folder that `trtmatrix export` wrote.")
     fix.add_argument("--target", default="rtx-1.7")
+    predict = parts.add_parser("predict", help=predictions.__doc__)
+    predict.add_argument("--target", action="append", help="May be repeated. Default: rtx-1.7.")
+    predict.add_argument("--seed", type=int, default=1000)
+    predict.add_argument("--graphs", type=_positive, default=1000)
+    predict.add_argument("--jobs", type=_positive)
+    predict.add_argument("--stored", action="store_true", help="Run nothing, and use the results under --keep.")
     long_run = parts.add_parser("memory", help=f"{memory.__doc__} Other options go to `trtmatrix run`.")
     long_run.add_argument("--out", type=Path, metavar="DIR")
     long_run.add_argument("--small", type=_positive, metavar="N", help="Run N small graphs instead of the corpus.")
@@ -76,6 +82,9 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
         reduction.measure(folder / "reduce", options.target, options.voice)
     elif options.part == "repairs":
         repairs.measure(folder / "repairs", options.target, options.exports)
+    elif options.part == "predict":
+        work = options.target or ["rtx-1.7"], options.seed, options.graphs, options.jobs
+        predictions.measure(folder / "predict", *work, only_stored=options.stored)
     elif options.part == "memory":
         memory.measure(folder / "memory", options.out, options.small, options.rest)
     elif options.part == "rerun":

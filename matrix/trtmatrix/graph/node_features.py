@@ -137,12 +137,15 @@ def _numbers(value: _Value) -> list[Any] | None:
 def _features(node: NodeProto, schema: OpSchema, inputs: Sequence[_Value | None], output: _Value) -> Features:
     first = next(filter(None, inputs), output)
     found: dict[str, Any] = {"the opset": max(schema.since_version, 7), "the type": first.dtype}
-    found["the rank"] = rank = None if first.shape is None else len(first.shape)
+    found["the rank"] = None if first.shape is None else len(first.shape)
     shapes = [each.shape for each in inputs if each]
     if None not in shapes:
         found["the shape"] = "dynamic" if any(None in shape for shape in shapes if shape) else "static"
     if first.shape is not None and (1 in first.shape or None not in first.shape):
         found["the smallest axis"] = "of size 1" if 1 in first.shape else "larger than 1"
+    floats = {each.dtype for each in inputs if each and each.dtype in ("float", "float16", "bfloat16", "double")}
+    if len({each.type_str for each in schema.inputs if "tensor(float16)" in each.types}) > 1:
+        found["the number of float types among the inputs"] = len(floats)
     if not schema.inputs or schema.outputs[0].type_str != schema.inputs[0].type_str:
         found["the output's type"] = output.dtype
     if schema.max_output > 1:
@@ -151,7 +154,7 @@ def _features(node: NodeProto, schema: OpSchema, inputs: Sequence[_Value | None]
         found["the number of inputs"] = len(inputs)
     parameters = _attributes(node, schema, found) | _inputs(schema, inputs, found)
     for name, value in parameters.items():
-        found |= {} if name in _SKIPPED else _described(name, value, rank)
+        found |= {} if name in _SKIPPED else _described(name, value, first.shape)
     found |= operator_features(node.op_type, Operands([each and each.shape for each in inputs], parameters))
     return {name: value for name, value in found.items() if value is not None}
 
@@ -182,11 +185,12 @@ def _inputs(schema: OpSchema, inputs: Sequence[_Value | None], found: dict[str, 
             found[f"the type of `{name}`"] = value.dtype
         is_parameter = name in _PARAMETERS or formal.types <= {"tensor(int32)", "tensor(int64)"}
         if value and is_parameter and (numbers := _numbers(value)):
-            values[name] = numbers[0] if value.shape == () or name == "K" else numbers
+            is_scalar = name == "K" or (value.shape == () and not name.endswith("zero_point"))
+            values[name.lower()] = numbers[0] if is_scalar else numbers
     return values
 
 
-def _described(name: str, value: Any, rank: int | None) -> dict[str, Any]:
+def _described(name: str, value: Any, shape: Sequence[int | None] | None) -> dict[str, Any]:
     numbers = _as_list(value)
     if isinstance(value, str):
         return {f"the value of `{name}`": value}
@@ -194,9 +198,10 @@ def _described(name: str, value: Any, rank: int | None) -> dict[str, Any]:
         return {}
     if name in _POSITIONS:
         found: dict[str, Any] = {f"the sign of `{name}`": "negative" if min(numbers) < 0 else "not negative"}
-        if name == "axis" and rank:
-            places = {0: "the first axis", rank - 1: "the last axis"}
-            found["the place of `axis`"] = places.get(numbers[0] % rank, "an inner axis")
+        if name == "axis" and shape:
+            places, axis = {0: "the first axis", len(shape) - 1: "the last axis"}, numbers[0] % len(shape)
+            found["the place of `axis`"] = places.get(axis, "an inner axis")
+            found["the size along `axis`"] = "dynamic" if shape[axis] is None else "static"
         return found | ({"the number of `axes`": len(numbers)} if name == "axes" else {})
     if not isinstance(value, list):
         return {f"the value of `{name}`": float(f"{value:.4g}") if isinstance(value, float) else value}

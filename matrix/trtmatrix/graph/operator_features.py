@@ -54,7 +54,11 @@ def _convolution(node: Operands) -> Found:
     groups, weights = node.values["group"], node.shapes[1]
     assert weights is not None
     kind = "not grouped" if groups == 1 else _either(groups == node.shape[1], "depthwise", "grouped")
-    return {"the convolution": kind, "the longest side of the kernel": max(size or 0 for size in weights[2:]) or None}
+    return {
+        "the convolution": kind,
+        "the longest side of the kernel": max(size or 0 for size in weights[2:]) or None,
+        "the channel axis": _either(node.shape[1] is None, "dynamic", "static"),
+    }
 
 
 def _broadcasting(node: Operands) -> Found:
@@ -111,6 +115,11 @@ def _parts(node: Operands) -> Found:
     }
 
 
+def _heads(node: Operands) -> Found:
+    heads = node.values.get("q_num_heads", 1) if len(node.shape) == 3 else 1
+    return {"the size of a head": _either(node.shape[-1] // heads % 8, "no multiple of 8", "a multiple of 8")}
+
+
 def _empty_input(node: Operands) -> Found:
     return {"an empty input": _either(any(shape and 0 in shape for shape in node.shapes), "present", "absent")}
 
@@ -134,6 +143,7 @@ _OPERATORS: dict[Callable[[Operands], Found], set[str]] = {
     _equation: {"Einsum"},
     _bounds: {"Clip"},
     _parts: {"Split"},
+    _heads: {"Attention"},
     _empty_input: {"Concat"},
 }
 

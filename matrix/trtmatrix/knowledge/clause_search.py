@@ -7,7 +7,7 @@ has a cost, and a conjunction must explain more failures than it costs. So one o
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from trtmatrix.knowledge.conditions import Clause, Value
@@ -57,7 +57,7 @@ class ClauseSearch:
 
         beam = [Candidate((), self.everything, 0)]
         found = [each for each in (*beam, *(Candidate((*c,), self.matching(c), 0) for c in known)) if is_precise(each)]
-        clauses = list(self._clauses(failing, message.lower()))
+        clauses = self._clauses(failing, message.lower())
         for _ in range(_MOST_CLAUSES):
             bar = max((0, *map(promise, found)))
             longer = {
@@ -73,25 +73,32 @@ class ClauseSearch:
             ]
         return max((each for each in found if promise(each) > 0), key=promise, default=None)
 
-    def _clauses(self, failing: int, message: str) -> Iterator[tuple[Clause, int, float]]:
-        """Yield each clause that some failure meets, with its models and its cost. The dearest come first."""
+    def _clauses(self, failing: int, message: str) -> list[tuple[Clause, int, float]]:
+        """Return each clause that some failure meets, with its models and its cost. The dearest come first."""
         found = []
         for name, groups in self._by_value.items():
-            values = sorted((value for value, models in groups.items() if models & failing), key=_order)
-            others = groups.keys() - values
             cost = _cost(name) - 0.15 * ("`" in name and name.split("`")[1].lower() in message)
-            for value in values:
-                found.append((Clause(feature=name, relation="in", values=(value,)), groups[value], cost))
-                for relation in (">=", "<=") if not isinstance(value, str) else ():
-                    clause = Clause(feature=name, relation=relation, values=(value,))
-                    inside = [models for each, models in groups.items() if clause.holds({name: each})]
-                    is_limit = relation == ">=" and (len(inside) > 1 or name == "the opset")
-                    found.append((clause, sum(inside), cost + (-0.01 if is_limit else 0.01)))
-            if len(values) > 1 and isinstance(values[0], str):
-                other = next(iter(others)) if len(others) == 1 else None
-                clause = Clause(feature=name, relation="in", values=tuple(values), other=other)
-                found.append((clause, sum(groups[value] for value in values), cost + 0.05 * len(values)))
-        return iter(sorted(found, key=lambda each: -each[2]))
+            values = sorted((value for value, models in groups.items() if models & failing), key=_order)
+            for clause, extra in _clauses_on(name, values, groups.keys() - values):
+                models = sum(own for value, own in groups.items() if clause.holds({name: value}))
+                found.append((clause, models, cost + extra))
+        return sorted(found, key=lambda each: -each[2])
+
+
+def _clauses_on(feature: str, failing: Sequence[Value], others: Collection[Value]) -> Iterator[tuple[Clause, float]]:
+    """Yield clauses with their extra costs. Of clauses that fit the same models, the cheapest generalizes best."""
+    other = next(iter(others)) if len(others) == 1 else None
+    is_flag = {*failing, *others} <= {0, 1}
+    for value in failing:
+        yield Clause(feature=feature, relation="in", values=(value,)), 0
+        if not (isinstance(value, str) or is_flag):
+            yield Clause(feature=feature, relation=">=", values=(value,)), -0.01
+            yield Clause(feature=feature, relation="<=", values=(value,)), 0.01
+    if failing and isinstance(failing[0], str):
+        yield Clause(feature=feature, relation="in", values=tuple(failing), other=other), 0.05 * len(failing)
+    elif failing and other is not None and not is_flag:
+        is_limit = feature in ("the opset", "the rank")
+        yield Clause(feature=feature, relation="!=", values=(other,)), 0.02 if is_limit else -0.02
 
 
 def _order(value: Value) -> tuple[bool, Value]:
@@ -104,4 +111,6 @@ def _cost(feature: str) -> float:
         return 0.95
     if feature in ("the opset", "the rank", "the shape") or feature.startswith(("the sign", "the place")):
         return 0.7
-    return 0.4 if "type" in feature else 0.6 if feature.startswith(("`", "the smallest", "the largest")) else 0.55
+    if "type" in feature:
+        return 0.4 if feature == "the type" else 0.45
+    return 0.6 if feature.startswith(("`", "the smallest", "the largest")) else 0.55

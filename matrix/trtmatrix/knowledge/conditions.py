@@ -23,9 +23,9 @@ class Clause(_Model):
     """One property of a node."""
 
     feature: str
-    relation: Literal["in", ">=", "<="]
+    relation: Literal["in", "!=", ">=", "<="]
     values: tuple[Value, ...]
-    """For `in`: the values that fail. Otherwise the one bound, which is a value that was tried."""
+    """For `in`: the values that fail. Otherwise one value that was tried."""
     other: Value | None = None
     """For `in`: the only other value that was tried, if there is only one."""
 
@@ -38,6 +38,8 @@ class Clause(_Model):
         if self.relation == "in":
             return value in self.values
         bound = self.values[0]
+        if self.relation == "!=":
+            return value != bound
         if isinstance(value, str) or isinstance(bound, str):
             return False
         return value >= bound if self.relation == ">=" else value <= bound
@@ -45,6 +47,8 @@ class Clause(_Model):
     @property
     def text(self) -> str:
         *first, last = map(_value_text, self.values)
+        if self.relation == "!=":
+            return f"{self.feature} is not {last}"
         if self.relation != "in":
             return f"{self.feature} is {last} or {'more' if self.relation == '>=' else 'less'}"
         if len(first) > 1 and self.other is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -146,6 +147,6 @@ def _is_same_graph(one: GraphDraft, other: GraphDraft) -> bool:
     pairs = [(each, other.inputs[name]) for name, each in one.inputs.items()]
     return (
         all(np.array_equal(each, other.constants[name]) for name, each in one.constants.items())
-        and all(small.ndim == large.ndim for small, large in pairs)
+        and all(small.ndim == large.ndim and all(map(operator.le, small.shape, large.shape)) for small, large in pairs)
         and any(small.shape != large.shape for small, large in pairs)
     )

@@ -269,6 +269,11 @@ class NodeDraft:
     def _type(self, formal: Formal, name: str) -> str:
         if formal.variable not in self._types:
             weights = {each: self.type_weights[each] for each in formal.types if self.type_weights[each]}
+            first = next(iter(self._types.values()), "")
+            if draw.is_float(first) and first in weights:  # Real models seldom mix float types in one node.
+                weights = {
+                    each: 8 if each == first else 0.3 if draw.is_float(each) else w for each, w in weights.items()
+                }
             types = sorted(weights, key=lambda each: -weights[each])
             dtype = types[0] if len(types) == 1 else self.choose(name, types, [weights[each] for each in types])
             self.rare_types += [(name, dtype)] if weights[dtype] < 1 <= max(weights.values()) else []

@@ -48,7 +48,7 @@ def models_of(operator: str) -> list[SweepModel]:
         try:
             node = complete(NodeDraft("y", operator, opset, chooser))
         except UnfitError:
-            chooser.count([("opset", str(opset))])
+            chooser.count([("opset", str(opset))] * 3)
             continue
         dynamic = chooser.choose("dynamic", DYNAMIC_AXES, (6, 2, 1, 1))
         # A model that is refused for its type says nothing about its other options.

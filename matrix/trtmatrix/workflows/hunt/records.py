@@ -19,7 +19,7 @@ STATE = "hunt.json"
 #: The words with which TensorRT names a limit of its own.
 _LIMIT = re.compile(
     r"(?i)not support|unsupported|only support|supports only|supported only|must (be|have|not)|not found"
-    r"|no importer|could not find plugin|not allowed|exceeds|is limited"
+    r"|no importer|could not find plugin|not allowed|exceeds|is limited|require[sd]"
 )
 _INTERNAL = re.compile(r"Internal Error|Myelin")
 #: These messages are the same for any operator.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import onnx
 from onnx import TensorProto
 
@@ -18,7 +19,7 @@ def quantization(node: NodeDraft) -> None:
     is_per_axis = x.rank and node.opset >= 13 and node.choose("scales", ("one", "per axis")) == "per axis"
     shape = (x.shape[node.axis(x.rank)],) if is_per_axis else ()
     scale, zero_point = (formal.name for formal in node.schema.inputs[1:])
-    node.weight(scale, shape, draw.exactly(2 if x.dtype == "int32" else 0.125))
+    node.weight(scale, shape, lambda rng, shape, dtype: np.full(shape, 0.125 if draw.is_float(dtype) else 2))
     zero = 0 if x.dtype == "int32" else node.choose("zero", (0, 3), (3, 1))
     node.weight(zero_point, shape, draw.exactly(zero))
 

@@ -64,7 +64,7 @@ def top_k(node: NodeDraft) -> None:
 def mean_variance_normalization(node: NodeDraft) -> None:
     node.type_weights |= dict.fromkeys(("float16", "bfloat16", "double"), 0)  # ONNX's checker refuses these.
     x = node.first(AXIS_RANKS, least=3)
-    node.parameter("axes", node.pick_axes(x.rank), needed=x.rank < 4)
+    node.parameter("axes", node.pick_axes(x.rank), needed=x.rank < 4 or node.opset >= 13)  # Or the checker fails.
 
 
 @recipe("BatchNormalization", models=70)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from trtmatrix.sources.generated import values as draw
+from trtmatrix.sources.generated.choices import UnfitError
 from trtmatrix.sources.generated.draft import CONSTANT, NodeDraft
 from trtmatrix.sources.generated.recipes.registry import recipe
 
@@ -98,6 +99,8 @@ def roi_align(node: NodeDraft) -> None:
 
 @recipe("MaxRoiPool", models=16)
 def max_roi_pool(node: NodeDraft) -> None:
+    if node.opset >= 22:
+        raise UnfitError("no reference runtime has this version")
     node.first((4,), least=7)
     node.operand((2, 5), draw.exactly([[0, 0, 1, 4, 5], [0, 2, 0, 6, 4]]))
     node.attribute("pooled_shape", ([2, 2], [1, 3]))

@@ -113,7 +113,7 @@ def slice_(node: NodeDraft) -> None:
     x = node.first(AXIS_RANKS)
     axes = node.pick_axes(x.rank)
     if not node.parameter("axes", axes, needed=False):
-        axes = list(range(len(axes)))
+        axes = list(range(x.rank))
     step = node.choose("step", (1, 2, -1, -2, 3)) if node.opset >= 10 else 1
     start, end = (
         node.choose("start", ("first", "second", "negative", "beyond")),
@@ -214,7 +214,9 @@ def constant(node: NodeDraft) -> None:
 
 @recipe("ConstantOfShape", models=56)
 def constant_of_shape(node: NodeDraft) -> None:
-    node.parameter("input", np.array(_new_sizes(node), np.int64))
+    node.parameter("input", np.array(sizes := _new_sizes(node), np.int64))
+    if not sizes and node.inputs[0]:  # An optimization profile cannot give an empty shape.
+        node.inputs[0] = node.inputs[0]._replace(is_constant=True)
     if (dtype := node.choose("type", ("omitted", *_CONSTANT_TYPES))) != "omitted":
         node.set("value", numpy_helper.from_array(np.array([3]).astype(dtype)))
 

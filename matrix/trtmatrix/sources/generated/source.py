@@ -81,7 +81,7 @@ def write_export(folder: str, runtimes: list[Runtime], plan: dict[str, Any], is_
     channel.enter(Stage.VERIFY)
     try:
         graph = build(steps)
-        reference = check_graph(graph, path, runtimes)
+        reference = check_graph(graph, path, runtimes, may_widen=not is_strict)
         if is_strict and not (reference.outputs and reference.is_confirmed):
             raise UnfitError(reference.problem or "only ONNX Runtime gives its outputs")
         if is_strict and reference.outputs and (problem := instability(graph, path, reference.outputs)):

@@ -24,7 +24,6 @@ from trtmatrix.reference.runtimes import Runtime, run_reference
 from trtmatrix.sources.generated.build import GeneratedGraph
 from trtmatrix.sources.generated.choices import UnfitError
 
-#: Where ONNX Runtime has no kernel for a type, it computes the graph in one of these.
 _WIDER_FLOATS, _WIDER_INTEGERS = (TensorProto.FLOAT,), (TensorProto.INT64, TensorProto.INT32, TensorProto.FLOAT)
 #: onnx.reference ignores some attributes and inputs of these, or the meaning that they had before opset 13.
 _INCOMPLETE_IN_REFERENCE = {"BatchNormalization", "GRU", "LSTM", "RNN", "Loop", "Softmax", "LogSoftmax", "Hardmax"}
@@ -42,12 +41,15 @@ class Reference(NamedTuple):
     is_confirmed: bool = False
 
 
-def check_graph(graph: GeneratedGraph, path: Path, runtimes: Sequence[Runtime]) -> Reference:
-    """Write the model to `path`, and find its reference. Raises UnfitError if it may be invalid."""
+def check_graph(graph: GeneratedGraph, path: Path, runtimes: Sequence[Runtime], *, may_widen: bool) -> Reference:
+    """Write the model to `path`, and find its reference. Raises UnfitError if it may be invalid.
+
+    With `may_widen`, ONNX Runtime computes in a wider type where it has no kernel for a type.
+    """
     model = graph.model
     write_graph(model, path)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        runs = {runtime: _outputs(runtime, graph, path) for runtime in runtimes}
+        runs = {runtime: _outputs(runtime, graph, path, may_widen) for runtime in runtimes}
     results = [outputs for outputs in runs.values() if outputs is not None]
     if not results:
         raise UnfitError("no reference runtime can run it")
@@ -89,10 +91,10 @@ def instability(graph: GeneratedGraph, path: Path, expected: list[Arrays]) -> st
     return "" if is_stable else "a tiny change of its inputs changes an output"
 
 
-def _outputs(runtime: Runtime, graph: GeneratedGraph, path: Path) -> list[Arrays] | None:
+def _outputs(runtime: Runtime, graph: GeneratedGraph, path: Path, may_widen: bool = False) -> list[Arrays] | None:
     """Return the runtime's outputs in the declared types, or None if it cannot run the graph."""
     outputs = run_reference(runtime, path, graph.samples, {}).outputs
-    if outputs is None and runtime == "onnxruntime":
+    if outputs is None and runtime == "onnxruntime" and may_widen:
         outputs = _outputs_in_wider_type(graph, path.with_name("wider.onnx"))
     types = {name: numpy_type(kind) for name, kind in queries.output_types(graph.model).items() if kind}
     return outputs and [

@@ -77,7 +77,7 @@ class Graph:
 
     def with_faults(self, faults):
         """Return the graph as an engine with a faulty kernel computes it."""
-        from onnx import helper
+        from onnx import helper, shape_inference
 
         fault = faults.get("wrong-node") or faults.get("wrong-fused")
         if not fault:
@@ -85,13 +85,16 @@ class Graph:
         model = type(self.model)()
         model.CopyFrom(self.model)
         del model.graph.node[:]
+        inferred = shape_inference.infer_shapes(self.model).graph
+        types = {each.name: each.type.tensor_type.elem_type or 1 for each in (*inferred.value_info, *inferred.output)}
         fused = {name for node in self.nodes for name in node.input} - set(self.tensors)
         for node in self.model.graph.node:
             model.graph.node.append(node)
             if node.op_type == fault["operator"] and ("wrong-node" in faults or node.output[0] in fused):
                 name = model.graph.node[-1].output[0] = node.output[0] + " right"
                 factor = helper.make_node("Constant", [], [name + " factor"], value_float=1 + (fault["amount"] or 0.5))
-                model.graph.node.extend([factor, helper.make_node("Mul", [name, name + " factor"], node.output[:1])])
+                typed = helper.make_node("Cast", factor.output, [name + " typed"], to=types.get(node.output[0], 1))
+                model.graph.node.extend([factor, typed, helper.make_node("Mul", [name, *typed.output], node.output[:1])])
         return Graph(model)
 
     def run(self, feeds):

@@ -1,4 +1,4 @@
-"""Nox sessions over trtmatrix. Whatever follows ``--`` goes to ``trtmatrix run``, pytest or the benchmark."""
+"""Nox sessions over trtmatrix. Whatever follows ``--`` goes to ``trtmatrix``, pytest or the benchmark."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parent
 #: trtmatrix's exit codes. If several sessions fail, Nox exits with the code that is listed first.
 MEANINGS = {
     2: "bad usage or bad input",
-    1: "an unexpected failure or an unexpected pass",
+    1: "an unexpected failure, an unexpected pass, or a new finding",
     3: "an error cell, work left undone, or the required stage out of reach",
 }
 exit_codes: set[int] = set()
@@ -42,20 +42,33 @@ def ngc_tags() -> list[str]:
 @nox.session
 def local(session: nox.Session) -> None:
     """Run the matrix with neither a GPU nor Docker."""
-    run_matrix(session, "--profile", "local")
+    run_command(session, "run", "--profile", "local")
 
 
 @nox.session
 def nightly(session: nox.Session) -> None:
     """Run every TensorRT minor in its NGC image. Needs a GPU and Docker."""
-    run_matrix(session, "--profile", "nightly")
+    run_command(session, "run", "--profile", "nightly")
 
 
 @nox.session
 @nox.parametrize("tag", ngc_tags())
 def ngc(session: nox.Session, tag: str) -> None:
     """Run the cases in one NGC image."""
-    run_matrix(session, "--target", f"ngc-{tag}")
+    run_command(session, "run", "--target", f"ngc-{tag}")
+
+
+@nox.session
+def hunt(session: nox.Session) -> None:
+    """Look for new bugs with random graphs."""
+    run_command(session, "hunt")
+
+
+@nox.session
+def conditions(session: nox.Session) -> None:
+    """Derive the conditions that `predict` uses from the stored runs."""
+    install(session, ".")
+    session.run("python", "-m", "trtmatrix.workflows.ship_conditions", "reports")
 
 
 @nox.session
@@ -102,13 +115,13 @@ def install(session: nox.Session, project: str) -> None:
         session.run_install("uv", "pip", "install", "--quiet", "--editable", project)
 
 
-def run_matrix(session: nox.Session, *arguments: str) -> None:
+def run_command(session: nox.Session, *arguments: str) -> None:
     install(session, ".")
     # A private corpus, and the paths after `--`, are found from the user's working directory.
     with session.chdir(session.invoked_from):
         try:
             # After Ctrl-C it needs a moment to remove its containers and save what it has.
-            session.run("trtmatrix", "run", *arguments, *session.posargs, interrupt_timeout=60)
+            session.run("trtmatrix", *arguments, *session.posargs, interrupt_timeout=60)
         except CommandFailed as failure:
             if failure.return_code not in MEANINGS:
                 raise

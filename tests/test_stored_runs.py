@@ -2,20 +2,40 @@
 
 import re
 
+import pytest
+
 from support.project import ROOT
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.knowledge.changes import changes
+from trtmatrix.knowledge.derive_conditions import derive_conditions
 from trtmatrix.knowledge.expectations import judge
+from trtmatrix.knowledge.prediction import shipped_conditions
+from trtmatrix.sources.generated.sweep import models_of
 from trtmatrix.store.store import Store, read_lines
 
 STORE = Store(ROOT / "reports")
 
 
-def test_the_corpus_expects_all_that_the_h100_showed():
+@pytest.fixture(scope="module")
+def latest():
+    return list(STORE.latest().values())
+
+
+def test_the_shipped_conditions_are_those_of_the_stored_runs(latest):
+    assert derive_conditions(latest) == shipped_conditions(), "run `nox -s conditions`"
+
+
+@pytest.mark.parametrize("operator", ["Add", "Conv", "Resize"])
+def test_the_sweep_still_generates_the_models_that_are_stored(latest, operator):
+    stored = {each.case for each in latest if each.case.startswith(f"operators/{operator}-")}
+    assert stored == {f"operators/{each.name}" for each in models_of(operator)}
+
+
+def test_the_corpus_expects_all_that_the_h100_showed(latest):
     corpus = load_corpus([ROOT / "cases"])
     assert corpus.problems == {}
-    results = [each for each in STORE.latest().values() if "H100" in (each.gpu or "") and each.case in corpus.cases]
+    results = [each for each in latest if "H100" in (each.gpu or "") and each.case in corpus.cases]
     assert len(results) > 200
     surprises = [each.cell for each in results if judge(each, corpus.cases[each.case].file.expect).status.fails_run]
     assert surprises == []

@@ -64,6 +64,14 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: bash .github/history.sh save "$STORE"
 
+      - name: Hunt for new bugs
+        if: ${{ !cancelled() && vars.HUNT_SECONDS != '' }}
+        env:
+          HUNT_SECONDS: ${{ vars.HUNT_SECONDS }}
+        run: >-
+          nox -s hunt -- --seed "$(date -u +%Y%m%d)" --time-budget "$HUNT_SECONDS"
+          --out "$RUNNER_TEMP/night/hunt" --json "$RUNNER_TEMP/night/hunt.json"
+
       - name: Show the summary
         if: ${{ !cancelled() }}
         run: |

@@ -47,6 +47,7 @@ PLANS = {
         Plan("trtmatrix run --case shufflenet-v2", prints="2 cells: 2 built", instead_in_ci={"shufflenet-v2": "swish"}),
         slow("trtmatrix bisect swish", prints="First that builds it: rtx-1.5"),  # CI runs it in docs/checking.md.
         Plan("trtmatrix check", code=3, prints="builds, numbers not checked: rtx-1.4"),
+        Plan("trtmatrix predict", prints="These are predictions"),
         slow("trtmatrix fix", code=3, prints="Nothing failed"),  # CI runs it in docs/fixing.md.
         slow("trtmatrix upgrade", code=3, prints="Builds on both"),  # CI runs it in tests/test_action.py.
         Plan("trtmatrix compare", prints="model.onnx (fp32): matches"),
@@ -82,6 +83,14 @@ PLANS = {
         Plan("trtmatrix list rules", prints="freeze-input"),
         Plan("trtmatrix list rules", prints="expand-scatter-nd"),
         Plan("import onnx_ir"),
+    ],
+    "docs/hunting.md": [Plan("trtmatrix hunt", prints="graphs 0 to 3", instead={"--time-budget 600": "--graphs 4"})],
+    "docs/predicting.md": [Plan("import onnx"), Plan("trtmatrix predict", code=1)],
+    "docs/reference/sweep.md": [
+        Plan("trtmatrix run --suite operators", prints="built"),
+        parsed("trtmatrix run --suite operators-sample"),
+        parsed("nox -s conditions"),  # It would write into the source. tests/test_stored_runs.py checks its result.
+        Plan("from trtmatrix"),
     ],
     "docs/maintaining.md": [
         Plan("trtmatrix doctor", gpu=True, prints="can reach the compare stage"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -9,6 +10,8 @@ from pydantic import BaseModel, ConfigDict
 
 from trtmatrix.config.case import CaseFile, Expectation
 from trtmatrix.enums import Outcome, Stage
+from trtmatrix.knowledge.conditions import Condition, Conditions
+from trtmatrix.knowledge.documented import contradictions, listing_of
 from trtmatrix.knowledge.operator_support import (
     OperatorSupport,
     OperatorTestOutcome,
@@ -78,6 +81,8 @@ class OperatorFacts(_Model):
     level: SupportLevel
     tests: dict[OperatorTestOutcome, int]
     """How many of ONNX's tests had each outcome."""
+    generated: dict[OperatorTestOutcome, int] = {}
+    """How many models of the operator sweep had each outcome."""
     realistic_only: int
     """How many of the working tests work only with constant axes and shapes, or an older opset."""
     wrong_only_as_written: int
@@ -90,6 +95,22 @@ class OperatorFacts(_Model):
     """The level among the tests that have an input or output of each type."""
 
 
+class ConditionFacts(Condition):
+    """A failure of one operator, inferred from the measured results of the operator sweep."""
+
+    sentence: str
+
+
+class Documented(_Model):
+    """What the vendor's documents say of one operator. It was not measured."""
+
+    since: str | None
+    """The first release of TensorRT that lists it as supported. Null if none does."""
+    source: str
+    contradicted_on: dict[str, str]
+    """The measured targets for which the documents are wrong, with what was measured."""
+
+
 class Compat(_Model):
     """Measured compatibility of PyTorch, ONNX and TensorRT releases."""
 
@@ -98,6 +119,10 @@ class Compat(_Model):
     """When the newest run started, in UTC."""
     cases: dict[str, CaseFacts]
     operators: dict[str, list[OperatorFacts]]
+    conditions: dict[str, list[ConditionFacts]] = {}
+    """By operator."""
+    documented: dict[str, Documented] = {}
+    """By operator."""
     cells: list[CellRow]
     """The newest conclusive result of each cell of the cases. The cells of suites are summarized in `operators`."""
 
@@ -106,6 +131,7 @@ def compat_facts(
     snapshot: Snapshot,
     ranges: Mapping[str, Sequence[ReleaseRange]],
     operators: Mapping[str, SupportByTarget],
+    conditions: Conditions,
     case_page: Callable[[str], str],
 ) -> Compat:
     """Return everything but `cells`, which can be too many to hold at once and come from `compat_cells`.
@@ -117,6 +143,14 @@ def compat_facts(
         updated=snapshot.updated,
         cases={name: _case(name, case_page(name), snapshot.files.get(name), found) for name, found in ranges.items()},
         operators={name: [_operator(*each) for each in targets.items()] for name, targets in operators.items()},
+        conditions={
+            name: [ConditionFacts(**dict(each), sentence=each.text) for each in own]
+            for name, own in conditions.by_operator.items()
+        },
+        documented={
+            name: Documented(**listing_of(name)._asdict(), contradicted_on=dict(contradictions(name, conditions)))
+            for name in operators
+        },
         cells=[],
     )
 
@@ -156,7 +190,8 @@ def _operator(target: TargetKey, support: OperatorSupport) -> OperatorFacts:
         column=target.column,
         gpu=target.gpu,
         level=support.level,
-        tests=dict(support.counts),
+        tests=Counter(test.outcome for test in support.tests),
+        generated=Counter(model.outcome for model in support.generated),
         realistic_only=sum(test.realistic_only for test in support.tests),
         wrong_only_as_written=sum(test.wrong_only_as_written for test in support.tests),
         cases=list(support.cases),

@@ -98,12 +98,14 @@ class Condition(_Model):
         return f"when {' and '.join(clause.text for clause in self.clauses)}" if self.clauses else "in every form tried"
 
     @property
+    def verb(self) -> str:
+        is_built = all(each.stage.order > Stage.BUILD.order for each in self.evidence.values())
+        return "fails to run" if is_built and self.failure == "fail" else _VERBS[self.failure]
+
+    @property
     def text(self) -> str:
         """Such as "refused when the rank is 6"."""
-        fails_late = self.failure == "fail" and all(
-            each.stage.order > Stage.BUILD.order for each in self.evidence.values()
-        )
-        return f"{'fails to run' if fails_late else _VERBS[self.failure]} {self.when}"
+        return f"{self.verb} {self.when}"
 
 
 class MeasuredRelease(_Model):

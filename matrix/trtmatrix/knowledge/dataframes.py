@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import fields
 from operator import attrgetter
@@ -41,7 +42,7 @@ def operator_support_frame(results: Iterable[Result]) -> pd.DataFrame:
     for operator, targets in operator_support(newest_conclusive(results).values()).items():
         for target, support in targets.items():
             observed = max(support.results, key=lambda result: (bool(result.observed.version), result.run)).observed
-            by_outcome = support.counts
+            by_outcome = Counter(test.outcome for test in support.tests)
             counts = (len(support.tests), *(by_outcome[outcome] for outcome in OperatorTestOutcome))
             rows.append((operator, *target, observed.product, observed.version, support.level.value, *counts))
     return pd.DataFrame(rows, columns=list(_SUPPORT_TYPES)).astype(_SUPPORT_TYPES)

@@ -7,8 +7,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from trtmatrix.enums import DEFAULT_VARIANT, Outcome, Stage
+from trtmatrix.enums import DEFAULT_VARIANT, SWEEP, Outcome, Stage
 from trtmatrix.store.records import Result
+
+#: The sweep tries every type that ONNX allows. A refusal of any other type does not lower an operator's level.
+_USUAL_TYPES = {"float", "float16", "int32", "int64", "bool"}
 
 
 class OperatorTestOutcome(StrEnum):
@@ -75,22 +78,30 @@ class OperatorSupport(NamedTuple):
     wrong_cases: tuple[str, ...] = ()
     #: The cases that parse, and that the host could not build. They may work on another host.
     undecided_cases: tuple[str, ...] = ()
+    #: The models of the operator sweep. Each counts for the type of its first input.
+    generated: Sequence[OperatorTest] = ()
+
+    @property
+    def counted(self) -> list[OperatorTest]:
+        """The tests and the generated models that decide the level."""
+        usual = [each for each in self.generated if each.is_wrong or _USUAL_TYPES.issuperset(each.types)]
+        return [*self.tests, *(usual or self.generated)]
 
     @property
     def counts(self) -> Counter[OperatorTestOutcome]:
-        return Counter(test.outcome for test in self.tests)
+        return Counter(test.outcome for test in self.counted)
 
     @property
     def working(self) -> int:
-        return sum(test.outcome.works for test in self.tests)
+        return sum(test.outcome.works for test in self.counted)
 
     @property
     def tested(self) -> int:
-        return sum(test.outcome is not OperatorTestOutcome.UNTESTED for test in self.tests)
+        return sum(test.outcome is not OperatorTestOutcome.UNTESTED for test in self.counted)
 
     @property
     def results(self) -> list[Result]:
-        return [result for test in self.tests for result in test.results]
+        return [result for test in (*self.tests, *self.generated) for result in test.results]
 
     @property
     def level(self) -> SupportLevel:
@@ -116,7 +127,7 @@ class OperatorSupport(NamedTuple):
 
     @property
     def wrong_only_as_written(self) -> bool:
-        wrong = [test for test in self.tests if test.is_wrong]
+        wrong = [test for test in self.counted if test.is_wrong]
         return bool(wrong) and all(test.wrong_only_as_written for test in wrong)
 
     @property
@@ -130,19 +141,20 @@ class OperatorSupport(NamedTuple):
     @property
     def working_types(self) -> list[str]:
         """The types of the tests that work, commonest first, without the types of any silently wrong test."""
-        wrong = {name for test in self.tests if test.is_wrong for name in test.types}
-        found = Counter(name for test in self.tests if test.outcome.works for name in test.types)
+        wrong = {name for test in self.counted if test.is_wrong for name in test.types}
+        found = Counter(name for test in (*self.tests, *self.generated) if test.outcome.works for name in test.types)
         return sorted(found.keys() - wrong, key=lambda name: (-found[name], name))
 
     @property
     def fails_only_for_types(self) -> bool:
         """Whether each test that fails has a type that no working test has."""
         working = set(self.working_types)
-        return not any(working.issuperset(test.types) for test in self.tests if test.outcome.fails)
+        return not any(working.issuperset(test.types) for test in self.counted if test.outcome.fails)
 
     def by_type(self) -> dict[str, OperatorSupport]:
-        names = sorted({name for test in self.tests for name in test.types})
-        return {name: OperatorSupport([test for test in self.tests if name in test.types]) for name in names}
+        every = [*self.tests, *self.generated]
+        names = sorted({name for test in every for name in test.types})
+        return {name: OperatorSupport([test for test in every if name in test.types]) for name in names}
 
 
 class TargetKey(NamedTuple):
@@ -156,17 +168,22 @@ SupportByTarget = Mapping[TargetKey, OperatorSupport]
 def operator_support(results: Iterable[Result]) -> dict[str, SupportByTarget]:
     """Return each operator's support, from the newest result of each cell. A test with no trigger is left out.
 
-    A test that ran on one target counts as untested on the others, so that a partial run does not look complete.
+    One of ONNX's tests that ran on one target counts as untested on the others, so that a partial run does not look
+    complete. The sweep is often run in part, so its models count only where they have a verdict.
     """
     tests: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     cases: dict[str, list[Result]] = defaultdict(list)
+    generated: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         for operator in result.export.triggers if result.export else ():
-            if result.suite:
+            if result.suite == SWEEP:
+                generated[operator] += [result] * (_outcome(result) is not OperatorTestOutcome.UNTESTED)
+            elif result.suite:
                 tests[operator][result.case].append(result)
             else:
                 cases[operator].append(result)
-    return {name: _support(tests[name].values(), cases[name]) for name in sorted(tests, key=str.lower)}
+    names = sorted({*tests, *(name for name, own in generated.items() if own)}, key=str.lower)
+    return {name: _support(tests[name].values(), generated[name], cases[name]) for name in names}
 
 
 def most_tested_first(targets: SupportByTarget) -> list[tuple[TargetKey, OperatorSupport]]:
@@ -174,9 +191,19 @@ def most_tested_first(targets: SupportByTarget) -> list[tuple[TargetKey, Operato
     return sorted(targets.items(), key=lambda item: (item[1].tested == 0, item[0].gpu is None, -item[1].tested))
 
 
-def _support(tests: Collection[list[Result]], cases: Collection[Result]) -> SupportByTarget:
-    targets = dict.fromkeys(TargetKey(result.column, result.gpu) for results in tests for result in results)
-    found = {target: _from_cases([each for each in cases if (each.column, each.gpu) == target]) for target in targets}
+def _support(
+    tests: Collection[list[Result]], generated: Sequence[Result], cases: Collection[Result]
+) -> SupportByTarget:
+    models: dict[TargetKey, list[OperatorTest]] = {
+        TargetKey(result.column, result.gpu): [] for results in tests for result in results
+    }
+    for result in generated:
+        types: tuple[str, ...] = (str(result.export.features.get("the type")),) if result.export else ()
+        models.setdefault(TargetKey(result.column, result.gpu), []).append(_test([result], 1, types))
+    found = {
+        target: _from_cases([each for each in cases if (each.column, each.gpu) == target])._replace(generated=own)
+        for target, own in models.items()
+    }
     for results in tests:
         by_target: dict[TargetKey, list[Result]] = defaultdict(list)
         for result in results:

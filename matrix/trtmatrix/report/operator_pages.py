@@ -7,17 +7,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trtmatrix.config.case import CaseFile
+from trtmatrix.knowledge.conditions import Conditions
+from trtmatrix.knowledge.documented import contradictions, listing_of
+from trtmatrix.knowledge.known_issues import trigger_sets
 from trtmatrix.knowledge.operator_support import (
     OperatorSupport,
     OperatorTestOutcome,
     SupportByTarget,
     SupportLevel,
+    TargetKey,
     most_tested_first,
 )
 from trtmatrix.knowledge.snapshot import cell_state
 from trtmatrix.report.addresses import case_href, cell_id, operator_file, operator_href
 from trtmatrix.report.cell_style import MEANINGS, CellStyle, style_of
 from trtmatrix.report.columns import GridColumn
+from trtmatrix.report.condition_cards import condition_cards
 from trtmatrix.report.failures import failure_groups
 from trtmatrix.report.grid import Facet, Grid, GridEntry, GridRow
 from trtmatrix.report.labels import day, gpu_name, natural, type_name
@@ -37,7 +42,7 @@ _MEANINGS = {
     "wrong": (
         "Wrong",
         "at least one test gave wrong values or shapes, and no error was reported."
-        " The third line says if those tests pass at an older opset or with constant inputs",
+        " The third line says when, or that those tests pass at an older opset or with constant inputs",
     ),
     "fail": ("No", "every test failed, and no case that uses the operator works"),
     "skipped": (
@@ -59,13 +64,16 @@ _CSS_CLASSES = {
 _TYPES_SHOWN = 3
 
 
-def operator_grid(operators: Mapping[str, SupportByTarget], columns: Sequence[GridColumn]) -> Grid:
+def operator_grid(
+    operators: Mapping[str, SupportByTarget], conditions: Conditions, columns: Sequence[GridColumn]
+) -> Grid:
     rows = []
     for name, targets in operators.items():
         entries, page = defaultdict(list), operator_file(name)
         for target, support in most_tested_first(targets):
             gpu, date = gpu_name(target.gpu), day(max(result.verdict.date for result in support.results))
-            entries[target.column].append(GridEntry(_style(support, with_types=True), ("", gpu), date, page))
+            style = _style(support, _remark(support) or _summary(name, target, support, conditions))
+            entries[target.column].append(GridEntry(style, ("", gpu), date, page))
             for type_, part in support.by_type().items():
                 entries[target.column].append(GridEntry(_style(part), (type_, gpu), date, page))
         rows.append(GridRow(name, name, operator_href(name), entries=entries))
@@ -73,7 +81,11 @@ def operator_grid(operators: Mapping[str, SupportByTarget], columns: Sequence[Gr
 
 
 def operator_page(
-    name: str, targets: SupportByTarget, columns: Sequence[GridColumn], files: Mapping[str, CaseFile]
+    name: str,
+    targets: SupportByTarget,
+    conditions: Conditions,
+    columns: Sequence[GridColumn],
+    files: Mapping[str, CaseFile],
 ) -> dict[str, Any]:
     """Return the variables of operator.html."""
     by_column: dict[str, OperatorSupport] = {}
@@ -91,8 +103,21 @@ def operator_page(
                 rows[test_name, result.variant][column] = _test_entry(result)
                 test_types[test_name] = test.types
     shown, supports = [column for column in columns if column.key in by_column], by_column.values()
+    tested = [result for support in supports for test in support.tests for result in test.results]
     return {
         "name": name,
+        "conditions": condition_cards(name, conditions, targets),
+        "is_swept": any(support.generated for support in supports),
+        "listing": listing_of(name),
+        "contradictions": list(contradictions(name, conditions)),
+        "reports": [
+            (file.title, case_href(case), each)
+            for case, file in sorted(files.items())
+            for each in file.expect
+            if each.evidence == "reported"
+            and each.product != "torch"
+            and any(name in own for own in trigger_sets(file, each))
+        ],
         "cases": [(file.title, case_href(case)) for case, file in sorted(files.items()) if name in file.triggers],
         "columns": shown,
         "overall": {column: _style(support) for column, support in by_column.items()},
@@ -104,7 +129,7 @@ def operator_page(
         "works_only_in_cases": any(support.works_only_in_cases for support in supports),
         "wrong_only_in_cases": any(support.wrong_only_in_cases for support in supports),
         "repairs": repair_groups(each for support in supports for each in support.results),
-        "failures": failure_groups((each for support in supports for each in support.results), shown, exporters=False),
+        "failures": failure_groups(tested, shown, exporters=False),
     }
 
 
@@ -130,12 +155,26 @@ def _remark(support: OperatorSupport) -> str:
     return "constant inputs pass" if opset is None else f"opset {opset} passes"
 
 
-def _types_text(support: OperatorSupport) -> str:
+def _summary(operator: str, target: TargetKey, support: OperatorSupport, conditions: Conditions) -> str:
+    """Return when the operator is wrong, or else the types for which it works."""
+    if support.level is SupportLevel.WRONG:
+        names = [name for name, each in conditions.releases.items() if (each.column, each.gpu) == target]
+        own = [
+            each
+            for each in conditions.by_operator.get(operator, ())
+            if each.failure == "wrong" and each.evidence.keys() & names
+        ]
+        tests = [
+            test.results[0].case.rpartition("/")[2].removeprefix("test_") for test in support.tests if test.is_wrong
+        ]
+        causes = [each.when.replace("`", "") for each in own] or [f"in {name}" for name in tests]
+        return causes[0] + f", and {len(causes) - 1} more" * (len(causes) > 1) if causes else ""
     names = [type_name(name) for name in support.working_types]
     return " ".join(names[:_TYPES_SHOWN]) + (f" +{len(names) - _TYPES_SHOWN}" if len(names) > _TYPES_SHOWN else "")
 
 
-def _style(support: OperatorSupport, *, with_types: bool = False) -> CellStyle:
+def _style(support: OperatorSupport, extra: str | None = None) -> CellStyle:
+    """`extra` is the third line of a cell that stands for all types."""
     level, counts = support.level, support.counts
     partly_builds = level is SupportLevel.PARTIAL and not counts[OperatorTestOutcome.PASS]
     css_class = "built-partial" if partly_builds else _CSS_CLASSES[level]
@@ -149,9 +188,10 @@ def _style(support: OperatorSupport, *, with_types: bool = False) -> CellStyle:
     elif partly_builds:
         note += " build"
     if level is SupportLevel.PARTIAL:
-        word = "Some types" if with_types and support.working and support.fails_only_for_types else "Partial"
+        word = "Some types" if extra is not None and support.working and support.fails_only_for_types else "Partial"
     works = level in (SupportLevel.SUPPORTED, SupportLevel.UNCHECKED)
     tag = "crash" if counts[OperatorTestOutcome.CRASHED] else ""
-    extra = (_remark(support) or _types_text(support)) if with_types else ""
     failed = None if level is SupportLevel.UNTESTED else not works
-    return CellStyle(css_class, word, note if support.tested else "", tag, extra, failed, level is SupportLevel.WRONG)
+    return CellStyle(
+        css_class, word, note if support.tested else "", tag, extra or "", failed, level is SupportLevel.WRONG
+    )

@@ -18,6 +18,7 @@ from trtmatrix import __version__
 from trtmatrix.config.case import CaseFile
 from trtmatrix.knowledge.case_summary import by_variant
 from trtmatrix.knowledge.compat import Compat, compat_cells, compat_facts
+from trtmatrix.knowledge.derive_conditions import derive_conditions
 from trtmatrix.knowledge.operator_support import operator_support
 from trtmatrix.knowledge.snapshot import Snapshot, take_snapshot
 from trtmatrix.knowledge.table import CellRow
@@ -72,7 +73,8 @@ def _write_views(writer: SiteWriter, snapshot: Snapshot, in_catalog: Releases) -
     columns, support = target_columns(results), operator_support(results)
     cases = {name: by_variant(cells, files.get(name)) for name, cells in snapshot.by_case().items()}
     matrix, exporters = target_grid(cases, files), exporter_grid(cases, files)
-    operators = operator_grid(support, target_columns(result for result in results if result.suite))
+    conditions = derive_conditions(results)
+    operators = operator_grid(support, conditions, target_columns(result for result in results if result.suite))
     writer.templates.globals.update(
         version=__version__,
         # Part of every script's address, so that a browser never uses cached data with a newer page.
@@ -98,8 +100,10 @@ def _write_views(writer: SiteWriter, snapshot: Snapshot, in_catalog: Releases) -
         page = case_page(name, files.get(name), cells, ranges[name], matrix.columns)
         writer.page(case_href(name), "case.html", **page)
     for name, by_target in support.items():
-        writer.page(operator_href(name), "operator.html", **operator_page(name, by_target, operators.columns, files))
-    _write_compat(writer.folder, compat_facts(snapshot, ranges, support, case_href), compat_cells(snapshot))
+        writer.page(
+            operator_href(name), "operator.html", **operator_page(name, by_target, conditions, operators.columns, files)
+        )
+    _write_compat(writer.folder, compat_facts(snapshot, ranges, support, conditions, case_href), compat_cells(snapshot))
 
 
 def _write_compat(folder: Path, facts: Compat, cells: Iterable[CellRow]) -> None:

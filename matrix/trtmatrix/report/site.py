@@ -49,7 +49,7 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
     known = catalog_releases(load_catalog())
     fingerprint = digest(
         code_digest(
-            "report/*.py", "report/templates/*", "report/static/*", "knowledge/*.py", "verdict/*.py", "store/*.py"
+            "report/*.py", "report/templates/*", "report/static/*", "knowledge/*.*", "verdict/*.py", "store/*.py"
         ),
         [(run.id, _size(run), run.header.is_in_future) for run in runs if next(run.results(), None)],
         [night[0].id for night in nights(runs)[-1:]],  # A run with no results matters only if it starts a night.

@@ -94,7 +94,9 @@ class Graph:
                 name = model.graph.node[-1].output[0] = node.output[0] + " right"
                 factor = helper.make_node("Constant", [], [name + " factor"], value_float=1 + (fault["amount"] or 0.5))
                 typed = helper.make_node("Cast", factor.output, [name + " typed"], to=types.get(node.output[0], 1))
-                model.graph.node.extend([factor, typed, helper.make_node("Mul", [name, *typed.output], node.output[:1])])
+                model.graph.node.extend(
+                    [factor, typed, helper.make_node("Mul", [name, *typed.output], node.output[:1])]
+                )
         return Graph(model)
 
     def run(self, feeds):

@@ -1,0 +1,88 @@
+"""`predict` with the shipped conditions, and the warning of `check`."""
+
+import pytest
+
+import trtmatrix
+from support import networks
+from support.fake_sweep import PASS, WRONG, swept
+from trtmatrix.knowledge.derive_conditions import derive_conditions
+from trtmatrix.workflows import predict
+
+SCATTER = 'g (float[4,8] x, int64[4,8] i) => (float[4,8] y) { y = ScatterElements <reduction = "add"> (x, i, x) }'
+POOL = "g (float[1,3,{0},{0}] x) => (float[1,3,1,1] y) {{ y = AveragePool <kernel_shape = [{0}, {0}]> (x) }}"
+
+
+def predicted(done):
+    return {(each["case"], each["target"]): each["prediction"] for each in done.document["predictions"]}
+
+
+def test_the_predictions_for_a_real_release_come_true(project):
+    folder = project.folder
+    networks.write(folder / "scatter.onnx", SCATTER)
+    networks.write(folder / "large.onnx", POOL.format(330))
+    networks.write(folder / "small.onnx", POOL.format(7))
+    networks.haystack(folder / "deep.onnx", "{y} = Erf({x})", blocks=4, at=2)
+    arguments = "scatter.onnx", "large.onnx", "small.onnx", "deep.onnx", "--target", "rtx-1.7"
+    done = project.with_json("predict", *arguments)
+    assert done.code == 1
+    assert list(predicted(done).values()) == ["fail", "fail", "ok", "ok"]
+    assert "AveragePool 'y': refused when the number of elements in the window is 100,000 or more" in done.text
+    assert "its numbers have not been measured" in done.text
+    assert "trtmatrix fix scatter.onnx --target rtx-1.7" in done.text
+    [node] = done.document["predictions"][0]["nodes"]
+    assert (node["node"], node["operator"], node["evidence"]["stage"]) == ("y", "ScatterElements", "parse")
+    assert sorted(path.name for path in folder.iterdir() if path.suffix != ".onnx") == ["last.json"]
+
+    checked = project.with_json("check", *arguments, "--no-diagnosis")
+    outcomes = {cell["case"]: cell["outcome"] for cell in checked.cells}
+    assert outcomes == {"scatter": "fail", "large": "fail", "small": "built", "deep": "built"}
+
+
+def test_a_release_that_nobody_measured_is_unknown_with_what_is_documented_and_reported(project):
+    networks.simple(project.folder / "swish.onnx", "y = Swish(x)", 24)
+    done = project.with_json("predict", "swish.onnx", "--target", "trt-10.8", "--target", "trt-11.0")
+    old, new = done.document["predictions"]
+    assert (done.code, old["prediction"], new["prediction"], old["measured"]) == (0, "unknown", "unknown", None)
+    assert ([each["since"] for each in old["documented"]], new["documented"]) == (["11.0"], [])
+    assert ([each["case"] for each in old["reported"]], new["reported"]) == (["swish"], [])
+    assert "Documented: Swish is listed from TensorRT 11.0. https://" in done.text
+
+
+def test_an_operator_of_another_domain_is_unknown(tmp_path):
+    header = '<ir_version: 8, opset_import: ["" : 17, "mine" : 1]>'
+    model = networks.write(tmp_path / "m.onnx", header + "g (float[4] x) => (float[4] y) { y = mine.Relu(x) }")
+    result = trtmatrix.predict(model, "rtx-1.7")
+    [prediction] = result.predictions
+    assert (result.ok, prediction["prediction"], prediction["nodes"][0]["operator"]) == (True, "unknown", "mine.Relu")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("none.onnx",), "none.onnx"),
+        (("text.onnx",), "text.onnx"),
+        (("m.onnx", "--target", "rtx-1.77"), "rtx-1.7"),
+        (("m.onnx", "--json", "m.onnx"), "would be replaced"),
+    ],
+)
+def test_bad_input_names_the_cause(project, arguments, cause):
+    networks.simple(project.folder / "m.onnx")
+    project.write("text.onnx", "version https://git-lfs.github.com/spec/v1\n")
+    done = project.command("predict", *arguments)
+    assert (done.code, cause in done.text) == (2, True)
+
+
+def test_check_warns_of_a_node_that_builds_and_is_known_to_be_wrong(project, monkeypatch):
+    models = [{"the type": "float", "`upper`": each} for each in ("omitted", "given") * 3]
+    results = swept(lambda each: WRONG if each["`upper`"] == "omitted" else PASS, models=models, operator="Trilu")
+    results += swept(lambda _: PASS, "rtx-1.7", models, "Trilu", runs=False)
+    monkeypatch.setattr(predict, "shipped_conditions", lambda: derive_conditions(results))
+    networks.simple(project.folder / "omitted.onnx", "y = Trilu(x)")
+    networks.simple(project.folder / "given.onnx", "y = Trilu <upper = 1> (x)")
+    done = project.with_json("check", "omitted.onnx", "given.onnx", "--target", "rtx-1.7", "--markdown", "pr.md")
+    warning = "Predicted, not measured: rtx-1.6 is known to compute node 'y' wrongly."
+    assert {cell["case"]: (cell["outcome"], "warnings" in cell) for cell in done.cells} == {
+        "omitted": ("built", True),
+        "given": ("built", False),
+    }
+    assert (done.text.count(warning), (project.folder / "pr.md").read_text().count(warning)) == (1, 1)

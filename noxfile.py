@@ -72,6 +72,17 @@ def conditions(session: nox.Session) -> None:
 
 
 @nox.session
+def contributions(session: nox.Session) -> None:
+    """Check the named files of contributed results, or else all of them."""
+    files = session.posargs or [str(path) for path in sorted(ROOT.glob("reports/contributed/[!.]*"))]
+    if not files:
+        session.skip("there are no contributions")
+    install(session, ".")
+    with session.chdir(session.invoked_from):
+        session.run("trtmatrix", "validate", "--", *files)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests."""
     install(session, ".[test]")

@@ -77,6 +77,13 @@ PLANS = {
         slow("pip install", code=1),
     ],
     "docs/ci.md": [Plan("import onnx"), Plan("trtmatrix upgrade"), Plan("trtmatrix check")],
+    # tests/workflows/contribute/ runs these commands on fewer models.
+    "docs/contributing-results.md": [
+        parsed("pip install"),
+        parsed("trtmatrix contribute --output"),
+        parsed("trtmatrix contribute --target"),
+        parsed("trtmatrix validate"),
+    ],
     "docs/fixing.md": [
         Plan("import onnx"),
         Plan("trtmatrix fix", code=3),

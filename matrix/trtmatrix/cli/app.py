@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from trtmatrix import __version__
-from trtmatrix.cli import cases, catalog, check, cluster, fix, hunt, predict, run, store, triage, upgrade
+from trtmatrix.cli import cases, catalog, check, cluster, contribute, fix, hunt, predict, run, store, triage, upgrade
 from trtmatrix.enums import ExitCode
 from trtmatrix.errors import HostError, InputError, StoppedError
 
@@ -36,6 +36,8 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "reduce": (triage.reduce, "Shrink a model to the fewest nodes that still fail."),
     "repro": (triage.repro, "Write a reproducer and the text for a bug report."),
     "hunt": (hunt.hunt, "Look for new bugs with random graphs."),
+    "contribute": (contribute.contribute, "Run the matrix on your GPU, and write a file to share."),
+    "validate": (contribute.validate, "Check files of contributed results."),
     "export": (run.export, "Export cases to a folder, for a host with no torch."),
     "report": (store.report, "Write the HTML report of the stored results."),
     "diff": (store.diff, "Show what changed between nights, runs or stores."),

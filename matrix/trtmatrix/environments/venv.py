@@ -40,7 +40,8 @@ class VirtualEnvironment(Interpreter):
     def is_ready(self) -> bool:
         return (self.folder / _READY).exists() and self.python.exists()
 
-    def prepare(self, control: RunControl) -> None:
+    def prepare(self, control: RunControl, *, use_uv_cache: bool = True) -> None:
+        """Without uv's cache, removing the environment frees all of its space."""
         if self.is_ready and not self._damaged_files():
             return
         with _locked(self.folder.with_name(self.folder.name + ".lock"), control):
@@ -48,7 +49,7 @@ class VirtualEnvironment(Interpreter):
             if damage is None or damage:
                 reason = f" again, since {min(damage)} is cut short" if damage else ""
                 control.report(self.entry.name, f"installing {' '.join(self.entry.pip)}{reason}")
-                self._install(control, afresh=bool(damage))
+                self._install(control, afresh=bool(damage) or not use_uv_cache)
 
     def fingerprint(self) -> str:
         installed = sorted(path.name for path in self.folder.glob("lib/*/site-packages/*.dist-info"))

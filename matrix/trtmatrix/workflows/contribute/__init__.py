@@ -1,0 +1,1 @@
+"""The workflows of `contribute` and `validate`."""

@@ -14,6 +14,8 @@ ExportMode = Literal["torchscript", "dynamo"]
 DEFAULT_VARIANT = "default"
 #: The name of the suite of generated one-node models.
 SWEEP = "operators"
+#: The value of a feature for an input that a parser may or may not turn into a constant.
+NOT_KNOWN = "not known"
 
 
 class Stage(StrEnum):

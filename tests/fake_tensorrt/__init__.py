@@ -38,6 +38,7 @@ _STAGES = {
     "reject-batch": "build",  # refuses a profile in which a first axis can exceed `amount`
     "reject-feeding": "build",  # refuses a graph in which one node of the operator depends on another
     "reject-optimized": "build",  # refuses, unless the optimization level is 0
+    "reject-level-5": "build",  # refuses at that optimization level only
     "fp32-only": "build",  # takes the FP16 flag, and chooses FP32 for every layer
     "flood": "build",  # logs `amount` MiB, not all of it UTF-8
     "child": "build",  # leaves a process in a session of its own; `events` has its pid
@@ -46,6 +47,7 @@ _STAGES = {
     "gpu-out-of-memory": "build",
     "poison": "run",  # an illegal address: CUDA fails in this process from then on
     "rename": "load",  # the first output
+    "wrong-shape": "load",  # an output that a node of the operator computes has the size 1 along each axis
     "wrong": "run",  # floats are off by the fraction `amount`, integers by one, and booleans are flipped
     "wrong-node": "run",  # the first output of each node of the operator is off by the fraction `amount`
     "wrong-fused": "run",  # likewise, but only where another node reads it and it is no output of the model

@@ -140,3 +140,79 @@ def test_a_quantized_value_may_be_one_step_off(rng, precision, rows):
     y = np.clip(np.rint(Engine(precision).matmul(x, w) / np.float32(0.03)), -128, 127) * np.float32(0.03)
     assert model.judge(y).outcome == "pass"
     assert model.judge(y * 0.8).outcome == "fail"
+
+
+def half(rng, *shape, scale=1.0):
+    """Values that FP16 holds exactly, so that only the steps inside a node have errors."""
+    return normal(rng, *shape, scale=scale).astype(np.float16)
+
+
+def batch_normalization(rng):
+    x, (scale, bias, mean), variance = half(rng, 64, 8, scale=2), half(rng, 3, 8), abs(half(rng, 8)) + np.float16(0.5)
+    factor = scale / np.sqrt(variance)
+    weights = {"s": scale, "b": bias, "m": mean, "v": variance}
+    return "y = BatchNormalization <epsilon = 0.0> (x, s, b, m, v)", x, weights, x * factor + (bias - mean * factor)
+
+
+def hard_swish(rng):
+    x = half(rng, 2000, scale=2)
+    return "y = HardSwish(x)", x, {}, x * np.clip(x * np.float16(1 / 6) + np.float16(0.5), 0, 1)
+
+
+def sum_of_three(rng):
+    x, a, b = half(rng, 3, 2000, scale=2)
+    return "y = Sum(x, a, b)", x, {"a": a, "b": b}, x + a + b
+
+
+def cumulative_sum(rng):
+    x = half(rng, 200, 8, 1, 1)
+    return "y = CumSum(x, axis)", x, {"axis": np.int64(0)}, np.cumsum(x, axis=0)
+
+
+def convolution_of_one_term(rng):
+    x, w, b = half(rng, 1, 1, 500, scale=2), half(rng, 4, 1, 1), half(rng, 4)
+    return "y = Conv(x, w, b)", x, {"w": w, "b": b}, x * w.reshape(4, 1) + b.reshape(4, 1)
+
+
+def depthwise_convolution(rng):
+    x, w = half(rng, 1, 1, 4000), half(rng, 1, 1, 64)
+    return "y = Conv(x, w)", x, {"w": w}, sum(x[..., at : at + 3937] * w[0, 0, at] for at in range(64))
+
+
+def softmax(rng):
+    x = half(rng, 1000, 1, scale=2)
+    powers = np.exp(x - x.max())
+    return "y = Softmax <axis = 0> (x)", x, {}, powers / np.float16(powers.sum(dtype=np.float32))
+
+
+def remainder(rng):
+    x, divisor = half(rng, 4000, scale=3), abs(half(rng, 4000)) + np.float16(0.3)
+    return "y = Mod <fmod = 1> (x, d)", x, {"d": divisor}, x - np.trunc(x / divisor) * divisor
+
+
+def root_of_a_square(rng):
+    x = half(rng, 1, 1, 500) * np.float16([1, 1e-4] * 250)
+    return "y = LpPool <kernel_shape = [1]> (x)", x, {}, np.sqrt(x * x)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        *(batch_normalization, hard_swish, sum_of_three, cumulative_sum, convolution_of_one_term),
+        *(depthwise_convolution, softmax, remainder, root_of_a_square),
+    ],
+)
+def test_a_node_that_rounds_to_fp16_after_each_of_its_steps(node):
+    body, x, weights, y = node(np.random.default_rng(1))
+    model = Model(body, "fp16", {"x": x}, "float16 y", **weights)
+    assert model.judge(y).outcome == "pass"
+    assert model.judge(y * np.float16(1.05)).outcome == "fail"
+
+
+def test_a_part_of_a_spectrum_that_is_zero_only_in_theory():
+    x = normal(np.random.default_rng(0), 20, 8, 1)
+    angles = np.outer(np.arange(8), np.arange(8)).astype(np.float32) * np.float32(-np.pi / 4)
+    y = np.stack([x[..., 0] @ np.cos(angles), x[..., 0] @ np.sin(angles)], axis=-1)
+    model = Model("y = DFT(x)", "fp32", {"x": x})
+    assert model.judge(y).outcome == "pass"
+    assert model.judge(y + np.float32(1e-3)).outcome == "fail"

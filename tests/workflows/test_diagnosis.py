@@ -159,6 +159,14 @@ def test_the_first_of_two_wrong_nodes_among_200_is_named(project, kind, others):
     assert wrong["growth"][0]["error"] == pytest.approx(0.25, rel=0.3)
 
 
+def test_a_node_with_a_wrong_shape_is_named_before_the_node_that_hides_it(project):
+    add_targets(project, trt=("10.8.0.43", {"Sin": ["wrong-fused", "wrong-shape"]}))
+    networks.haystack(project.folder / "m.onnx", "planted = Sin({x})  {y} = Sub({x}, planted)", blocks=4, at=2)
+    wrong = check(project, target="trt")[1]["diagnosis"]["wrong_node"]
+    assert (wrong["node"]["node"], wrong["together_with"]) == ("planted", [])
+    assert "has shape [1, 1] in the engine" in wrong["message"]
+
+
 def test_a_crash_is_traced_and_the_answer_is_cached(project):
     pythons = add_targets(project, trt=("10.8.0.43", {"Sin": "segfault"}))
     networks.simple(project.folder / "m.onnx", "a = Relu(x)  b = Sin(a)  y = Tanh(b)")

@@ -16,6 +16,7 @@ import onnx.inliner
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 from onnx.defs import OpSchema
 
+from trtmatrix.enums import NOT_KNOWN
 from trtmatrix.graph import queries
 from trtmatrix.graph.operator_features import Operands, operator_features
 from trtmatrix.graph.single_node import schema_of
@@ -178,7 +179,7 @@ def _inputs(schema: OpSchema, inputs: Sequence[_Value | None], found: dict[str, 
     values = {}
     for position, formal in enumerate(schema.inputs):
         value, name = inputs[position] if position < len(inputs) else None, formal.name
-        found[f"`{name}`"] = value.kind if value else "omitted"
+        found[f"`{name}`"] = (value.kind or NOT_KNOWN) if value else "omitted"
         if value and position:
             found[f"the rank of `{name}`"] = None if value.shape is None else len(value.shape)
         if value and len(formal.types) > 1 and formal.type_str != schema.inputs[0].type_str:

@@ -120,6 +120,13 @@ def _heads(node: Operands) -> Found:
     return {"the size of a head": _either(node.shape[-1] // heads % 8, "no multiple of 8", "a multiple of 8")}
 
 
+def _groups(node: Operands) -> Found:
+    count = node.values["num_groups"]
+    return {
+        "the grouping": "one group" if count == 1 else _either(count == node.shape[1], "by channel", "several groups")
+    }
+
+
 def _empty_input(node: Operands) -> Found:
     return {"an empty input": _either(any(shape and 0 in shape for shape in node.shapes), "present", "absent")}
 
@@ -144,6 +151,7 @@ _OPERATORS: dict[Callable[[Operands], Found], set[str]] = {
     _bounds: {"Clip"},
     _parts: {"Split"},
     _heads: {"Attention"},
+    _groups: {"GroupNormalization"},
     _empty_input: {"Concat"},
 }
 

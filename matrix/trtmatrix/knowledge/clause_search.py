@@ -71,7 +71,11 @@ class ClauseSearch:
             beam = sorted((each for each in longer.values() if each.models & working), key=promise, reverse=True)[
                 :_BEAM
             ]
-        return max((each for each in found if promise(each) > 0), key=promise, default=None)
+        # Of all the pairs of clauses, some fit any single failure.
+        likely = (
+            each for each in found if len(each.clauses) < 2 or not each.cost or (each.models & failing).bit_count() > 1
+        )
+        return max((each for each in likely if promise(each) > 0), key=promise, default=None)
 
     def _clauses(self, failing: int, message: str) -> list[tuple[Clause, int, float]]:
         """Return each clause that some failure meets, with its models and its cost. The dearest come first."""

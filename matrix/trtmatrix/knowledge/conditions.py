@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from trtmatrix.enums import Stage
+from trtmatrix.enums import NOT_KNOWN, Stage
 from trtmatrix.store.records import Features
 
 Value = str | int | float
@@ -32,9 +32,10 @@ class Clause(_Model):
     def holds(self, features: Features) -> bool | None:
         """Return None if the file does not give the property."""
         value = features.get(self.feature)
-        if value is None:
-            name = self.feature[self.feature.find("`") :]  # An input that is omitted has no rank and no values.
-            return False if features.get(name) == "omitted" else None
+        if value is None or value == NOT_KNOWN:
+            # An input or attribute has no rank and no value if it is omitted, or if this opset lacks it.
+            _, tick, name = self.feature.partition("`")
+            return False if tick and features.get(tick + name, "omitted") == "omitted" else None
         if self.relation == "in":
             return value in self.values
         bound = self.values[0]
@@ -133,4 +134,4 @@ def must_be_measured(feature: str, value: Value) -> bool:
 
     Other numbers, such as strides and epsilons, are only sampled. A constant works wherever a run-time input does.
     """
-    return feature in ("the opset", "the rank") or (isinstance(value, str) and value != "constant")
+    return feature in ("the opset", "the rank") or (isinstance(value, str) and value not in ("constant", NOT_KNOWN))

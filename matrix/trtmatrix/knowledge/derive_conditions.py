@@ -17,6 +17,7 @@ from trtmatrix.knowledge.conditions import (
     Value,
     must_be_measured,
 )
+from trtmatrix.knowledge.merge_rules import Rule, merged
 from trtmatrix.logs import one_line
 from trtmatrix.store.records import Features, Result
 from trtmatrix.verdict.attempt import Attempt
@@ -125,15 +126,15 @@ def _conditions(
             stage = Stage.COMPARE if failure == "wrong" else verdict.stage
             causes[failure, stage, message_of(verdict) if failure == "fail" else ""] |= 1 << number
     explained: defaultdict[Failure, int] = defaultdict(int)
-    found: list[tuple[Failure, Stage, tuple[Clause, ...]]] = []
+    found: list[Rule] = []
     for (failure, stage, message), failing in sorted(causes.items(), key=lambda item: -item[1].bit_count()):
         working = sum(verdict.cleared(stage) << number for number, verdict in enumerate(verdicts))
         others = [clauses for kind, clauses in known if kind == failure]
         tolerance = _LUCKY_PASSES if failure == "wrong" else 0
         while best := search.best(failing & ~explained[failure], working, message, others, tolerance=tolerance):
             explained[failure] |= best.models
-            found.append((failure, stage, best.clauses))
-    for failure, stage, clauses in _joined(found):
+            found.append(Rule(failure, stage, best.clauses, best.models & failing, working))
+    for failure, stage, clauses, *_ in merged(found, search):
         inside = search.matching(clauses)
         cells = [each for number, each in enumerate(results) if inside >> number & 1]
         yield (
@@ -141,20 +142,6 @@ def _conditions(
             clauses,
             _evidence([each for each in cells if failure_of(_verdict(each)) == failure], cells, stage),
         )
-
-
-def _joined(
-    found: Sequence[tuple[Failure, Stage, tuple[Clause, ...]]],
-) -> Iterator[tuple[Failure, Stage, tuple[Clause, ...]]]:
-    """Make one condition of those that list other values of one property, such as the types that are refused."""
-    lists: dict[tuple[Failure, str], tuple[Stage, list[Value]]] = {}
-    for failure, stage, clauses in found:
-        if len(clauses) == 1 and clauses[0].relation == "in" and clauses[0].other is None:
-            lists.setdefault((failure, clauses[0].feature), (stage, []))[1].extend(clauses[0].values)
-        else:
-            yield failure, stage, tuple(sorted(clauses, key=lambda clause: clause.feature, reverse=True))
-    for (failure, feature), (stage, values) in lists.items():
-        yield failure, stage, (Clause(feature=feature, relation="in", values=tuple(sorted({*values}))),)
 
 
 def _evidence(failed: Sequence[Result], cells: Sequence[Result], stage: Stage) -> Evidence:

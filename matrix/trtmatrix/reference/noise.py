@@ -215,7 +215,9 @@ class NoisyRuns:
             parameters = self._parameters.get(visit, {})
             operands = [parameters.get(at, each) for at, each in enumerate(operands)]
             return self._rounding.step(node, operands, self._terms.get(node, 1))
-        noisy = {at: self._rounding.stored(operands[at]).data for at in decision.spreads}
+        # An engine computes Mod from a rounded quotient.
+        with_errors = self._rounding.inexact if node.op_type == "Mod" else self._rounding.stored
+        noisy = {at: with_errors(operands[at]).data for at in decision.spreads}
         for at, spread in decision.spreads.items():
             spread.add(noisy[at])
         if not operators.is_sloped(node):

@@ -19,6 +19,18 @@ EXACT = {
     *("ReduceMax", "ReduceMin", "ReverseSequence", "Shape", "Size", "SplitToSequence", "ConcatFromSequence"),
 }
 
+#: These round once. Inside any other node a GPU may round several times, so even exact operands give it errors.
+ONE_STEP = {
+    *("Add", "Sub", "Mul", "Div", "Reciprocal", "Sqrt", "Cast", "CastLike", "Dropout", "ScatterElements", "ScatterND"),
+    *("QuantizeLinear", "DynamicQuantizeLinear", "DequantizeLinear"),
+}
+#: The errors of their sums stand for all their steps.
+PLAIN_PRODUCTS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum"}
+#: These square their first operand. In FP16 the square of a small value is lost.
+SQUARING = {"LpNormalization", "LpPool", "GlobalLpPool", "ReduceL2"}
+#: Their sines and cosines have errors, so a part that is exactly zero in theory is not zero in an engine.
+TRANSFORMS = {"DFT", "STFT"}
+
 #: Matrix products, and how many of their first operands are factors. Tensor cores round those to TF32.
 PRODUCTS = {
     **dict.fromkeys(("Conv", "ConvTranspose", "DeformConv", "MatMul", "Gemm", "DFT"), 2),
@@ -50,7 +62,7 @@ _STEPS = {"Floor", "Ceil", "Round", "Sign", "Hardmax", "Mod", "ThresholdedRelu",
 #: Their results are not constant between two steps.
 _SLOPED = {"TopK", "MaxPool", "Mod", "ThresholdedRelu", "Shrink"}
 _NORMALIZATIONS = {"Softmax", "LogSoftmax", "LayerNormalization", "RMSNormalization", "LpNormalization"}
-_WHOLE_IMAGES = {"InstanceNormalization", "GroupNormalization", "MeanVarianceNormalization", "CumSum"}
+_WHOLE_IMAGES = {"InstanceNormalization", "GroupNormalization", "MeanVarianceNormalization"}
 _INTERPOLATIONS = {"Resize", "Upsample", "GridSample", "RoiAlign", "DeformConv", "DFT", "STFT"}
 
 
@@ -73,6 +85,11 @@ def is_sloped(node: ir.Node) -> bool:
     return node.op_type in _SLOPED
 
 
+def adds_singly(node: ir.Node, operands: Sequence[Value]) -> bool:
+    """Say whether a kernel may round its sum after every term. Tensor cores do not suit a group of one channel."""
+    return node.op_type == "CumSum" or (node.op_type == "Conv" and operands[1].data.shape[1] == 1)
+
+
 def terms(node: ir.Node, operands: Sequence[Value], results: Sequence[Value]) -> int:
     """Return about how many rounding errors add up in one element of the result."""
     if not (operands and operands[0].is_float and results[0].is_float):
@@ -86,6 +103,8 @@ def terms(node: ir.Node, operands: Sequence[Value], results: Sequence[Value]) ->
         return int(first.size // max(len(results[0].data), 1))
     if name in ("MatMul", *_NORMALIZATIONS):
         return int(first.shape[-1]) if first.ndim else 1
+    if name == "CumSum":
+        return int(first.shape[operands[1].data.item()])
     if factors(node):
         return int(max((*first.shape, 1)))
     if name in _WHOLE_IMAGES:

@@ -20,6 +20,8 @@ SMALLEST_STEP: dict[Precision, float] = {"fp32": 2.0**-126, "fp16": 2.0**-24, "b
 #: How many terms double the error of a sum. Tensor cores truncate an FP32 sum, so its error grows in step with the
 #: terms. The others grow with the root. FP16 tensor cores may round the sum to FP16 after every 16 terms.
 _FP32_PRODUCT_TERMS, _FP32_SUM_TERMS, _FP16_PRODUCT_TERMS = 256, 256, 64
+#: The same, for a sum that is rounded to FP16 or BF16 after every term.
+_SINGLE_TERMS = 4
 #: For quantization to a float type, whose steps grow with the values.
 _QUANTIZER_BITS = 9
 _SMALL_INTEGER_BITS = 6
@@ -70,6 +72,15 @@ class Rounding:
         storage = storage_of(value, self._precision)
         return value if value.is_rounded or not value.is_float or storage == "fp32" else self._rounded(value)
 
+    def inexact(self, value: Value) -> Value:
+        """Return the value with a rounding error, even if its type holds it exactly. Round numbers stay as they are."""
+        data, storage = value.data, storage_of(value, self._precision)
+        if value.is_rounded or not _is_exact_in(data, BITS[storage], fp16=storage == "fp16"):
+            return value if value.is_rounded else self._rounded(value)
+        if not (_is_exact_in(data, _SMALL_INTEGER_BITS) or np.array_equal(data, np.rint(data))):
+            data = round_to_bits(data, BITS[storage], scale=self._scale(), fp16=storage == "fp16")
+        return Value(data, value.narrow, is_rounded=True)
+
     def step(self, node: ir.Node, operands: list[Value], terms: int) -> list[Value]:
         """Compute a node. `terms` is the number of errors that add up in each element of its result."""
         if node.op_type in operators.EXACT:
@@ -78,24 +89,38 @@ class Rounding:
             is_rounded = any(each.is_rounded for each in floats)
             is_rounded = is_rounded and all(each.is_rounded or each.data.size == 1 for each in floats)
             return [each._replace(is_rounded=is_rounded) for each in self._evaluator.compute(node, operands)]
-        noisy = [self._operand(node, position, each) for position, each in enumerate(operands)]
+        rounds_once = node.op_type in operators.ONE_STEP or (terms > 1 and node.op_type in operators.PLAIN_PRODUCTS)
+        noisy = [self._operand(node, position, each, rounds_once) for position, each in enumerate(operands)]
+        if node.op_type in operators.SQUARING and storage_of(noisy[0], self._precision) == "fp16":
+            noisy[0] = self._through_square(noisy[0])
         if node.op_type in operators.QUANTIZERS and operands[0].is_rounded:
             noisy[0] = self._near_steps_moved(noisy)
         for position, each in enumerate(operands[: max(1, min(operators.factors(node), 2))] if terms > 1 else ()):
             if each.is_float and not _is_exact_in(each.data, _SMALL_INTEGER_BITS):
-                noisy[position] = self._with_errors_of_sum(node, noisy[position], terms)
+                noisy[position] = self._with_errors_of_sum(node, noisy, position, terms)
                 break
         return [self._result(node, each) for each in self._evaluator.compute(node, noisy)]
 
-    def _operand(self, node: ir.Node, position: int, value: Value) -> Value:
+    def _operand(self, node: ir.Node, position: int, value: Value, rounds_once: bool) -> Value:
         if not value.is_float or position in operators.PARAMETERS.get(node.op_type, ()):
             return value
         if position < operators.factors(node) and self._precision == "tf32" and value.narrow is None:
             return self._rounded(value, BITS["tf32"], truncate=self._run == 1)
-        return value if value.is_rounded else self._rounded(value)
+        return value if value.is_rounded else self._rounded(value) if rounds_once else self.inexact(value)
 
-    def _with_errors_of_sum(self, node: ir.Node, value: Value, terms: int) -> Value:
+    def _through_square(self, value: Value) -> Value:
+        """Return the roots of the rounded squares. Only a square that is subnormal has more than the usual error."""
+        if not value.is_float:
+            return value
+        squares = np.square(value.data)
+        roots = np.sqrt(round_to_bits(np.asarray(squares), BITS["fp16"], scale=self._scale(), fp16=True))
+        return value._replace(
+            data=np.where(squares < _FP16_SMALLEST_NORMAL, np.copysign(roots, value.data), value.data)
+        )
+
+    def _with_errors_of_sum(self, node: ir.Node, operands: list[Value], position: int, terms: int) -> Value:
         """Partial sums are rounded too. Unlike the errors of x and -x, theirs do not cancel, and they may drift."""
+        value = operands[position]
         storage, is_product = storage_of(value, self._precision), operators.factors(node) > 0
         growth = 1 + terms / _FP32_PRODUCT_TERMS if is_product else math.sqrt(1 + terms / _FP32_SUM_TERMS)
         drift = growth * 2.0 ** -BITS["fp32"]
@@ -103,6 +128,8 @@ class Rounding:
         if is_product and storage == "fp16":
             size *= math.sqrt(1 + terms / _FP16_PRODUCT_TERMS)
             drift = size / 2
+        if storage != "fp32" and operators.adds_singly(node, operands):
+            size = 2.0 ** -BITS[storage] * math.sqrt(1 + terms / _SINGLE_TERMS)
         noisy = self._random.random(value.data.shape, np.float32)
         noisy *= 2 * size
         noisy += 1 - size + drift * self._random.uniform(-1, 1)
@@ -127,6 +154,13 @@ class Rounding:
             size = round_to_bits(np.asarray(np.abs(data) + 0.5), bits, scale=self._scale()) - 0.5
             bias = operators.BIASES.get(node.op_type, 2.0 ** -BITS["fp32"]) * self._random.uniform(-1, 1)
             data = np.asarray(np.copysign(size * (1 + bias), data), data.dtype)
+        if node.op_type == "Softmax" and storage != "fp32":  # Its exponent is rounded, and is about log(result).
+            exponents = np.log(data, out=np.zeros_like(data), where=data > 0)
+            errors = exponents * 2.0 ** -BITS[storage] * self._random.uniform(-0.5, 0.5, data.shape)
+            data = np.asarray(data * (1 + errors), data.dtype)
+        if node.op_type in operators.TRANSFORMS and data.size:  # The error of an angle grows with the frequency.
+            error = 2.0 ** -BITS["fp32"] * (1 + data.shape[-2] / 16) * np.sqrt(np.mean(np.square(data)))
+            data = np.asarray(data + error * self._random.uniform(-1, 1, data.shape), data.dtype)
         return self._rounded(Value(data, value.narrow, is_rounded=True))
 
     def _rounded(self, value: Value, bits: int | None = None, *, truncate: bool = False) -> Value:

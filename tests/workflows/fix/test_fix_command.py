@@ -113,6 +113,24 @@ def test_a_builder_setting_is_named_where_no_rewrite_helps(project):
     assert done.cells[0]["column"] == "trt [optimization_level=0]" and "--builderOptimizationLevel=0" in done.text
 
 
+def test_a_builder_setting_that_breaks_the_release_does_not_end_the_search(project):
+    add_targets(project, trt=(VERSION, {"Sin": Fault("reject", "build"), "*": "reject-level-5"}))
+    networks.simple(project.folder / "m.onnx", "y = Sin(x)")
+    done = fix(project)
+    assert done.code == 1 and "No repair was found" in done.text
+
+
+def test_fresh_inputs_that_are_too_alike_to_check_do_not_undo_a_repair(project):
+    add_targets(project, trt=(VERSION, {"Softplus": "reject"}))
+    # Only the given values make the outputs differ. Fresh values are a rotation of them.
+    weights = np.float32([[1, 2, 3], [1, 1, 1.000001], [1, 1, 1.000001]])
+    text = "g (float[1,3] x) => (float[1,3] y) { s = MatMul(x, w)  y = Softplus(s) }"
+    networks.write(project.folder / "m.onnx", text, 17, w=weights)
+    np.savez(project.folder / "in.npz", x=np.float32([[1.1, 0, 0]]))
+    done = fix(project, "--inputs", "in.npz")
+    assert (done.code, list(changes(done)), done.cells[0]["outcome"]) == (0, ["expand-softplus"], "pass")
+
+
 @pytest.mark.parametrize("shapes", [(), ("--shapes", "x:4x2x8")])
 def test_a_frozen_batch_is_repaired_and_compared_with_the_original_row_by_row(project, shapes):
     add_targets(project, trt=(VERSION, {}))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from trtmatrix.config.case import CompareOptions
 from trtmatrix.graph import queries
 from trtmatrix.graph.arrays import Arrays, is_exact, numpy_type, widened
 from trtmatrix.graph.files import write_graph
+from trtmatrix.graph.node_features import NodeFeatures, features_of_nodes
 from trtmatrix.reference.comparison import compare, loosest
 from trtmatrix.reference.runtimes import Runtime, run_reference
 from trtmatrix.sources.generated.build import GeneratedGraph
@@ -59,6 +61,8 @@ def check_graph(graph: GeneratedGraph, path: Path, runtimes: Sequence[Runtime], 
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise UnfitError(str(error)) from None
     write_graph(model, path)
+    if "LpPool" in queries.operators(model) and any(map(_has_unclear_size, features_of_nodes(deepcopy(model)))):
+        raise UnfitError("the specification's formula and its shape inference give other sizes for this LpPool")
     if not graph.is_defined:
         return Reference(None, "the specification does not define its values")
     if runs.get("onnxruntime") is None:
@@ -69,6 +73,11 @@ def check_graph(graph: GeneratedGraph, path: Path, runtimes: Sequence[Runtime], 
     if not all(np.isfinite(widened(each)).all() for outputs in results[0] for each in outputs.values()):
         return Reference(None, "an output is NaN or infinite")
     return Reference(results[0], is_confirmed=len(results) > 1 and not disagree)
+
+
+def _has_unclear_size(node: NodeFeatures) -> bool:
+    """Only for the other pooling operators does the specification drop a window that starts after the input."""
+    return node.operator == "LpPool" and node.features.get("the last window") == "past the input"
 
 
 def instability(graph: GeneratedGraph, path: Path, expected: list[Arrays]) -> str:

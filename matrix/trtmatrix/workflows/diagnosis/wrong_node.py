@@ -20,6 +20,8 @@ from trtmatrix.workflows.diagnosis.trials import SubgraphTrials
 
 #: A cut may fail for another reason, such as an output type that is refused. Then this many later cuts are tried.
 _OTHER_CUTS = 3
+#: Of the nodes that a fault needs, this many are also tried without the nodes after them.
+_MOST_BEGINNINGS = 4
 #: The error is measured at this many nodes after the wrong node.
 _DOWNSTREAM_NODES = 3
 
@@ -36,8 +38,12 @@ class WrongNodeSearch:
         prefix = self._shortest_wrong_prefix()
         last_nodes = (prefix[-count:] for count in (1, 2, 4, 8, 16))
         nodes = ddmin(prefix, self._is_wrong, last_nodes) if prefix else ()
-        again = self._trials.run(nodes, CellOptions(confirm=False, isolated=True)) if nodes else None
-        if again is None or not ended_alike(again, self._failure):
+        # A node with a wrong output shape fails in another way, and looks right until another node broadcasts it.
+        beginnings = (nodes[:count] for count in range(1, min(len(nodes), _MOST_BEGINNINGS)))
+        nodes = next((each for each in beginnings if (alone := self._verdict(each)) and alone.silent), nodes)
+        failure = self._verdict(nodes) if nodes else None
+        again = self._trials.run(nodes, CellOptions(confirm=False, isolated=True)) if failure else None
+        if failure is None or again is None or not ended_alike(again, failure):
             return
         wrong = {each.name for each in again.outputs if each.outcome == Outcome.FAIL}
         position = next((each for each in nodes if not wrong.isdisjoint(self._index.nodes[each].outputs)), nodes[-1])

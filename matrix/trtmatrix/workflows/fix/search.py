@@ -145,6 +145,8 @@ class RepairSearch:
             for settings in () if is_changed else settings_to_try(self.trial.results[position], kept):
                 targets[position] = _with_settings(self.first.targets[position], settings)
                 self._report(f"Trying {targets[position].column}")
+                if self._trials.session.column(targets[position]).host_error:
+                    continue  # With this setting the release cannot build even a trivial engine.
                 trial = self._trials.run(self.trial.edits, targets)
                 if position not in self._trials.failing(trial):
                     self.trial = trial

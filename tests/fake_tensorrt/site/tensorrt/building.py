@@ -274,6 +274,8 @@ class Builder(Bound):
         problem = effects.refused or _problem(network, config, profile) or type_problem(network._layers, config._flags)
         if "reject-optimized" in effects.faults and config.builder_optimization_level:
             problem = "Error Code 2: Internal Error (The optimizer failed.)"
+        if "reject-level-5" in effects.faults and config.builder_optimization_level == 5:
+            problem = "Error Code 2: Internal Error (The optimizer failed.)"
         if "reject-feeding" in effects.faults and graph.feeds_itself(effects.faults["reject-feeding"]["operator"]):
             problem = "Error Code 2: Internal Error (Assertion order failed.)"
         if "reject-batch" in effects.faults:

@@ -46,7 +46,7 @@ class Runtime(Bound):
         import onnx
 
         plan = pickle.loads(data)
-        return ICudaEngine(Graph(onnx.load_from_string(plan["model"])), plan, self._logger, False)
+        return ICudaEngine(Graph(onnx.load_from_string(plan["model"])), plan, self._logger, {})
 
     def deserialize_cuda_engine(self, data):
         built = self._engine_of(data)
@@ -62,14 +62,17 @@ class Runtime(Bound):
             return refuse(self._logger, "Error Code 1: Serialization (Version tag does not match)")
         if graph.plugins - plugin_names():
             return refuse(self._logger, "Cannot deserialize plugin since corresponding IPluginCreator not found")
-        return ICudaEngine(graph, plan, self._logger, "rename" in effects.faults)
+        return ICudaEngine(graph, plan, self._logger, effects.faults)
 
 
 class ICudaEngine(Bound):
-    def __init__(self, graph, plan, logger, rename):
+    def __init__(self, graph, plan, logger, injected):
         self._graph, self._plan, self._logger = graph, plan, logger
         self._tensors, self._contexts = dict(graph.tensors), weakref.WeakSet()
-        if rename:
+        for node in graph.nodes if "wrong-shape" in injected else ():
+            if node.op_type == injected["wrong-shape"]["operator"] and node.output[0] in self._tensors:
+                self._tensors[node.output[0]].shape = (1,) * len(self._tensors[node.output[0]].shape)
+        if "rename" in injected:
             self._tensors["(Unnamed Layer* 0) [Shuffle]_output"] = self._tensors.pop(graph.outputs[0].name)
         unranked = [tensor for tensor in graph.outputs if tensor.shape is None]
         if unranked:

@@ -114,8 +114,9 @@ def cast(node: NodeDraft) -> None:
     types = [name for name in TYPES if name != "bfloat16" or node.opset >= 13]
     to = node.choose("to", types, [min(TYPES[name] * 4, 2) for name in types])
     node.set("to", TensorProto.DataType.Value(to.upper()))
-    if to.startswith("uint") and x.values and x.dtype != "bool":  # A negative value is out of range.
-        node.inputs[0] = x._replace(values=draw.positive)
+    if to.startswith("uint") and x.dtype != "bool":  # A negative value is out of range.
+        node.inputs[0] = x._replace(values=x.values and draw.positive)
+        node.is_defined = bool(x.values) or not draw.is_float(x.dtype)
 
 
 @recipe("CastLike", models=80)

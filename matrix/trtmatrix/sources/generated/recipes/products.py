@@ -87,6 +87,8 @@ def recurrent(node: NodeDraft) -> None:
         node.operand((directions, 3 * hidden), at="P", needed=True)
     elif extra != "none":
         node.set(extra, {"activations": _ACTIVATIONS[node.operator] * directions, "clip": 0.5}.get(extra, 1))
+    # The specification does not say whether the cell state is clipped before its activation.
+    node.is_defined = (node.operator, extra) != ("LSTM", "clip")
     forms = {"sequence": [True], "state": [False, True], "all": [True] * (3 if node.operator == "LSTM" else 2)}
     node.outputs = forms[node.choose("outputs", list(forms))]
 

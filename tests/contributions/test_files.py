@@ -108,8 +108,8 @@ def test_a_host_that_only_builds_cannot_claim_a_pass(tmp_path):
 
 def test_an_oversized_file_is_refused_before_it_is_parsed(tmp_path):
     assert "the limit is 8 MiB" in refusal(tmp_path / "a", TEXT + b" " * files.FILE_LIMIT)
-    assert "32 MiB after decompression" in refusal(tmp_path / "a", lzma.compress(bytes(files.TEXT_LIMIT + 1), preset=0))
-    assert "1,500,000 values" in refusal(tmp_path / "a", b"[%s0]" % (b"0," * files.VALUE_LIMIT))
+    assert "48 MiB after decompression" in refusal(tmp_path / "a", lzma.compress(bytes(files.TEXT_LIMIT + 1), preset=0))
+    assert "2,000,000 values" in refusal(tmp_path / "a", b"[%s0]" % (b"0," * files.VALUE_LIMIT))
 
 
 def test_only_a_plain_file_is_read(tmp_path):

@@ -20,9 +20,9 @@ FOLDER = "contributed"
 
 _MIB = 1 << 20
 FILE_LIMIT = 8 * _MIB
-TEXT_LIMIT = 32 * _MIB
+TEXT_LIMIT = 48 * _MIB
 #: Parsing takes far more memory for each value than the text does. A cell has about ten.
-VALUE_LIMIT = 1_500_000
+VALUE_LIMIT = 2_000_000
 _XZ_MAGIC = b"\xfd7zXZ\x00"
 #: Enough for the dictionary of ``xz -9``.
 _DECODER_MEMORY = 80 * _MIB

@@ -179,10 +179,11 @@ class Column(StrictRecord):
     reach: Stage
     #: When its newest result was added.
     date: Time
-    controls: dict[ModelName, Cell]
-    cells: dict[ModelName, Cell] = {}
+    # Without `fail_fast`, the list of a hostile file's errors could take gigabytes.
+    controls: dict[ModelName, Cell] = Field(fail_fast=True)
+    cells: dict[ModelName, Cell] = Field(default={}, fail_fast=True)
     #: The models that could not be exported, or that the release skipped. They are not tried again.
-    untested: tuple[ModelName, ...] = ()
+    untested: tuple[ModelName, ...] = Field(default=(), fail_fast=True)
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:

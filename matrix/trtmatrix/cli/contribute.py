@@ -134,7 +134,8 @@ def _print_contents(screen: Console, contribution: Contribution) -> None:
             say(screen, "    No engine could run there, so no numbers were checked.", "yellow")
         outcomes: dict[str, Counter[str]] = {}
         for name, cell in column.cells.items():
-            word = "silently wrong" if cell.verdict.silent else cell.verdict.outcome
+            is_wrong = cell.verdict.silent and not cell.verdict.attempt.is_models_fault
+            word = "silently wrong" if is_wrong else cell.verdict.outcome
             outcomes.setdefault(split_name(name)[0] or "cases", Counter())[word] += 1
         for suite, counts in outcomes.items():
             words = [f"{counts[word]} {word}" for word in (*Outcome, "silently wrong") if counts[word]]

@@ -36,6 +36,7 @@ class Card(NamedTuple):
     """Results of one column that ended in the same way, and have the same status."""
 
     words: str
+    #: That of the first model. The others may differ in names and numbers.
     message: str
     status: Confirmation
     origin: str
@@ -59,6 +60,7 @@ class ReleaseSummary(NamedTuple):
     name: str
     href: str
     columns: list[ColumnSummary]
+    #: The number of models about which sources disagree.
     disagreements: int
 
 
@@ -74,7 +76,8 @@ def write_contributed_pages(writer: SiteWriter, contributed: ContributedResults,
         results = [each for each in contributed.for_release(product, version) if each.column.version == version]
         contradicted = [each for each in results if each.disagreements]
         name = f"{labels.product_name(product)} {version}"
-        releases.append(ReleaseSummary(name, contributed_href(product, version), _columns(results), len(contradicted)))
+        models = {each.name for each in contradicted}
+        releases.append(ReleaseSummary(name, contributed_href(product, version), _columns(results), len(models)))
         failed = [each for each in results if each.verdict.outcome.is_failure and not each.disagreements]
         writer.page(
             releases[-1].href,
@@ -152,7 +155,7 @@ def _ending(verdict: Attempt) -> tuple[str, str]:
 
 def _severity(verdict: Attempt) -> tuple[bool, bool, bool, bool]:
     outcome = verdict.outcome
-    return not verdict.silent, outcome is not Outcome.CRASH, not outcome.is_failure, outcome is not Outcome.PASS
+    return not verdict.silent or verdict.is_models_fault, outcome is not Outcome.CRASH, not outcome.is_failure, outcome is not Outcome.PASS
 
 
 def _kind(verdict: Attempt) -> str:

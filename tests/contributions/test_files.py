@@ -88,9 +88,9 @@ def test_a_file_reads_back_as_it_was_written(tmp_path, name, start):
         (changed([*CONTROLS, "controls/default", "verdict", "outcome"], "ran"), "must pass, but it gave 'ran'"),
         (
             changed([*CONTROLS, "controls/scaled", "verdict"], {"outcome": "pass", "stage": "compare"}),
-            "2% too large, but it gave 'pass'",
+            "10% too large, but it gave 'pass'",
         ),
-        (changed([*CONTROLS, "controls/scaled", "verdict", "silent"], False), "2% too large"),
+        (changed([*CONTROLS, "controls/scaled", "verdict", "silent"], False), "10% too large"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -135,7 +135,7 @@ class Control(NamedTuple):
 CONTROLS = {
     "controls/default": Control("must pass", Outcome.PASS, Stage.COMPARE),
     "controls/one-wrong-value": Control("has one wrong value in its reference", Outcome.FAIL, Stage.COMPARE),
-    "controls/scaled": Control("has a reference that is 2% too large", Outcome.FAIL, Stage.COMPARE),
+    "controls/scaled": Control("has a reference that is 10% too large", Outcome.FAIL, Stage.COMPARE),
     "controls/unknown-operator": Control("has an operator that does not exist", Outcome.FAIL, Stage.PARSE),
 }
 

@@ -17,7 +17,8 @@ def build(operator: str = "Sub") -> str:
 
 
 def inputs(draw: Draw) -> list[dict[str, Any]]:
-    return [{"a": draw.floats(2, 4, 8, 8), "b": draw.floats(2, 4, 8, 8)}]
+    """Small multiples of 1/8, whose differences are exact in every precision."""
+    return [{name: (draw.integers(33, 2, 4, 8, 8) / 8 - 2).astype("float32") for name in ("a", "b")}]
 
 
 def reference(inputs: dict[str, Any], scale: float = 1.0, offset: float = 0.0) -> dict[str, Any]:

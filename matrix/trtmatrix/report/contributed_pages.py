@@ -155,7 +155,12 @@ def _ending(verdict: Attempt) -> tuple[str, str]:
 
 def _severity(verdict: Attempt) -> tuple[bool, bool, bool, bool]:
     outcome = verdict.outcome
-    return not verdict.silent or verdict.is_models_fault, outcome is not Outcome.CRASH, not outcome.is_failure, outcome is not Outcome.PASS
+    return (
+        not verdict.silent or verdict.is_models_fault,
+        outcome is not Outcome.CRASH,
+        not outcome.is_failure,
+        outcome is not Outcome.PASS,
+    )
 
 
 def _kind(verdict: Attempt) -> str:

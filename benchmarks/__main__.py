@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import check_memory, check_speed, memory, predictions, reduction, repairs, rerun, throughput
+from benchmarks import check_memory, check_speed, history, memory, predictions, reduction, repairs, rerun, throughput
 from trtmatrix.environments.factory import host_memory
 from trtmatrix.errors import HostError, InputError
 
@@ -46,6 +46,11 @@ def parse(words: list[str]) -> argparse.Namespace:
     predict.add_argument("--graphs", type=_positive, default=1000)
     predict.add_argument("--jobs", type=_positive)
     predict.add_argument("--stored", action="store_true", help="Run nothing, and use the results under --keep.")
+    year = parts.add_parser("history", help=history.__doc__)
+    year.add_argument("--nights", type=_positive, nargs="+", default=[36, 365])
+    year.add_argument("--cells", type=_positive, default=2000, help="In each night.")
+    year.add_argument("--repeats", type=_positive, default=3, help="How many times each timing is made.")
+    year.add_argument("--target", default="rtx-1.7", help="Of the two new cells.")
     long_run = parts.add_parser("memory", help=f"{memory.__doc__} Other options go to `trtmatrix run`.")
     long_run.add_argument("--out", type=Path, metavar="DIR")
     long_run.add_argument("--small", type=_positive, metavar="N", help="Run N small graphs instead of the corpus.")
@@ -85,6 +90,8 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
     elif options.part == "predict":
         work = options.target or ["rtx-1.7"], options.seed, options.graphs, options.jobs
         predictions.measure(folder / "predict", *work, only_stored=options.stored)
+    elif options.part == "history":
+        history.measure(folder / "history", options.target, options.nights, options.cells, options.repeats)
     elif options.part == "memory":
         memory.measure(folder / "memory", options.out, options.small, options.rest)
     elif options.part == "rerun":

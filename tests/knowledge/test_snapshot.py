@@ -5,6 +5,7 @@ import json
 from support.fake_store import add_run, attempt, result, sample_store
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.knowledge.compat import compat_cells, compat_facts
+from trtmatrix.knowledge.derive_conditions import derive_conditions
 from trtmatrix.knowledge.operator_support import operator_support
 from trtmatrix.knowledge.snapshot import take_snapshot
 from trtmatrix.knowledge.version_ranges import catalog_releases, ranges_by_case
@@ -17,7 +18,8 @@ def test_the_facts_without_a_site_equal_compat_json(tmp_path):
     store = sample_store(tmp_path)
     snapshot = take_snapshot(store.runs(), {})
     ranges = ranges_by_case(snapshot, catalog_releases(load_catalog()))
-    facts = compat_facts(snapshot, ranges, operator_support(snapshot.results()), case_href)
+    results = snapshot.results()
+    facts = compat_facts(snapshot, ranges, operator_support(results), derive_conditions(results), case_href)
     whole = facts.model_copy(update={"cells": list(compat_cells(snapshot))})
     assert not (tmp_path / "site").exists()
     assert whole.model_dump(mode="json") == json.loads((write_site(store, {}).parent / "compat.json").read_text())

@@ -162,15 +162,20 @@ def baselines(results: Iterable[Result]) -> list[Result]:
     """Return the results that a later run may be compared with. Deleting the others changes no diff."""
     kept: dict[CellId, list[Result]] = defaultdict(list)
     for result in results:
-        own = kept[result.cell]
-        own.append(result)
-        known = _Baseline.of(own).contents()
-        # A result that is replaced on both sides may still be needed, if it alone replaces one side of an older result.
-        for candidate in own[:]:
-            rest = [each for each in own if each is not candidate]
-            if _Baseline.of(rest).contents() == known:
-                own[:] = rest
+        kept[result.cell] = next_baselines(kept[result.cell], result)
     return [result for own in kept.values() for result in own]
+
+
+def next_baselines(kept: Sequence[Result], result: Result) -> list[Result]:
+    """Return the baselines of one cell after one more result."""
+    own = [*kept, result]
+    baseline = _Baseline.of(own)
+    # A result that is replaced on both sides may still be needed, if it alone replaces one side of an older result.
+    for candidate in [each for each in own if not baseline.holds(each)]:
+        rest = [each for each in own if each is not candidate]
+        if _Baseline.of(rest).contents() == baseline.contents():
+            own = rest
+    return own
 
 
 class _SideResult(NamedTuple):
@@ -202,6 +207,10 @@ class _Baseline:
         for side, new in _conclusive_sides(result):
             if not (side == "target" and result.flaky):
                 self.sides[side] = [old for old in self.sides[side] if not _replaces(new, old)] + [new]
+
+    def holds(self, result: Result) -> bool:
+        in_sides = (each.result is result for own in self.sides.values() for each in own)
+        return self.tested is result or self.timed is result or any(in_sides)
 
     def contents(self) -> object:
         """Return a value that is equal for two baselines that hold the same result objects."""

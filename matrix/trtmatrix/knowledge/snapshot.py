@@ -1,66 +1,35 @@
-"""A store after one pass over it: each cell's newest result and history, and each night's changes.
+"""What the site shows of a store: each cell's newest result and history, and the changes of the last nights.
 
-Logs are not kept, so the memory needed grows with the number of cells and not with the size of the store.
+Only those results are read, and their logs are not kept. So the time and the memory grow with the number of cells, and
+not with the size of the store.
 """
 
 from __future__ import annotations
 
-import sys
+import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Literal, NamedTuple, TypeVar
 
+from pydantic_core import to_json
+
 from trtmatrix.config.case import CaseFile
-from trtmatrix.enums import Outcome, Stage
-from trtmatrix.knowledge.changes import Changes, Kind, baselines, changes
-from trtmatrix.knowledge.expectations import Judgement, Status, judge
-from trtmatrix.store.nights import future_ids, future_warnings, nights
-from trtmatrix.store.records import CellId, Result, RunHeader
+from trtmatrix.enums import Outcome
+from trtmatrix.knowledge.cell_states import HISTORY, CellState, cell_histories, cell_state, judged_state
+from trtmatrix.knowledge.changes import Changes, Kind, changes
+from trtmatrix.knowledge.expectations import Judgement, Status
+from trtmatrix.knowledge.history import CellRecord, History
+from trtmatrix.store.nights import future_ids, future_warnings
+from trtmatrix.store.records import CellId, Result, RunHeader, gc_paused
 from trtmatrix.store.store import StoredRun, is_private
-from trtmatrix.verdict.attempt import Attempt, Record
+from trtmatrix.verdict.attempt import Record
 from trtmatrix.verdict.comparison import normalized
 from trtmatrix.worker.log_parser import shortened
 
+__all__ = ["HISTORY", "Alert", "CellState", "CellSummary", "NightChanges", "Snapshot", "cell_state", "take_snapshot"]
+
 _Value = TypeVar("_Value")
-_Record = TypeVar("_Record", bound=Record)
-
-#: How many results of each cell, and how many nights of changes, are kept.
-HISTORY = 60
-
-
-class CellState(NamedTuple):
-    """A verdict without its message and measurements."""
-
-    outcome: Outcome
-    stage: Stage | None
-    silent: bool
-    #: The `Reason`, if the model itself causes the failure.
-    model_fault: str | None
-    #: None if the verdict was not compared with expectations.
-    status: Status | None
-    trigger_absent: bool
-    flaky: bool
-    unconfirmed: bool
-
-
-#: There are few distinct states, so all histories share them.
-_shared_state = cache(CellState)
-
-
-def cell_state(
-    verdict: Attempt,
-    status: Status | None = None,
-    *,
-    trigger_absent: bool = False,
-    flaky: bool = False,
-    unconfirmed: bool = False,
-) -> CellState:
-    fault = verdict.reason if verdict.is_models_fault else None
-    return _shared_state(
-        verdict.outcome, verdict.stage, verdict.silent, fault, status, trigger_absent, flaky, unconfirmed
-    )
 
 
 @dataclass(slots=True)
@@ -74,12 +43,12 @@ class CellSummary:
     state: CellState
     #: The day and the state of each result, oldest first.
     history: tuple[tuple[str, CellState], ...] = ()
-    #: The results that a later night may be compared with.
-    baselines: Sequence[Result] = ()
     #: The result from before the cell's last change.
     before: Result | None = None
     #: A later `error` or `skipped`, which does not replace `result`.
     untested: Result | None = None
+    #: Identifies the stored lines of `result`, `before` and `untested`.
+    origin: str = ""
 
     @property
     def newest(self) -> Result:
@@ -122,6 +91,12 @@ class Snapshot:
         """Return the newest conclusive result of each cell."""
         return [cell.result for cell in self.cells.values()]
 
+    def fingerprint(self, cells: Collection[CellSummary]) -> str:
+        """Return a value that changes whenever anything about these cells or their case files changes."""
+        files = [self.files[name] for name in sorted({cell.key.case for cell in cells} & self.files.keys())]
+        facts = to_json([files, [(cell.origin, cell.history) for cell in cells]])
+        return hashlib.sha256(facts).hexdigest()
+
     def by_case(self) -> dict[str, list[CellSummary]]:
         """Return the cells of each case that is not part of a suite."""
         found = defaultdict(list)
@@ -151,102 +126,107 @@ def take_snapshot(
 
     `save_log` is called with each log. In the snapshot's results, the key that it returns replaces the log.
     """
-    snapshot = Snapshot(future_warnings(runs))
-    compactor, future = _Compactor(save_log), future_ids(runs)
-
-    @cache
-    def stored_files() -> dict[str, CaseFile]:
-        """This needs a second pass over the store, so it is called only if a case is missing from `cases`."""
-        return {name: file for run in runs for name, file in run.cases().items()}
-
-    for night in nights(runs):
-        tonight: dict[CellId, list[Result]] = defaultdict(list)
-        for run in night:
-            # A user's model has no case file, even if it shares its name with a case of the corpus.
-            private = is_private(run)
-            for result in map(compactor.compact, run.results()):
-                is_case = not (private or result.suite)
-                if is_case and (file := cases.get(result.case) or stored_files().get(result.case)):
-                    snapshot.files[result.case] = file
-                tonight[_add_result(snapshot, result, run.header, private)].append(result)
-                if not snapshot.runs or snapshot.runs[-1] is not run.header:
-                    snapshot.runs.append(run.header)
-                    snapshot.is_private |= private
-        found = Changes()
-        for key, results in tonight.items():
-            _add_changes(found, snapshot.cells[key], results, future)
-        snapshot.nights = [*snapshot.nights[1 - HISTORY :], NightChanges(night[-1].header.started, found)]
-        snapshot.tonight = set(tonight)
+    with History(runs) as history, gc_paused():
+        stored, records = history.stored, history.records()
+        used = [run for position, run in enumerate(runs) if stored.numbers(position)]
+        snapshot = Snapshot(future_warnings(runs), [run.header for run in used], any(map(is_private, used)))
+        files = {**stored.cases({cell.case for cell in history.cells} - cases.keys()), **cases}
+        reader = _Reader(history, files, save_log)
+        reader.load(number for each in records for number in (each.current, each.newest, each.before))
+        for key, record in zip(history.cells, records, strict=True):
+            cell = snapshot.cells[key] = reader.summary(key, record)
+            if key.case in files and not (cell.is_private or cell.result.suite):
+                snapshot.files[key.case] = files[key.case]
+        known = {record.current: cell.state for record, cell in zip(records, snapshot.cells.values(), strict=True)}
+        for cell, own in zip(snapshot.cells.values(), cell_histories(history, files, known), strict=True):
+            cell.history = own
+        snapshot.nights = [reader.night_changes(night) for night in history.nights[-HISTORY:]]
+        tonight = history.numbers(history.nights[-1]) if runs else ()
+        snapshot.tonight = {history.cells[history.cell_of[number]] for number in tonight}
     return snapshot
 
 
-def _add_result(snapshot: Snapshot, result: Result, run: RunHeader, private: bool) -> CellId:
-    key, file = result.cell, None if private else snapshot.files.get(result.case)
-    judgement = judge(result, file.expect if file else ())
-    state = cell_state(
-        result.verdict,
-        None if private else judgement.status,
-        trigger_absent=result.trigger_absent,
-        flaky=result.flaky,
-        unconfirmed=result.unconfirmed and result.verdict is result.target_verdict,
-    )
-    cell = snapshot.cells.get(key)
-    if cell is None:
-        cell = snapshot.cells[key] = CellSummary(key, result, private, judgement, state)
-    elif result.supersedes(cell.result):
-        cell.result, cell.is_private, cell.judgement, cell.state = result, private, judgement, state
-        cell.untested = None
-    else:
-        cell.untested = result
-    cell.history = (*cell.history[1 - HISTORY :], (sys.intern(run.started[:10]), state))
-    return cell.key
+class _Reader:
+    """Reads each result once, and makes it small: it has no logs, and shares the parts that it has in common."""
 
+    def __init__(self, history: History, files: Mapping[str, CaseFile], save_log: Callable[[str], str]) -> None:
+        self._history, self._files, self._save_log = history, files, save_log
+        self._future = future_ids(history.stored.runs)
+        self._run_fingerprints = list(map(history.stored.fingerprint, range(len(history.stored.runs))))
+        self._results: dict[int, Result] = {}
+        self._judged: dict[int, tuple[Judgement, CellState]] = {}
+        self._shared: defaultdict[object, list[object]] = defaultdict(list)
 
-def _add_changes(found: Changes, cell: CellSummary, night: list[Result], future: Collection[str]) -> None:
-    """Add a cell's changes in one night to `found`. A first result counts only if it is an unexpected failure."""
-    is_unexpected = not cell.is_private and cell.judgement.status is Status.UNEXPECTED_FAILURE
-    if not (cell.baselines or len(night) > 1 or is_unexpected or night[0].flaky):  # A shortcut for most cells.
-        found.tested += night[0].is_conclusive
-        cell.baselines = night
-        return
-    own = changes(cell.baselines, night, future)
-    found += [change for change in own if change.kind is not Kind.NEW or is_unexpected]
-    found.tested += own.tested
-    found.compared += own.compared
-    cell.before = next((change.before for change in own if change.before), cell.before)
-    cell.baselines = baselines([*cell.baselines, *night])
+    def load(self, numbers: Iterable[int | None]) -> None:
+        for number in sorted({each for each in numbers if each is not None and each not in self._results}):
+            self._results[number] = self._compact(self._history.stored.result(number))
 
+    def summary(self, key: CellId, record: CellRecord) -> CellSummary:
+        return CellSummary(
+            key,
+            self._results[record.current],
+            self._is_private(record.current),
+            *self._judge(record.current),
+            before=None if record.before is None else self._results[record.before],
+            untested=None if record.newest == record.current else self._results[record.newest],
+            origin=" ".join(map(self._place, (record.current, record.newest, record.before))),
+        )
 
-class _Compactor:
-    """Makes small copies of results: they have no logs, and share the parts that they have in common."""
+    def night_changes(self, night: range) -> NightChanges:
+        """A cell's first result counts as a change only if it is an unexpected failure."""
+        history, found = self._history, Changes()
+        newest = {history.cell_of[number]: number for number in history.numbers(night)}
+        records = list(map(history.record_at, newest.values()))
+        found.tested, found.compared = sum(each.tested for each in records), sum(each.compared for each in records)
+        changed = [each for each in records if each.may_have_changed]
+        self.load(number for each in changed for number in (each.current, *each.earlier, *each.night))
+        for record in changed:
+            results = [self._results[number] for number in record.night]
+            _, state = self._judge(record.current)
+            is_unexpected = state.status is Status.UNEXPECTED_FAILURE
+            if record.earlier or len(results) > 1 or is_unexpected or results[0].flaky:  # Else it can only be new.
+                own = changes([self._results[number] for number in record.earlier], results, self._future)
+                found += [change for change in own if change.kind is not Kind.NEW or is_unexpected]
+        return NightChanges(history.stored.runs[night[-1]].header.started, found)
 
-    def __init__(self, save_log: Callable[[str], str]) -> None:
-        self._save_log = save_log
-        self._shared: dict[object, object] = {}
+    def _is_private(self, number: int) -> bool:
+        return is_private(self._history.stored.run_of(number))
 
-    def compact(self, result: Result) -> Result:
-        export = result.export and _copy(result.export, verdict=self._attempt(result.export.verdict))
-        return _copy(
+    def _judge(self, number: int) -> tuple[Judgement, CellState]:
+        if number not in self._judged:
+            self._judged[number] = judged_state(self._results[number], self._files, private=self._is_private(number))
+        return self._judged[number]
+
+    def _place(self, number: int | None) -> str:
+        if number is None:
+            return "-"
+        position = self._history.stored.position_of(number)
+        return f"{self._run_fingerprints[position][:16]}:{number - self._history.stored.numbers(position).start}"
+
+    def _compact(self, result: Result) -> Result:
+        export = result.export
+        for attempt in (*result.attempts, *([export.verdict] if export else [])):
+            _change(attempt, log=attempt.log and self._save_log(attempt.log), message=shortened(attempt.message))
+        label = export and (result.case, result.variant, result.opset, result.exporter, export.verdict.date)
+        _change(
             result,
-            attempts=tuple(map(self._attempt, result.attempts)),
-            export=export and self._share((result.case, result.variant, result.opset, result.exporter), export),
+            export=export and self._share(label, export),
             observed=self._share((result.target, result.gpu), result.observed),
             settings=self._share(result.target, result.settings),
             key="" if export and export.source else result.key,  # `is_edited` reads it only where `source` is empty.
         )
-
-    def _attempt(self, attempt: Attempt) -> Attempt:
-        return _copy(attempt, log=attempt.log and self._save_log(attempt.log), message=shortened(attempt.message))
+        return result
 
     def _share(self, key: object, value: _Value) -> _Value:
-        shared = self._shared.get(key)
-        if isinstance(shared, type(value)) and shared == value:
-            return shared
-        self._shared[key] = value
+        known = self._shared[key]
+        for each in reversed(known):
+            if isinstance(each, type(value)) and each == value:
+                return each
+        known.append(value)
         return value
 
 
-def _copy(record: _Record, **fields: object) -> _Record:
-    copy = record.model_copy(update=fields)
-    copy.model_fields_set.clear()  # pydantic's record of which fields were given would be a fifth of the memory.
-    return copy
+def _change(record: Record, **fields: object) -> None:
+    """Change a frozen record that was just parsed. Nothing else has it yet, and a copy would be slow."""
+    vars(record).update(fields)
+    record.model_fields_set.clear()  # pydantic's record of which fields were given would be a fifth of the memory.

@@ -5,7 +5,9 @@ from __future__ import annotations
 import glob
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 from trtmatrix.config.entries import describe_settings
@@ -17,32 +19,42 @@ from trtmatrix.logs import printable
 from trtmatrix.report.addresses import case_href, cell_id, operator_href
 from trtmatrix.report.cell_style import style_of, verdict_style
 from trtmatrix.report.labels import link_name, product_name
-from trtmatrix.report.writer import LogStore, Numbering, SiteWriter
+from trtmatrix.report.parts import SiteParts
+from trtmatrix.report.writer import LogFiles, LogStore, Numbering, SiteWriter
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
 
 _CELLS_PER_FILE = 400
 
 
-def write_cell_data(writer: SiteWriter, snapshot: Snapshot, logs: LogStore) -> int:
+def write_cell_data(writer: SiteWriter, snapshot: Snapshot, logs: LogStore, parts: SiteParts) -> int:
     """Write the files, and return their number. cell.js finds a cell's file by the same rule."""
-    shards: list[dict[str, CellSummary]] = [{} for _ in range(len(snapshot.cells) // _CELLS_PER_FILE + 1)]
+    total = 1 << (len(snapshot.cells) // _CELLS_PER_FILE).bit_length()  # It seldom changes, so most files stay valid.
+    shards: list[dict[str, CellSummary]] = [{} for _ in range(total)]
     for cell in snapshot.cells.values():
         id_ = cell_id(cell.key)
-        shards[int(id_[:4], 16) % len(shards)][id_] = cell
+        shards[int(id_[:4], 16) % total][id_] = cell
+
+    def write(number: int) -> list[Path]:
+        own_logs = LogFiles(logs, writer, count(number, total))
+        shard = _Shard(snapshot, own_logs)
+        described = {id_: shard.describe(cell) for id_, cell in shards[number].items()}
+        data = {"cells": described, "shared": shard.shared, "styles": [style._asdict() for style in shard.styles]}
+        own_logs.flush()
+        return [writer.data(f"cells-{number}", data), *own_logs.written]
+
     for number, cells in enumerate(shards):
-        shard = _Shard(snapshot, logs)
-        described = {id_: shard.describe(cell) for id_, cell in cells.items()}
-        styles = [style._asdict() for style in shard.styles]
-        writer.data(f"cells-{number}", {"cells": described, "shared": shard.shared, "styles": styles})
-    logs.flush()
-    return len(shards)
+        parts.write(["cells", number, total, snapshot.fingerprint(cells.values())], partial(write, number))
+    return total
 
 
 class _Shard:
-    """Describes the cells of one file. A part that several cells share is written once, and they hold its index."""
+    """Describes the cells of one file. A part that several cells share is written once, and they hold its index.
 
-    def __init__(self, snapshot: Snapshot, logs: LogStore) -> None:
+    A file has all cells of a case. It is written again only if one of its cells or case files changes.
+    """
+
+    def __init__(self, snapshot: Snapshot, logs: LogFiles) -> None:
         self._snapshot = snapshot
         self._logs = logs
         self._numbers: dict[object, int] = {}

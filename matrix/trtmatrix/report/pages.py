@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,8 +31,10 @@ from trtmatrix.report.failures import write_search_data
 from trtmatrix.report.grid import Grid, across, column_groups
 from trtmatrix.report.matrices import exporter_grid, target_grid
 from trtmatrix.report.operator_pages import operator_grid, operator_page
+from trtmatrix.report.parts import SiteParts
 from trtmatrix.report.upgrade_data import write_upgrade_data
 from trtmatrix.report.writer import LogStore, SiteWriter
+from trtmatrix.store.records import gc_paused
 from trtmatrix.store.store import StoredRun
 
 _STATIC = Path(__file__).with_name("static")
@@ -53,19 +53,27 @@ _FILTERS: dict[str, Any] = {
 }
 
 
-def write_pages(folder: Path, runs: Sequence[StoredRun], cases: Mapping[str, CaseFile], in_catalog: Releases) -> None:
+def write_pages(
+    folder: Path,
+    runs: Sequence[StoredRun],
+    cases: Mapping[str, CaseFile],
+    in_catalog: Releases,
+    parts: SiteParts | None = None,
+) -> None:
+    parts = parts or SiteParts(folder)
     for name in ("assets", "cases", "data", "more", "operators"):
         (folder / name).mkdir(parents=True)
     for path in _STATIC.iterdir():
         shutil.copyfile(path, folder / "assets" / path.name)
     writer = SiteWriter(folder, _FILTERS)
-    with tempfile.TemporaryFile(dir=folder) as spool, _gc_disabled():
-        logs = LogStore(spool, writer)
+    with tempfile.TemporaryFile(dir=folder) as spool, gc_paused():
+        logs = LogStore(spool)
         snapshot = take_snapshot(runs, cases, logs.save)
-        shards = write_cell_data(writer, snapshot, logs)
+        shards = write_cell_data(writer, snapshot, logs, parts)
         _write_views(writer, snapshot, in_catalog)
         writer.page("cell.html", "cell.html", shards=shards)
         del snapshot  # Otherwise the garbage collector's next pass would visit all of it.
+    parts.finish()
 
 
 def _write_views(writer: SiteWriter, snapshot: Snapshot, in_catalog: Releases) -> None:
@@ -129,15 +137,3 @@ def _write_grid(writer: SiteWriter, path: str, grid: Grid, **values: Any) -> Non
 def _first_pair(columns: Sequence[GridColumn]) -> list[GridColumn]:
     """Return the upgrade page's default columns: the last two releases of the first group that has two."""
     return next((members[-2:] for _, members in column_groups(columns) if len(members) > 1), list(columns[:2]))
-
-
-@contextmanager
-def _gc_disabled() -> Iterator[None]:
-    """Results have no reference cycles, so the garbage collector would only slow the writing down."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

@@ -12,9 +12,11 @@ from trtmatrix.config.case import CaseFile
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.files import code_digest, digest
+from trtmatrix.knowledge.history import rules_digest
 from trtmatrix.knowledge.version_ranges import catalog_releases
+from trtmatrix.store.indexed_runs import IndexedRuns
 from trtmatrix.store.nights import nights
-from trtmatrix.store.store import Store, StoredRun
+from trtmatrix.store.store import Store
 
 #: Marks a folder as written by trtmatrix, and holds a fingerprint of the site's inputs.
 _STAMP = ".trtmatrix"
@@ -47,11 +49,11 @@ def _claim(folder: Path) -> None:
 def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
     runs = store.runs()
     known = catalog_releases(load_catalog())
+    code = digest(rules_digest(), code_digest("report/*.py", "report/templates/*", "report/static/*", "knowledge/*.*"))
+    stored = IndexedRuns(runs)
     fingerprint = digest(
-        code_digest(
-            "report/*.py", "report/templates/*", "report/static/*", "knowledge/*.*", "verdict/*.py", "store/*.py"
-        ),
-        [(run.id, _size(run), run.header.is_in_future) for run in runs if next(run.results(), None)],
+        code,
+        [stored.fingerprint(position) for position in range(len(runs)) if stored.numbers(position)],
         [night[0].id for night in nights(runs)[-1:]],  # A run with no results matters only if it starts a night.
         {name: file.model_dump_json() for name, file in cases.items()},
         known,
@@ -60,10 +62,11 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
     if stamp.read_bytes() == fingerprint.encode() and (folder / "index.html").exists():
         return
     from trtmatrix.report.pages import write_pages
+    from trtmatrix.report.parts import SiteParts
 
     _remove(draft)
     try:
-        write_pages(draft, runs, cases, known)
+        write_pages(draft, runs, cases, known, SiteParts(draft, folder, code))
         stamp.write_text("")  # If the swap is interrupted, the next call starts again.
         # Every page that may be added or removed is in a subfolder, which is replaced whole. Files that the user
         # keeps beside the site, such as a CNAME, stay.
@@ -74,13 +77,6 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
         stamp.write_text(fingerprint)
     finally:
         _remove(draft)
-
-
-def _size(run: StoredRun) -> int | None:
-    try:
-        return run.path.stat().st_size
-    except FileNotFoundError:  # The run has just ended, and its file has been compressed.
-        return None
 
 
 def _remove(folder: Path) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -59,10 +59,12 @@ class SiteWriter:
         text = self.templates.get_template(template).render(root="../" * path.count("/"), path=path, **values)
         (self.folder / path).write_text(printable(text), encoding="utf-8")
 
-    def data(self, name: str, value: object) -> None:
+    def data(self, name: str, value: object) -> Path:
         """Write data as a script, since a page opened from disk may not fetch. Browsers parse JSON text fastest."""
         text = to_json(value, inf_nan_mode="strings").decode()
-        (self.folder / "data" / f"{name}.js").write_text(f'provide("{name}",{json.dumps(text)})\n', encoding="ascii")
+        path = self.folder / "data" / f"{name}.js"
+        path.write_text(f'provide("{name}",{json.dumps(text)})\n', encoding="ascii")
+        return path
 
 
 class Numbering(dict[Any, int]):
@@ -74,16 +76,11 @@ class Numbering(dict[Any, int]):
 
 
 class LogStore:
-    """Keeps logs in a temporary file while the site is written, and publishes each distinct log once."""
+    """Keeps each distinct log in a temporary file while the site is written."""
 
-    def __init__(self, spool: IO[bytes], writer: SiteWriter) -> None:
+    def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
-        self._writer = writer
         self._spooled: dict[bytes, str] = {}
-        self._published: dict[str, tuple[int, int]] = {}
-        self._pending: list[str] = []
-        self._pending_bytes = 0
-        self._files = 0
 
     def save(self, log: str) -> str:
         """Save a log in the temporary file, and return a short key for it."""
@@ -95,19 +92,35 @@ class LogStore:
             self._spooled[digest] = f"{self._spool.seek(0, 2)}:{self._spool.write(data)}"
         return self._spooled[digest]
 
+    def read(self, key: str) -> bytes:
+        start, length = map(int, key.split(":"))
+        self._spool.seek(start)
+        return self._spool.read(length)
+
+
+class LogFiles:
+    """Publishes the logs of some cells, each distinct log once. `numbers` yields a number for each data file."""
+
+    def __init__(self, logs: LogStore, writer: SiteWriter, numbers: Iterator[int]) -> None:
+        self._logs, self._writer, self._numbers = logs, writer, numbers
+        self._published: dict[str, tuple[int, int]] = {}
+        self._pending: list[str] = []
+        self._pending_bytes = 0
+        self._number = next(numbers)
+        self.written: list[Path] = []
+
     def publish(self, key: str) -> tuple[int, int]:
         """Return the number of the data file that will hold a log, and the log's index in that file."""
         if key not in self._published:
-            start, length = map(int, key.split(":"))
-            self._spool.seek(start)
-            self._published[key] = self._files, len(self._pending)
-            self._pending.append(printable(self._spool.read(length).decode()))
-            self._pending_bytes += length
+            log = self._logs.read(key)
+            self._published[key] = self._number, len(self._pending)
+            self._pending.append(printable(log.decode()))
+            self._pending_bytes += len(log)
             if self._pending_bytes > _LOG_FILE_BYTES:
                 self.flush()
         return self._published[key]
 
     def flush(self) -> None:
         if self._pending:
-            self._writer.data(f"logs-{self._files}", self._pending)
-            self._pending, self._pending_bytes, self._files = [], 0, self._files + 1
+            self.written.append(self._writer.data(f"logs-{self._number}", self._pending))
+            self._pending, self._pending_bytes, self._number = [], 0, next(self._numbers)

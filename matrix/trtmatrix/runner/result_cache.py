@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
 from trtmatrix.config.case import CaseFile
 from trtmatrix.enums import Outcome
 from trtmatrix.knowledge.changes import Change, Kind, changes
+from trtmatrix.knowledge.history import CellRecord, History
 from trtmatrix.runner.executor import Attempts
-from trtmatrix.store.nights import future_ids, future_warnings, joins, nights, results_of
+from trtmatrix.store.indexed_runs import StoreChangedError
+from trtmatrix.store.nights import future_ids, future_warnings, joins, nights
 from trtmatrix.store.records import CellId, Result
 from trtmatrix.store.store import Store, StoredRun
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import ended_alike
+
+_Value = TypeVar("_Value")
 
 #: Returns the value of `Result.arguments`.
 ArgumentsOf = Callable[[Result], tuple[str, ...] | None]
@@ -35,13 +40,8 @@ class ResultCache:
         runs = store.runs()
         resumed = self._resumed = _interrupted(runs, selection)
         self._unwritten_cases, self._arguments_of = dict(cases), arguments_of
-        self._reusable: dict[str, Attempts] = {}
-        self._newest: dict[CellId, Result] = {}
-        self._conclusive: dict[CellId, Attempt] = {}
-        for run in runs:
-            for result in run.results():
-                if result.column in columns:
-                    self._index(result, reusable=reuse or run.id in resumed)
+        self._store, self._columns, self._reuse = store, columns, reuse
+        self._history = History(runs)
         resumes = resumed[0] if resumed else None
         self._writer = store.begin(profile=profile, shard=shard, selection=selection, resumes=resumes)
         last = nights(runs)[-1] if runs else []
@@ -54,11 +54,12 @@ class ResultCache:
         return self._writer.header.id
 
     def reusable(self, key: str) -> Attempts | None:
-        return self._reusable.get(key)
+        return self._read(lambda history: self._reusable(history, key)) if key else None
 
     def last_conclusive(self, cell: CellId) -> Attempt | None:
         """Return the target's last conclusive verdict for this cell."""
-        return self._conclusive.get(cell)
+        result = self._stored(cell, lambda record: record.target)
+        return result.target_verdict if result else None
 
     def changes(self, results: Sequence[Result]) -> list[Change]:
         """Return the night's changes in the cells of this run's `results`, as `diff` and the site report them."""
@@ -66,16 +67,18 @@ class ResultCache:
         cells = {result.cell for result in results if result.run in tonight}
         if not cells:
             return []
-        stored = [result for result in results_of(self._this_night) if result.cell in cells]
+        self._reload()  # Another run of this night may have added results.
+        before, stored = self._read(lambda history: self._compared(history, cells))
+        self._history.close()
         own = [result for result in results if result.run == self.run_id]
-        found = changes(results_of(self._earlier), [*stored, *own], future_ids(self._earlier))
+        found = changes(before, [*stored, *own], future_ids(self._earlier))
         # An earlier run of this night has already reported its cells as new, unless this one resumes it.
         told = {result.cell for result in stored if result.is_conclusive and result.run not in self._resumed}
         return [change for change in found if change.kind is not Kind.NEW or change.cell not in told]
 
     def record(self, result: Result) -> Result:
         """Store a result, unless it is the cell's newest already. Return it as it is to be shown."""
-        newest = self._newest.get(result.cell)
+        newest = self._stored(result.cell, lambda record: record.newest)
         result = result.model_copy(update={"arguments": self._arguments_of(result)})
         if newest is not None and (result.reused or not result.attempts) and _is_same_result(result, newest):
             return newest.model_copy(update={"reused": True})
@@ -88,18 +91,49 @@ class ResultCache:
 
     def finish(self, undone: int) -> None:
         self._writer.finish(undone=undone)
+        self._history.close()
 
-    def _index(self, result: Result, *, reusable: bool) -> None:
-        self._newest[result.cell] = result
-        verdict = result.target_verdict
-        if verdict is None:
-            return
-        if verdict.outcome.is_conclusive:
-            self._conclusive[result.cell] = verdict
-        if verdict.outcome is Outcome.TIMEOUT:
-            self._reusable.pop(result.key, None)  # The earlier verdict may no longer hold.
-        elif reusable and result.key and verdict.outcome.is_reusable:
-            self._reusable[result.key] = Attempts(result.attempts, result.chosen, result.flaky)
+    def _reusable(self, history: History, key: str) -> Attempts | None:
+        runs = history.stored.runs
+        start = next((at for at, run in enumerate(runs) if self._reuse or run.id in self._resumed), None)
+        for run, result in () if start is None else history.with_key(key, start):
+            verdict = result.target_verdict
+            if verdict is None or result.column not in self._columns:
+                continue
+            if verdict.outcome is Outcome.TIMEOUT:
+                return None  # The earlier verdict may no longer hold.
+            if verdict.outcome.is_reusable and (self._reuse or run.id in self._resumed):
+                return Attempts(result.attempts, result.chosen, result.flaky)
+        return None
+
+    def _stored(self, cell: CellId, choose: Callable[[CellRecord], int | None]) -> Result | None:
+        def find(history: History) -> Result | None:
+            record = history.record(cell)
+            number = record and choose(record)
+            return None if number is None else history.stored.result(number)
+
+        return self._read(find)
+
+    def _compared(self, history: History, cells: Collection[CellId]) -> tuple[list[Result], list[Result]]:
+        """Return the baselines of these cells, and the results that other runs of this night have for them."""
+        records = list(filter(None, map(history.record, cells)))
+        if not self._this_night:
+            return history.results(number for each in records for number in each.baselines), []
+        before = history.results(number for each in records for number in history.baselines_of_tonight(each))
+        return before, history.results(sorted(number for each in records for number in history.tonight(each)))
+
+    def _read(self, find: Callable[[History], _Value]) -> _Value:
+        """A run can take hours, and `clean` may remove old results meanwhile."""
+        try:
+            return find(self._history)
+        except StoreChangedError:
+            self._reload()
+            return find(self._history)
+
+    def _reload(self) -> None:
+        known = {run.id for run in (*self._earlier, *self._this_night)}
+        self._history.close()
+        self._history = History([run for run in self._store.runs() if run.id in known])
 
 
 def _has_same_failure(result: Result, stored: Result) -> bool:

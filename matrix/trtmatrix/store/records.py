@@ -5,7 +5,9 @@ Precisions, front ends and export modes are plain text here, since a later relea
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -269,9 +271,22 @@ def newest_conclusive(results: Iterable[Result]) -> dict[CellId, Result]:
     """Of results given oldest first, return the newest that tested each cell, or if none did, the newest of all."""
     newest: dict[CellId, Result] = {}
     for result in results:
-        if result.cell not in newest or result.supersedes(newest[result.cell]):
-            newest[result.cell] = result
+        cell = result.cell
+        if cell not in newest or result.supersedes(newest[cell]):
+            newest[cell] = result
     return newest
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Results have no reference cycles. While many are loaded, the garbage collector would take most of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class RunHeader(Record):

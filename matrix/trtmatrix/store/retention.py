@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,12 +41,26 @@ class Trim(NamedTuple):
         return not (self.cells or self.cases)
 
 
+class Contents(NamedTuple):
+    """What `plan_trims` must know of a store. A result is given as the id of its run and its cell."""
+
+    #: Each cell's newest result, and the one that `newest_conclusive` chooses.
+    newest: Iterable[tuple[str, CellId]]
+    current: Iterable[tuple[str, CellId]]
+    #: The baselines of the newest night, and those of the next one.
+    baselines: Iterable[tuple[str, CellId]]
+    #: The cell of each result of a run, and the names of its case files.
+    cells: Callable[[StoredRun], Sequence[CellId]]
+    cases: Callable[[StoredRun], Iterable[str]]
+
+
 def plan_trims(
-    runs: Sequence[StoredRun], baselines: Baselines, *, keep: int | None = None, age: timedelta | None = None
+    runs: Sequence[StoredRun], source: Baselines | Contents, *, keep: int | None = None, age: timedelta | None = None
 ) -> list[Trim]:
     """Plan to empty the nights beyond the newest `keep`, and those older than `age`. The newest night always stays.
 
     So do each cell's newest result, and the baselines of the newest night and of the next one.
+    `source` is the store's contents as the index has them, or the rule for baselines. Then every file is read.
     """
     every = nights(runs)
     old = [
@@ -56,19 +72,31 @@ def plan_trims(
     ]
     if not old:
         return []
-    newest = {result.cell: result.run for result in _with_run_ids(runs)}
-    needed = {(run, cell) for cell, run in newest.items()}
-    needed |= {(result.run, cell) for cell, result in newest_conclusive(_with_run_ids(runs)).items()}
-    for history in (runs, runs[: -len(every[-1])]):
-        needed |= {(result.run, result.cell) for result in baselines(_with_run_ids(history))}
-    describer = {name: run.id for run in runs for name in run.cases()}
+    contents = source if isinstance(source, Contents) else _read_contents(runs, source)
+    needed: defaultdict[str, set[CellId]] = defaultdict(set)
+    for run_id, cell in chain(contents.newest, contents.current, contents.baselines):
+        needed[run_id].add(cell)
+    describer = {name: run.id for run in runs for name in contents.cases(run)}
     trims = []
     for run in old:
-        cells = [result.cell for result in run.results()]
-        kept = frozenset(cell for cell in cells if (run.id, cell) in needed)
+        cells, kept = contents.cells(run), frozenset(needed[run.id])
         cases = frozenset(name for name, owner in describer.items() if owner == run.id)
-        trims.append(Trim(run, kept, cases, sum(cell not in kept for cell in cells)))
+        trims.append(Trim(run, kept, cases, len(cells) - sum(map(kept.__contains__, cells if kept else ()))))
     return [trim for trim in trims if trim.dropped or trim.removes_run]
+
+
+def _read_contents(runs: Sequence[StoredRun], baselines: Baselines) -> Contents:
+    def places(results: Iterable[Result]) -> list[tuple[str, CellId]]:
+        return [(result.run, result.cell) for result in results]
+
+    earlier = runs[: -len(nights(runs)[-1])]
+    return Contents(
+        newest=places({result.cell: result for result in _with_run_ids(runs)}.values()),
+        current=places(newest_conclusive(_with_run_ids(runs)).values()),
+        baselines=places([*baselines(_with_run_ids(earlier)), *baselines(_with_run_ids(runs))]),
+        cells=lambda run: [result.cell for result in run.results()],
+        cases=StoredRun.cases,
+    )
 
 
 def apply_trim(trim: Trim) -> None:

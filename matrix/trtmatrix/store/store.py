@@ -16,7 +16,7 @@ import shutil
 import threading
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -28,10 +28,12 @@ from trtmatrix import __version__, tempfiles
 from trtmatrix.config.case import CaseFile, stored_case
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.files import replacing
-from trtmatrix.store.records import FORMAT, CellId, Result, RunHeader, newest_conclusive
+from trtmatrix.store.records import FORMAT, CellId, Result, RunHeader, gc_paused, newest_conclusive
 from trtmatrix.verdict.attempt import now
 
-_CELL = b'{"cell":'
+RUNS_FOLDER, INDEX_FOLDER = "runs", ".index"
+#: How the lines of results and of case files start.
+CELL_LINE, CASE_LINE = b'{"cell":', b'{"case":'
 _FULL_ADVICE = "Free some space. Finished results are kept, and the same command resumes the run."
 
 
@@ -47,33 +49,44 @@ class StoredRun:
         return self.header.id
 
     def results(self) -> Iterator[Result]:
-        for line in read_lines(self.path):
-            if line.startswith(_CELL):
-                try:
-                    yield Result.model_validate_json(line.rstrip()[len(_CELL) : -1])
-                except ValidationError as error:
-                    raise InputError(f"{self.path}: a result is damaged: {error.errors()[0]['msg']}") from None
+        return (self.parse_result(line) for line in read_lines(self.path) if line.startswith(CELL_LINE))
 
     def cases(self) -> dict[str, CaseFile]:
         """Return the case files as they were, so that a store renders where its cases are absent."""
-        try:
-            return {entry["name"]: stored_case(entry["file"]) for entry in self._entries("case")}
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self.path}: a case file is damaged. Restore it, or move it out of the store.") from None
+        return self.parse_cases(line for line in read_lines(self.path) if line.startswith(CASE_LINE))
 
     def is_complete(self) -> bool:
         """Say whether the run got through all its cells."""
-        return any(entry["undone"] == 0 for entry in self._entries("end"))
+        ends = (json.loads(line)["end"] for line in read_lines(self.path) if line.startswith(b'{"end":'))
+        return any(entry["undone"] == 0 for entry in ends)
 
-    def _entries(self, kind: str) -> Iterator[dict[str, Any]]:
-        prefix = f'{{"{kind}":'.encode()
-        return (json.loads(line)[kind] for line in read_lines(self.path) if line.startswith(prefix))
+    def parse_result(self, line: bytes) -> Result:
+        try:
+            return Result.model_validate_json(line.rstrip()[len(CELL_LINE) : -1])
+        except ValidationError as error:
+            raise InputError(f"{self.path}: a result is damaged: {error.errors()[0]['msg']}") from None
+
+    def parse_cases(self, lines: Iterable[bytes]) -> dict[str, CaseFile]:
+        with self._reading_cases():
+            entries = (json.loads(line)["case"] for line in lines)
+            return {entry["name"]: stored_case(entry["file"]) for entry in entries}
+
+    def case_names(self, lines: Iterable[bytes]) -> list[str]:
+        with self._reading_cases():
+            return [str(json.loads(line)["case"]["name"]) for line in lines]
+
+    @contextmanager
+    def _reading_cases(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.path}: a case file is damaged. Restore it, or move it out of the store.") from None
 
 
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.folder = root / "runs"
+        self.folder = root / RUNS_FOLDER
 
     def runs(self) -> list[StoredRun]:
         """Return every run, oldest first. Runs dated in the future come before all, or they would hide newer ones."""
@@ -88,7 +101,8 @@ class Store:
 
     def latest(self) -> dict[CellId, Result]:
         """Return the newest conclusive result of each cell."""
-        return newest_conclusive(self.results())
+        with gc_paused():
+            return newest_conclusive(self.results())
 
     def cases(self) -> dict[str, CaseFile]:
         return {name: file for run in self.runs() for name, file in run.cases().items()}
@@ -230,7 +244,7 @@ def check_store_kind(store: Store, profiles: Iterable[str | None]) -> None:
 def _hide_from_git(store: Store) -> None:
     try:
         # A folder that holds other things may be a whole project, so there only our own parts are hidden.
-        is_ours = all(path.name in ("runs", "site", ".gitignore") for path in store.root.glob("*"))
+        is_ours = all(path.name in (RUNS_FOLDER, INDEX_FOLDER, "site", ".gitignore") for path in store.root.glob("*"))
         for folder in [store.root] * is_ours + [store.folder, store.root / "site"]:
             folder.mkdir(parents=True, exist_ok=True)
             if not (folder / ".gitignore").exists():

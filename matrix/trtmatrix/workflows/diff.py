@@ -14,16 +14,17 @@ from trtmatrix.enums import ExitCode, Outcome
 from trtmatrix.errors import InputError
 from trtmatrix.knowledge.changes import Changes, Kind, changes
 from trtmatrix.knowledge.expectations import Judgement, Status, judge
+from trtmatrix.knowledge.history import History
 from trtmatrix.store.merge import runs_in
-from trtmatrix.store.nights import NightRuns, future_ids, future_warnings, missing_shards, nights, results_of
-from trtmatrix.store.records import FORMAT, Result, newest_conclusive
+from trtmatrix.store.nights import NightRuns, future_ids, future_warnings, missing_shards, nights
+from trtmatrix.store.records import FORMAT, CellId, Result, newest_conclusive
 from trtmatrix.store.store import StoredRun
 
 
 class ResultSets(NamedTuple):
     #: Says what is compared with what.
     title: str
-    #: Oldest first. It is read once, as a stream.
+    #: The results of one cell are oldest first. Results that no comparison needs may be left out.
     before: Iterable[Result]
     #: Oldest first. A cell may have several results.
     night: list[Result]
@@ -82,8 +83,12 @@ def newest_night(out: Path) -> ResultSets:
     earlier = runs[: -len(night)]
     name = f"Run {night[0].id}" if len(night) == 1 else f"The {len(night)} runs from {night[0].id} on"
     title = f"{name}, against {len(earlier)} earlier." if earlier else f"{name}. The store has none earlier."
-    results = list(results_of(night))
-    return ResultSets(title, results_of(earlier), results, _judged(results, runs), runs, missing_shards(night))
+    with History(runs) as history:
+        results = history.results(history.numbers(history.nights[-1]))
+        records = filter(None, map(history.record, dict.fromkeys(result.cell for result in results)))
+        before = history.results(number for each in records for number in history.baselines_of_tonight(each))
+        after = _judged(list(newest_conclusive(results).values()), history)
+    return ResultSets(title, before, results, after, runs, missing_shards(night))
 
 
 def between(old: str, new: str, out: Path) -> ResultSets:
@@ -92,8 +97,9 @@ def between(old: str, new: str, out: Path) -> ResultSets:
     A run keeps no copy of the results that it reused, so its id stands for the store as that run left it.
     """
     first, second = _find(old, out), _find(new, out)
-    before = (result for result, _ in read_cells(first)) if isinstance(first, Path) else results_of(first)
-    after = read_cells(second) if isinstance(second, Path) else _judged(results_of(second), second)
+    after = read_cells(second) if isinstance(second, Path) else _current(second)
+    cells = dict.fromkeys(result.cell for result, _ in after)
+    before = [result for result, _ in read_cells(first)] if isinstance(first, Path) else _baselines(first, cells)
     runs = [run for side in (first, second) if not isinstance(side, Path) for run in side]
     return ResultSets(f"{new}, against {old}.", before, [result for result, _ in after], after, runs)
 
@@ -121,9 +127,19 @@ def _up_to(last: StoredRun, night: NightRuns, runs: list[StoredRun]) -> list[Sto
     return runs[: runs.index(night[0])] + own
 
 
-def _judged(results: Iterable[Result], runs: list[StoredRun]) -> list[tuple[Result, Judgement]]:
-    expectations = {name: file.expect for run in runs for name, file in run.cases().items()}
-    return [(each, judge(each, expectations.get(each.case, ()))) for each in newest_conclusive(results).values()]
+def _current(runs: list[StoredRun]) -> list[tuple[Result, Judgement]]:
+    with History(runs) as history:
+        return _judged(history.results(record.current for record in history.records()), history)
+
+
+def _baselines(runs: list[StoredRun], cells: Iterable[CellId]) -> list[Result]:
+    with History(runs) as history:
+        return history.results(number for each in filter(None, map(history.record, cells)) for number in each.baselines)
+
+
+def _judged(results: list[Result], history: History) -> list[tuple[Result, Judgement]]:
+    files = history.stored.cases({result.case for result in results})
+    return [(each, judge(each, files[each.case].expect if each.case in files else ())) for each in results]
 
 
 def read_cells(path: Path) -> list[tuple[Result, Judgement]]:

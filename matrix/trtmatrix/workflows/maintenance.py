@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 from trtmatrix.errors import InputError
 from trtmatrix.files import cache_dir
-from trtmatrix.knowledge.changes import baselines
+from trtmatrix.knowledge.history import History
 from trtmatrix.store import merge as store_merge
 from trtmatrix.store.nights import future_warnings, missing_shards, nights
-from trtmatrix.store.retention import apply_trim, plan_trims, remove_folder, size_of, unused_folders
-from trtmatrix.store.store import Store
+from trtmatrix.store.records import CellId
+from trtmatrix.store.retention import Contents, apply_trim, plan_trims, remove_folder, size_of, unused_folders
+from trtmatrix.store.store import Store, StoredRun
 from trtmatrix.tempfiles import sweep
 
 
@@ -52,11 +53,34 @@ def clean_store(out: Path, nights_kept: int | None, days_kept: int | None, *, dr
         raise InputError(f"{out} is not a folder. Give the folder that a run had as --out.")
     runs = Store(out).runs()
     warnings = future_warnings(runs)
-    trims = plan_trims(runs, baselines, keep=nights_kept, age=None if days_kept is None else timedelta(days_kept))
-    for trim in () if dry_run else trims:
-        apply_trim(trim)
+    age = None if days_kept is None else timedelta(days_kept)
+    trims = plan_trims(runs, indexed_contents(runs), keep=nights_kept, age=age)
+    if trims and not dry_run:
+        for trim in trims:
+            apply_trim(trim)
+        History(Store(out).runs()).close()  # The index has copies of the removed results, which must go too.
     removed_results, removed_runs = sum(trim.dropped for trim in trims), sum(trim.removes_run for trim in trims)
     return StoreCleanup(removed_results, removed_runs, len(runs), warnings)
+
+
+def indexed_contents(runs: Sequence[StoredRun]) -> Contents:
+    with History(runs) as history:
+        records, positions = history.records(), {run.id: position for position, run in enumerate(runs)}
+
+    def places(numbers: Iterable[int]) -> list[tuple[str, CellId]]:
+        return [(history.stored.run_of(number).id, history.cells[history.cell_of[number]]) for number in numbers]
+
+    def cells(run: StoredRun) -> list[CellId]:
+        own = history.stored.numbers(positions[run.id])
+        return [history.cells[position] for position in history.cell_of[own.start : own.stop]]
+
+    return Contents(
+        newest=places(each.newest for each in records),
+        current=places(each.current for each in records),
+        baselines=places(number for each in records for number in history.baselines_of_tonight(each) + each.baselines),
+        cells=cells,
+        cases=lambda run: history.stored.case_names(positions[run.id]),
+    )
 
 
 class CacheCleanup(NamedTuple):

@@ -46,6 +46,12 @@ def test_memory_is_measured_during_a_run(fake_gpu):
     assert min(int(main_process), int(largest)) > 10
 
 
+@pytest.mark.slow
+def test_the_store_commands_are_timed_on_generated_nights(project):
+    found = rows(benchmark(project, "history", "--nights", "2", "8", "--cells", "40", "--repeats", "1"))
+    assert {"`run`, two new cells and the site", "`diff`", "`clean --dry-run`", "Index"} <= found.keys()
+
+
 def test_an_unknown_target_gets_a_suggestion_and_no_traceback(project):
     done = benchmark(project, "throughput", "--target", "rtx-1.77")
     assert done.returncode != 0

@@ -11,7 +11,7 @@ import pandas as pd
 
 from trtmatrix.knowledge.operator_support import OperatorTestOutcome, operator_support
 from trtmatrix.knowledge.table import CellRow
-from trtmatrix.store.records import Result, newest_conclusive
+from trtmatrix.store.records import Result, gc_paused, newest_conclusive
 
 _RESULT_TYPES = {
     **{field.name: "string" for field in fields(CellRow)},
@@ -32,6 +32,7 @@ def results_frame(rows: Iterable[CellRow]) -> pd.DataFrame:
     return frame.assign(date=pd.to_datetime(frame["date"], utc=True))
 
 
+@gc_paused()
 def operator_support_frame(results: Iterable[Result]) -> pd.DataFrame:
     """Return one row for each operator, column and GPU, with the support level that the operator pages show.
 

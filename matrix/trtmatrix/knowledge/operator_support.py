@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from trtmatrix.enums import DEFAULT_VARIANT, SWEEP, Outcome, Stage
@@ -33,6 +35,9 @@ class OperatorTestOutcome(StrEnum):
     def fails(self) -> bool:
         """Whether the test failed with an error, a crash or a hang. A silently wrong test does not count."""
         return self in (OperatorTestOutcome.CRASHED, OperatorTestOutcome.REJECTED)
+
+
+_PRIORITY = tuple(OperatorTestOutcome)  # Iterating over an enum is slow.
 
 
 class SupportLevel(StrEnum):
@@ -68,7 +73,8 @@ class OperatorTest(NamedTuple):
         return self.is_wrong and others == [OperatorTestOutcome.PASS]
 
 
-class OperatorSupport(NamedTuple):
+@dataclass(frozen=True)
+class OperatorSupport:
     """The tests of one operator on one target, and the cases of the corpus that have the operator as a trigger."""
 
     tests: list[OperatorTest]
@@ -81,29 +87,29 @@ class OperatorSupport(NamedTuple):
     #: The models of the operator sweep. Each counts for the type of its first input.
     generated: Sequence[OperatorTest] = ()
 
-    @property
+    @cached_property
     def counted(self) -> list[OperatorTest]:
         """The tests and the generated models that decide the level."""
         usual = [each for each in self.generated if each.is_wrong or _USUAL_TYPES.issuperset(each.types)]
         return [*self.tests, *(usual or self.generated)]
 
-    @property
+    @cached_property
     def counts(self) -> Counter[OperatorTestOutcome]:
         return Counter(test.outcome for test in self.counted)
 
-    @property
+    @cached_property
     def working(self) -> int:
         return sum(test.outcome.works for test in self.counted)
 
-    @property
+    @cached_property
     def tested(self) -> int:
         return sum(test.outcome is not OperatorTestOutcome.UNTESTED for test in self.counted)
 
-    @property
+    @cached_property
     def results(self) -> list[Result]:
         return [result for test in (*self.tests, *self.generated) for result in test.results]
 
-    @property
+    @cached_property
     def level(self) -> SupportLevel:
         counts = self.counts
         if counts[OperatorTestOutcome.WRONG]:
@@ -138,7 +144,7 @@ class OperatorSupport(NamedTuple):
         passing, wrong = (max(opset for passed, opset in opsets if passed is wanted) for wanted in (True, False))
         return passing if passing < wrong else None
 
-    @property
+    @cached_property
     def working_types(self) -> list[str]:
         """The types of the tests that work, commonest first, without the types of any silently wrong test."""
         wrong = {name for test in self.counted if test.is_wrong for name in test.types}
@@ -152,9 +158,15 @@ class OperatorSupport(NamedTuple):
         return not any(working.issuperset(test.types) for test in self.counted if test.outcome.fails)
 
     def by_type(self) -> dict[str, OperatorSupport]:
-        every = [*self.tests, *self.generated]
-        names = sorted({name for test in every for name in test.types})
-        return {name: OperatorSupport([test for test in every if name in test.types]) for name in names}
+        return self._by_type
+
+    @cached_property
+    def _by_type(self) -> dict[str, OperatorSupport]:
+        tests = defaultdict(list)
+        for test in (*self.tests, *self.generated):
+            for name in test.types:
+                tests[name].append(test)
+        return {name: OperatorSupport(tests[name]) for name in sorted(tests)}
 
 
 class TargetKey(NamedTuple):
@@ -201,7 +213,7 @@ def _support(
         types: tuple[str, ...] = (str(result.export.features.get("the type")),) if result.export else ()
         models.setdefault(TargetKey(result.column, result.gpu), []).append(_test([result], 1, types))
     found = {
-        target: _from_cases([each for each in cases if (each.column, each.gpu) == target])._replace(generated=own)
+        target: replace(_from_cases([each for each in cases if (each.column, each.gpu) == target]), generated=own)
         for target, own in models.items()
     }
     for results in tests:
@@ -237,7 +249,7 @@ def _is_undecided(result: Result) -> bool:
 
 def _test(results: list[Result], variants: int, types: tuple[str, ...]) -> OperatorTest:
     outcomes = [_outcome(result) for result in results] + [OperatorTestOutcome.UNTESTED] * (variants - len(results))
-    outcome = next(each for each in OperatorTestOutcome if each in outcomes)
+    outcome = next(each for each in _PRIORITY if each in outcomes)
     if outcome.fails and OperatorTestOutcome.UNTESTED in outcomes:
         outcome = OperatorTestOutcome.UNTESTED  # The untested variant may work.
     default_fails = any(_outcome(result).fails for result in results if result.variant == DEFAULT_VARIANT)

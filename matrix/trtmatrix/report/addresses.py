@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from functools import lru_cache
 
 from trtmatrix.store.records import CellId
 
@@ -23,6 +24,7 @@ def file_name(name: str) -> str:
     return f"{readable or 'page'}~{short_hash(name)}.html"
 
 
+@lru_cache(maxsize=2**17)  # Several pages link to each cell.
 def cell_id(key: CellId) -> str:
     """The first four digits depend only on the case, which keeps a case's cells in one data file."""
     return short_hash(key.case)[:4] + short_hash(*key)[:10]

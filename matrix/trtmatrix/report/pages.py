@@ -16,6 +16,7 @@ from trtmatrix import __version__
 from trtmatrix.config.case import CaseFile
 from trtmatrix.knowledge.case_summary import by_variant
 from trtmatrix.knowledge.compat import Compat, compat_cells, compat_facts
+from trtmatrix.knowledge.conditions import Conditions
 from trtmatrix.knowledge.derive_conditions import derive_conditions
 from trtmatrix.knowledge.operator_support import operator_support
 from trtmatrix.knowledge.snapshot import Snapshot, take_snapshot
@@ -70,18 +71,18 @@ def write_pages(
         logs = LogStore(spool)
         snapshot = take_snapshot(runs, cases, logs.save)
         shards = write_cell_data(writer, snapshot, logs, parts)
-        _write_views(writer, snapshot, in_catalog)
+        _write_views(writer, snapshot, in_catalog, parts)
         writer.page("cell.html", "cell.html", shards=shards)
         del snapshot  # Otherwise the garbage collector's next pass would visit all of it.
     parts.finish()
 
 
-def _write_views(writer: SiteWriter, snapshot: Snapshot, in_catalog: Releases) -> None:
+def _write_views(writer: SiteWriter, snapshot: Snapshot, in_catalog: Releases, parts: SiteParts) -> None:
     results, files = snapshot.results(), snapshot.files
     columns, support = target_columns(results), operator_support(results)
     cases = {name: by_variant(cells, files.get(name)) for name, cells in snapshot.by_case().items()}
     matrix, exporters = target_grid(cases, files), exporter_grid(cases, files)
-    conditions = derive_conditions(results)
+    conditions = _conditions(snapshot, parts)
     operators = operator_grid(support, conditions, target_columns(result for result in results if result.suite))
     writer.templates.globals.update(
         version=__version__,
@@ -112,6 +113,12 @@ def _write_views(writer: SiteWriter, snapshot: Snapshot, in_catalog: Releases) -
             operator_href(name), "operator.html", **operator_page(name, by_target, conditions, operators.columns, files)
         )
     _write_compat(writer.folder, compat_facts(snapshot, ranges, support, conditions, case_href), compat_cells(snapshot))
+
+
+def _conditions(snapshot: Snapshot, parts: SiteParts) -> Conditions:
+    cells = [cell for cell in snapshot.cells.values() if cell.result.suite]
+    results = (cell.result for cell in cells)
+    return parts.value("conditions", snapshot.fingerprint(cells), Conditions, partial(derive_conditions, results))
 
 
 def _write_compat(folder: Path, facts: Compat, cells: Iterable[CellRow]) -> None:

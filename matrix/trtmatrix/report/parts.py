@@ -1,4 +1,4 @@
-"""Takes data files over from the previous site, if what they were computed from has not changed."""
+"""Takes data files and computed values over from the previous site, if what they were computed from has not changed."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from trtmatrix.files import digest
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 _LIST = ".parts.json"
 #: By the fingerprint of a part's inputs: the path, size and modification time of each of its files.
@@ -37,6 +40,17 @@ class SiteParts:
             self._new[key] = self._old[key]
         else:
             self._new[key] = [_describe(self._folder, str(path.relative_to(self._folder))) for path in write()]
+
+    def value(self, name: str, inputs: object, kind: type[_Model], compute: Callable[[], _Model]) -> _Model:
+        """Like `write`, for a value that takes long to compute. It is kept in a hidden file of the site."""
+        path = self._folder / f".{name}.json"
+
+        def write() -> list[Path]:
+            path.write_text(compute().model_dump_json(), encoding="utf-8")
+            return [path]
+
+        self.write([name, inputs], write)
+        return kind.model_validate_json(path.read_bytes())
 
     def finish(self) -> None:
         (self._folder / _LIST).write_bytes(TypeAdapter(_Parts).dump_json(self._new))

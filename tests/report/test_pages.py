@@ -129,7 +129,7 @@ def test_hostile_text_stays_text(visit, tmp_path):
     ]
     file = file.model_copy(update={"links": ("javascript:alert(1)",)})  # Reading a case file would refuse it.
     folder = write_site(add_run(Store(tmp_path / "out"), NOW, results), {name: file}).parent
-    assert sorted(path.name for path in tmp_path.glob("*/*")) == ["runs", "site"]
+    assert sorted(path.name for path in tmp_path.glob("*/*")) == [".index", "runs", "site"]
 
     pages = [str(path.relative_to(folder)) for path in folder.rglob("*.html") if path.name != "cell.html"]
     for path in [*pages, "index.html?q=img", "search.html#text=bad+node"]:

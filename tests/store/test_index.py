@@ -251,6 +251,7 @@ def test_a_run_goes_on_when_clean_removes_what_it_was_about_to_read(tmp_path):
     add_run(tmp_path, "1", [cell("fail parse", key="old"), cell("pass", case="kept", key="kept")])
     for day in "234":
         add_run(tmp_path, f"1{day}", [cell("pass", key="new")], started=f"2026-01-1{day}T00:00:00Z")
+    history.History(Store(tmp_path).runs())  # So that the run has read nothing yet.
     cache = ResultCache(Store(tmp_path), {"trt"}, {}, reuse=True, selection="new")
     assert clean_store(tmp_path, 1, None, dry_run=False).removed_results == 3
     assert cache.reusable("old") is None

@@ -159,6 +159,8 @@ class CaseFile(CaseSpec):
     """The public reports."""
     control: bool = False
     """An everyday network that should work everywhere."""
+    featured: bool = False
+    """The report's front page shows it first."""
     variants: dict[Name, VariantEntry] = {}
     expect: tuple[Expectation, ...] = ()
 

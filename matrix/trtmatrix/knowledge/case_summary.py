@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -53,6 +52,8 @@ def newest_exports(cells: Sequence[CellSummary]) -> list[CellSummary]:
 
 
 class WorkaroundStatus(Enum):
+    #: Its own output is wrong, with no error.
+    WRONG = auto()
     WORKS = auto()
     #: The failure is the exporter's, and the workaround's export is correct.
     EXPORTS = auto()
@@ -63,7 +64,7 @@ class WorkaroundStatus(Enum):
 
 
 class WorkaroundResult(NamedTuple):
-    #: A failure of the default variant.
+    #: A failure of the default variant, or one that only the workaround has.
     failed: Result
     #: The workaround's result with the same exporter, column and GPU.
     result: Result | None
@@ -71,17 +72,28 @@ class WorkaroundResult(NamedTuple):
 
 
 def workaround_results(default: Iterable[Result], workaround: Iterable[Result]) -> list[WorkaroundResult]:
-    """Say for each failure of a case's default variant whether a workaround variant avoids it."""
-    candidates: dict[tuple[object, ...], list[Result]] = defaultdict(list)
-    for result in workaround:
-        candidates[result.exporter, result.column, result.gpu].append(result)
-    found = []
-    for failed in default:
-        if failed.outcome.is_failure:
-            others = candidates[failed.exporter, failed.column, failed.gpu]
-            other = next((each for each in others if each.opset == failed.opset), others[0] if others else None)
-            found.append(WorkaroundResult(failed, other, _status(failed, other)))
-    return found
+    """Say for each failure of a case's default variant whether a workaround variant avoids it.
+
+    The workaround's own failures on targets are added. One that repairs an export may fail on a target for that reason.
+    """
+    own = list(workaround)
+    found = [WorkaroundResult(each, *workaround_for(each, own)) for each in default if each.outcome.is_failure]
+    told = {id(each.result) for each in found if each.failed.blame != "torch"}
+    more = (each for each in own if each.outcome.is_failure and each.blame != "torch" and id(each) not in told)
+    return found + [WorkaroundResult(each, each, failure_status(each)) for each in more] if found else []
+
+
+def workaround_for(failed: Result, workaround: Sequence[Result]) -> tuple[Result | None, WorkaroundStatus]:
+    """Return a workaround's result on the same target, with the same settings and opset if it has such a result."""
+    alike = (
+        each for each in workaround if (each.exporter, each.target, each.gpu) == (failed.exporter, failed.target, failed.gpu)
+    )
+    best = max(alike, key=lambda each: (each.column == failed.column, each.opset == failed.opset), default=None)
+    return best, _status(failed, best)
+
+
+def failure_status(workaround: Result) -> WorkaroundStatus:
+    return WorkaroundStatus.WRONG if workaround.verdict.silent else WorkaroundStatus.FAILS
 
 
 def _status(failed: Result, workaround: Result | None) -> WorkaroundStatus:
@@ -91,7 +103,7 @@ def _status(failed: Result, workaround: Result | None) -> WorkaroundStatus:
     verdict = workaround.export.verdict if is_exporter_stage and workaround.export else workaround.verdict
     change = shift(failed.verdict, verdict)
     if change is not Shift.FIXED:
-        return WorkaroundStatus.FAILS if change is Shift.FAILS_ON_BOTH else WorkaroundStatus.UNTESTED
+        return failure_status(workaround) if change is Shift.FAILS_ON_BOTH else WorkaroundStatus.UNTESTED
     if failed.blame == "torch":
         return WorkaroundStatus.EXPORTS if verdict.outcome is Outcome.PASS else WorkaroundStatus.UNCHECKED
     return WorkaroundStatus.WORKS if workaround.outcome is Outcome.PASS else WorkaroundStatus.UNCHECKED
@@ -102,12 +114,15 @@ def workarounds_by_status(
 ) -> dict[WorkaroundStatus, dict[str, Result | None]]:
     """Return, for each status that occurs, the exporters and targets that have it, each with one workaround result.
 
-    An exporter or target counts as untested only if it has no other status.
+    An exporter or target counts as untested only if it has no other status, and as unchecked only if no GPU checked it.
     """
     groups: dict[WorkaroundStatus, dict[str, Result | None]] = {status: {} for status in WorkaroundStatus}
     for failed, result, status in found:
-        name = (failed.exporter if failed.blame == "torch" else None) or target_name(failed)
+        name = (failed.exporter if failed.blame == "torch" else None) or target_name(result or failed)
         groups[status].setdefault(name, result)
+    checked = {*groups[WorkaroundStatus.WORKS], *groups[WorkaroundStatus.WRONG]}
+    unchecked = groups[WorkaroundStatus.UNCHECKED].items()
+    groups[WorkaroundStatus.UNCHECKED] = {name: result for name, result in unchecked if name not in checked}
     untested = groups.pop(WorkaroundStatus.UNTESTED)
     tested = {name for members in groups.values() for name in members}
     groups[WorkaroundStatus.UNTESTED] = {name: result for name, result in untested.items() if name not in tested}

@@ -38,6 +38,8 @@ class MeasuredSpan(_Model):
     silent: bool
     trigger_absent: bool
     message: str
+    wrong_export: bool = False
+    """Whether the target succeeded with a file whose own outputs are wrong. The model does not work there."""
 
 
 class MeasuredRange(_Model):
@@ -47,6 +49,8 @@ class MeasuredRange(_Model):
     variant: str
     precision: str
     opset: int | None
+    """Read back from the file or, if there is no file, the requested opset."""
+    requested_opset: int | None = None
     mode: str | None
     """For torch: the exporter's mode."""
     frontend: str | None
@@ -179,6 +183,7 @@ def _range(found: ReleaseRange) -> MeasuredRange:
             silent=span.last.verdict.silent,
             trigger_absent=span.last.trigger_absent,
             message=span.last.verdict.message,
+            wrong_export=span.last.wrong_export,
         )
         for span in found.spans
     ]

@@ -77,6 +77,10 @@ class Evidence(_Model):
     repair_is_proved: bool = False
     """Whether the repair gave the right numbers on this release. Otherwise it only builds."""
 
+    @property
+    def is_after_build(self) -> bool:
+        return self.stage.order > Stage.BUILD.order
+
 
 class Condition(_Model):
     """A failure of one operator, inferred from the measured results of the operator sweep."""
@@ -100,7 +104,7 @@ class Condition(_Model):
 
     @property
     def verb(self) -> str:
-        is_built = all(each.stage.order > Stage.BUILD.order for each in self.evidence.values())
+        is_built = all(each.is_after_build for each in self.evidence.values())
         return "fails to run" if is_built and self.failure == "fail" else _VERBS[self.failure]
 
     @property

@@ -63,7 +63,7 @@ def predict_node(conditions: Conditions, target: str, operator: str, features: F
     before = last_run_release(conditions, target)
     if before and (earlier := predict_node(conditions, before, operator, features)).verdict not in ("ok", "unknown"):
         assert earlier.condition is not None
-        if earlier.condition.evidence[before].stage.order > Stage.BUILD.order:
+        if earlier.condition.evidence[before].is_after_build:
             reason = f"its engines have not been run, and on {before} it is {earlier.condition.text}"
             return NodePrediction("unknown", earlier.condition, reason)
     return NodePrediction("ok")

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
+from trtmatrix.enums import Outcome
 from trtmatrix.knowledge.changes import Change, Kind, describe
 from trtmatrix.knowledge.latency import describe_slowdown, is_slower, latency_of
 from trtmatrix.store.records import CellId, Result
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.verdict.comparison import Shift, shift
+from trtmatrix.verdict.comparison import FailureSignature, Shift, failure_signature, shift
 
 
 class Effect(StrEnum):
@@ -49,8 +50,16 @@ _KINDS = {
 }
 
 
+def cause_of(verdict: Attempt) -> FailureSignature:
+    """Releases word one failure differently, so between them the message only says whether an operator is missing."""
+    signature = failure_signature(verdict)
+    if verdict.outcome is Outcome.FAIL and not verdict.silent:
+        return signature._replace(cause="missing operator" if verdict.unsupported else "")
+    return signature
+
+
 def effect_of(found: Shift, *, same_cause: bool, slower: bool) -> Effect:
-    """`same_cause` says that the two verdicts have equal signatures."""
+    """`same_cause` says that the `cause_of` one verdict matches that of the other."""
     if found is Shift.FAILS_ON_BOTH and not same_cause:
         return Effect.DIFFERENT
     return Effect.SLOWER if slower and found in (Shift.HOLDS, Shift.UNCHECKED) else Effect(found.value)
@@ -93,7 +102,7 @@ def compare_pair(before: Result, after: Result) -> Pair:
     old, new = before.target_verdict or before.verdict, after.target_verdict or after.verdict
     first, second = latency_of(before), latency_of(after)
     slower = bool(first and second and before.gpu == after.gpu and is_slower(first, second))
-    effect = effect_of(shift(old, new), same_cause=before.signature(old) == after.signature(new), slower=slower)
+    effect = effect_of(shift(old, new), same_cause=cause_of(old).matches(cause_of(new)), slower=slower)
     # If the export or the model itself is wrong, an engine that matches the file does not make the model work.
     if effect not in (Effect.BREAKS, Effect.UNKNOWN) and after.outcome.is_failure and not new.outcome.is_failure:
         return Pair(Effect.FAILS_ON_BOTH, before, after, before.verdict, after.verdict)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from trtmatrix.config.catalog import Catalog
 from trtmatrix.config.entries import describe_settings
 from trtmatrix.knowledge.snapshot import Snapshot
+from trtmatrix.knowledge.table import file_opset
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.versions import Release, release
@@ -27,7 +28,9 @@ class Conditions(NamedTuple):
     product: str
     variant: str
     precision: str
+    #: That of the file, which may differ from the one that the exporter was asked for.
     opset: int | None
+    requested_opset: int | None
     #: For torch.
     mode: str | None = None
     #: For TensorRT.
@@ -45,6 +48,8 @@ class ReleaseResult(NamedTuple):
     #: The failure signature and `trigger_absent`. Releases with equal signatures may join in a span.
     signature: tuple[object, ...]
     trigger_absent: bool
+    #: Whether a target succeeded with a file whose own outputs are wrong. The model does not work there.
+    wrong_export: bool = False
 
 
 class ReleaseSpan(NamedTuple):
@@ -92,6 +97,8 @@ class SpanGroup(NamedTuple):
         verdict = self.last.verdict
         if self.last.trigger_absent:
             return "lacks the trigger"
+        if self.last.wrong_export:
+            return "is given a wrong export"
         if not verdict.outcome.is_failure:
             return "exports" if verdict.outcome != "pass" and _is_export(verdict) else _VERBS[verdict.outcome]
         if verdict.is_models_fault:
@@ -152,8 +159,10 @@ def ranges(results: Iterable[Result], known: Releases) -> list[ReleaseRange]:
         for conditions, exporter, version, verdict in _sides(result):
             if verdict.outcome.is_conclusive and release(version):
                 absent = result.trigger_absent and verdict.outcome.is_success
-                signature = (*result.signature(verdict), absent)
-                series[conditions, exporter].append(ReleaseResult(version, verdict, result, signature, absent))
+                wrong_export = verdict.outcome.is_success and conditions.product != "torch" and result.blame == "torch"
+                signature = (*result.signature(verdict), absent, wrong_export)
+                entry = ReleaseResult(version, verdict, result, signature, absent, wrong_export)
+                series[conditions, exporter].append(entry)
     merged: dict[tuple[object, ...], ReleaseRange] = {}
     for (conditions, exporter), entries in series.items():
         found = ReleaseRange(conditions, [], _spans(entries, frozenset(known.get(conditions.product, ()))))
@@ -169,7 +178,7 @@ def informative_ranges(found: Iterable[ReleaseRange]) -> list[ReleaseRange]:
     relevant = [each for each in found if not (each.exporters and all(span.last.trigger_absent for span in each.spans))]
     kept: list[tuple[Conditions, frozenset[object], ReleaseRange]] = []
     for each in sorted(relevant, key=lambda each: (-len(each.signatures), each.conditions.frontend != "python")):
-        conditions, signatures = each.conditions._replace(opset=None, frontend=None), each.signatures
+        conditions, signatures = each.conditions._replace(opset=None, requested_opset=None, frontend=None), each.signatures
         if not any(conditions == other and signatures <= longer for other, longer, _ in kept):
             kept.append((conditions, signatures, each))
     return [each for *_, each in kept]
@@ -177,7 +186,7 @@ def informative_ranges(found: Iterable[ReleaseRange]) -> list[ReleaseRange]:
 
 def _sides(result: Result) -> Iterator[tuple[Conditions, str | None, str, Attempt]]:
     export, product = result.export, result.observed.product
-    model = result.variant, result.precision, result.opset
+    model = result.variant, result.precision, file_opset(result), result.opset
     if export and result.exporter:
         yield Conditions("torch", *model, mode=export.mode), None, export.versions.get("torch", ""), export.verdict
     if product and (verdict := result.target_verdict):

@@ -6,6 +6,8 @@ import hashlib
 import re
 from functools import lru_cache
 
+from trtmatrix.enums import DEFAULT_VARIANT
+from trtmatrix.knowledge.releases import ReleaseId
 from trtmatrix.store.records import CellId
 
 #: A cell's id follows it.
@@ -36,6 +38,18 @@ def cell_href(key: CellId, side: str | None = None) -> str:
 
 def case_href(name: str) -> str:
     return f"cases/{file_name(name)}"
+
+
+def variant_href(case: str, variant: str) -> str:
+    return case_href(case) + ("" if variant == DEFAULT_VARIANT else f"#{variant_anchor(variant)}")
+
+
+def variant_anchor(variant: str) -> str:
+    return f"variant-{file_name(variant).removesuffix('.html')}"
+
+
+def release_href(release: ReleaseId) -> str:
+    return f"releases/{file_name(release.key)}"
 
 
 def operator_file(name: str) -> str:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from trtmatrix.config.case import CaseFile
 from trtmatrix.enums import DEFAULT_VARIANT
-from trtmatrix.knowledge.case_summary import WorkaroundStatus, newest_exports, workaround_results, workarounds_by_status
+from trtmatrix.knowledge.case_summary import newest_exports, workaround_results, workarounds_by_status
 from trtmatrix.knowledge.snapshot import HISTORY, CellSummary
+from trtmatrix.knowledge.table import file_opset
 from trtmatrix.knowledge.version_ranges import ReleaseRange, SpanGroup, informative_ranges
 from trtmatrix.report.addresses import cell_href
 from trtmatrix.report.cell_style import CellStyle, style_of, verdict_style
@@ -18,6 +19,7 @@ from trtmatrix.report.grid import GridEntry
 from trtmatrix.report.labels import configuration_name, gpu_name, natural, opset_name, product_name, target_name
 from trtmatrix.report.matrices import export_entry, target_entry
 from trtmatrix.report.plots import plots
+from trtmatrix.report.remedies import WORKAROUND_STYLES
 from trtmatrix.report.repairs import repair_groups
 
 
@@ -51,15 +53,6 @@ class VariantView(NamedTuple):
     ranges: list[RangeView]
     statuses: list[WorkaroundView]
     rows: list[ExportRow]
-
-
-_WORKAROUND_STYLES = {
-    WorkaroundStatus.WORKS: CellStyle("pass", "Works"),
-    WorkaroundStatus.EXPORTS: CellStyle("pass", "Exports correctly"),
-    WorkaroundStatus.UNCHECKED: CellStyle("built", "Avoids the failure, outputs unchecked"),
-    WorkaroundStatus.FAILS: CellStyle("fail", "Also fails"),
-    WorkaroundStatus.UNTESTED: CellStyle("none", "Not tested"),
-}
 
 
 def case_page(
@@ -120,7 +113,7 @@ def _conditions_text(found: ReleaseRange) -> str:
         configuration_name(conditions.frontend, conditions.settings, conditions.mode),
         "" if conditions.product == "torch" else gpu_name(conditions.gpu),
         ", ".join(sorted(found.exporters, key=natural)),
-        opset_name(conditions.opset),
+        opset_name(conditions.opset, conditions.requested_opset),
         conditions.precision,
     ]
     return " · ".join(filter(None, words))
@@ -128,6 +121,7 @@ def _conditions_text(found: ReleaseRange) -> str:
 
 def _span_view(group: SpanGroup, product: str) -> tuple[SpanGroup, CellStyle, str]:
     style = verdict_style(group.last.verdict, trigger_absent=group.last.trigger_absent)
+    style = style._replace(css_class="torch") if group.last.wrong_export else style
     return group, style, cell_href(group.last.result.cell, "exporter" if product == "torch" else "target")
 
 
@@ -137,7 +131,7 @@ def _workaround_views(default: list[CellSummary], workaround: list[CellSummary])
     for status, members in workarounds_by_status(found, target_name).items():
         ordered = sorted(members.items(), key=lambda item: natural(item[0]))
         hrefs = {name: cell_href(result.cell) if result else None for name, result in ordered}
-        views.append(WorkaroundView(_WORKAROUND_STYLES[status], hrefs))
+        views.append(WorkaroundView(WORKAROUND_STYLES[status], hrefs))
     return views
 
 
@@ -154,7 +148,8 @@ def _rows(cells: list[CellSummary], file: CaseFile | None) -> list[ExportRow]:
         # The same export on the same target with another GPU gets its own row.
         other_gpu = export in rows and key.column in rows[export].entries
         if (name := (*export, key.gpu) if other_gpu else export) not in rows:
-            conditions = " · ".join(filter(None, [opset_name(key.opset), key.precision, gpu if other_gpu else ""]))
+            opset = opset_name(file_opset(cell.result), key.opset)
+            conditions = " · ".join(filter(None, [opset, key.precision, gpu if other_gpu else ""]))
             rows[name] = ExportRow(key.exporter or "ONNX graph", conditions, exports.get(export), {})
         rows[name].entries[key.column] = target_entry(cell, (gpu,))
     return sorted(rows.values(), key=lambda row: (natural(row.exporter), natural(row.conditions)))

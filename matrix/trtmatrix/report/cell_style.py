@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from trtmatrix.enums import Outcome, Stage
+from trtmatrix.knowledge.conditions import Failure
 from trtmatrix.knowledge.expectations import Status
 from trtmatrix.knowledge.snapshot import CellState, cell_state
 from trtmatrix.verdict.attempt import Attempt
@@ -27,6 +28,7 @@ class CellStyle(NamedTuple):
 
 
 NOT_RUN = CellStyle("none", "not run")
+IN_OTHER_COLUMN = CellStyle("other", "other settings")
 
 #: The legend, in its order: the word and the meaning of each CSS class.
 MEANINGS = {
@@ -46,6 +48,7 @@ MEANINGS = {
     "absent": ("No trigger", "the operator that triggers the bug is not in the export, so this does not show a fix"),
     "skipped": ("Skipped", "this cell cannot run on the host that tried it"),
     "error": ("Host error", "a problem on the host stopped the test. This says nothing about the model"),
+    "other": ("other settings", "this release has a result only with other builder settings or another front end"),
     "none": ("not run", "this cell has no result"),
 }
 
@@ -56,6 +59,13 @@ TAGS = {
     "once": "the failure is unconfirmed: it was seen once, in a worker that had already run other cells",
     "varies": "the cell fails with some exporters, opsets, GPUs or precisions only. The case's page shows them all",
     "crash": "at least one test crashed or hung",
+}
+
+#: The kinds of failure of a release, the worst first.
+FAILURE_STYLES: dict[Failure, CellStyle] = {
+    "wrong": CellStyle("wrong", "Silently wrong"),
+    "crash": CellStyle("crash", "Crashes or hangs"),
+    "fail": CellStyle("fail", "Refused"),
 }
 
 _STATUS_TAGS: dict[Status | None, str] = {Status.UNEXPECTED_FAILURE: "new", Status.UNEXPECTED_PASS: "unexpected"}

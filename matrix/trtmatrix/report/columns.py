@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from trtmatrix.config.entries import describe_settings
+from trtmatrix.knowledge.releases import ReleaseId, release_id
 from trtmatrix.knowledge.version_ranges import short_version
-from trtmatrix.report.labels import configuration_name, day, gpu_name, natural, product_name, target_name
+from trtmatrix.report.labels import configuration_name, day, entry_name, gpu_name, natural, product_name
 from trtmatrix.store.records import Result
 from trtmatrix.versions import release
 
@@ -37,6 +38,9 @@ class GridColumn(NamedTuple):
     #: Where and when its results were made.
     host: str
     date: str
+    release: ReleaseId | None = None
+    #: False for other front ends and settings than those of the product's largest group. Tables hide it at first.
+    is_main: bool = True
 
     @property
     def heading(self) -> str:
@@ -58,7 +62,11 @@ def target_columns(results: Iterable[Result]) -> list[GridColumn]:
     for column in columns:
         sizes[column.group] += len(grouped[column.key])
     largest = {group.product: group for group, _ in reversed(sizes.most_common())}
-    return sorted(columns, key=lambda column: column.group != largest[column.group.product])
+    # A release that was run only with other settings must still be seen.
+    in_largest = {column.release for column in columns if column.group == largest[column.group.product]}
+    main = {column.group for column in columns if column.release not in in_largest} | {*largest.values()}
+    columns.sort(key=lambda column: (column.group not in main, column.group != largest[column.group.product]))
+    return [column._replace(is_main=column.group in main) for column in columns]
 
 
 def _target_column(key: str, results: list[Result]) -> GridColumn:
@@ -70,7 +78,8 @@ def _target_column(key: str, results: list[Result]) -> GridColumn:
     host = ", ".join(f"{gpu} (unsupported)" if gpu in unsupported else gpu for gpu in gpus)
     host = host if len(gpus) < 3 else f"{len(gpus)} GPUs"
     date = max((result.target_verdict or result.verdict).date for result in results)
-    return GridColumn(key, newest.target, target_name(newest), newest.observed.version, group, host, day(date))
+    product, version = newest.observed.product, newest.observed.version
+    return GridColumn(key, newest.target, entry_name(newest), version, group, host, day(date), release_id(product, version))
 
 
 def exporter_columns(results: Iterable[Result]) -> list[GridColumn]:

@@ -6,14 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trtmatrix.knowledge.conditions import Condition, Conditions, Evidence, Failure
+from trtmatrix.knowledge.conditions import Condition, Conditions, Evidence
 from trtmatrix.knowledge.derive_conditions import failure_of
 from trtmatrix.knowledge.operator_support import SupportByTarget, TargetKey
 from trtmatrix.report.addresses import cell_href, operator_href
-from trtmatrix.report.cell_style import CellStyle
+from trtmatrix.report.cell_style import FAILURE_STYLES, CellStyle
 from trtmatrix.store.records import Result
-
-_CSS_CLASSES: dict[Failure, str] = {"fail": "fail", "wrong": "wrong", "crash": "crash"}
 
 
 class ReleaseCells(NamedTuple):
@@ -62,6 +60,6 @@ def _card(condition: Condition, releases: Sequence[ReleaseCells]) -> ConditionCa
     for target, evidence in condition.evidence.items():
         if evidence.repair:
             repairs[evidence.repair, evidence.repair_is_proved].append(target)
-    style = CellStyle(_CSS_CLASSES[condition.failure], condition.verb.capitalize())
+    style = FAILURE_STYLES[condition.failure]._replace(word=condition.verb.capitalize())
     operator, found = condition.operator, [(*key, targets) for key, targets in repairs.items()]
     return ConditionCard(operator, operator_href(operator), style, condition.when, releases, found)

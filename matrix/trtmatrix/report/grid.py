@@ -73,10 +73,17 @@ class Grid:
     meanings: Mapping[str, tuple[str, str]]
     #: For each group of columns, the exporters of the cells that are shown when no filter is set.
     exporters: Mapping[ColumnGroup, str] = field(default_factory=dict)
+    #: The text of a position without an entry.
+    blank: str = NOT_RUN.word
+
+    @cached_property
+    def main_columns(self) -> list[GridColumn]:
+        """The columns that are shown until the reader asks for others."""
+        return [column for column in self.columns if column.is_main]
 
     @property
     def page_rows(self) -> int:
-        return max(PAGE_CELLS // max(len(self.columns), 1), 20)
+        return max(PAGE_CELLS // max(len(self.main_columns), 1), 20)
 
     @property
     def can_vary(self) -> bool:
@@ -87,7 +94,7 @@ class Grid:
 
     def cells(self, row: GridRow) -> Iterator[GridCell]:
         can_vary = self.can_vary
-        for column in self.columns:
+        for column in self.main_columns:
             entries = row.entries.get(column.key, ())
             failed, passed = ([e.depth for e in entries if e.style.failed is kind] for kind in (True, False))
             varies = can_vary and bool(failed and passed) and min(failed) <= max(passed)
@@ -137,7 +144,9 @@ class Grid:
             "dates": list(dates),
             "facets": [facet._asdict() for facet in self.facets],
             "groups": [column.group.label for column in self.columns],
-            **{key: getattr(self, key) for key in ("noun", "link", "page_rows", "can_vary")},
+            "columns": [column.key for column in self.columns],
+            "main": [column.is_main for column in self.columns],
+            **{key: getattr(self, key) for key in ("noun", "link", "page_rows", "can_vary", "blank")},
         }
 
     def _entries(self) -> Iterator[GridEntry]:

@@ -10,6 +10,8 @@ from typing import Any
 from markupsafe import Markup
 
 from trtmatrix.config.case import Expectation
+from trtmatrix.config.entries import describe_settings
+from trtmatrix.knowledge.releases import ReleaseId
 from trtmatrix.store.records import Result
 
 _PRODUCTS = {"tensorrt": "TensorRT", "tensorrt-rtx": "TensorRT-RTX", "torch": "PyTorch"}
@@ -30,8 +32,24 @@ def configuration_name(frontend: str | None, settings: str, mode: str | None = N
     return ", ".join(filter(None, [_MODES.get(mode or ""), frontend if frontend != "python" else "", *words]))
 
 
-def target_name(result: Result) -> str:
+def release_name(release: ReleaseId) -> str:
+    return f"{product_name(release.product)} {release.version}"
+
+
+def entry_name(result: Result) -> str:
     return result.target if result.frontend == "python" else f"{result.target} via {result.frontend}"
+
+
+def target_name(result: Result) -> str:
+    """Name the builder settings too. Tactic sources that a host lacks are only in the footnote of each table."""
+    words = [word for word in describe_settings(result.settings).split() if not _TACTIC_OFF.fullmatch(word)]
+    return f"{entry_name(result)} with {' '.join(words)}" if words else entry_name(result)
+
+
+def failure_name(expectation: Expectation) -> str:
+    if expectation.outcome == "fail" and expectation.stage == "compare":
+        return "Wrong output"
+    return f"{expectation.outcome.capitalize()} at {expectation.stage}"
 
 
 @cache
@@ -40,8 +58,9 @@ def gpu_name(gpu: str | None) -> str:
     return (re.sub(r"^(NVIDIA |Tesla |GeForce )+|[ -]\d+GB.*", "", gpu) or gpu) if gpu else "no GPU"
 
 
-def opset_name(opset: int | None) -> str:
-    return f"opset {opset}" if opset else ""
+def opset_name(opset: int | None, requested: int | None = None) -> str:
+    """An exporter may write another opset than the `requested` one."""
+    return f"opset {opset}" + f" (asked for {requested})" * (requested not in (None, opset)) if opset else ""
 
 
 @cache

@@ -11,8 +11,9 @@ from trtmatrix.enums import DEFAULT_VARIANT
 from trtmatrix.knowledge.case_summary import newest_exports
 from trtmatrix.knowledge.expectations import judge_exporter
 from trtmatrix.knowledge.snapshot import CellSummary, cell_state
-from trtmatrix.report.addresses import CELL_LINK, case_href, cell_id
-from trtmatrix.report.cell_style import MEANINGS, style_of
+from trtmatrix.knowledge.table import file_opset
+from trtmatrix.report.addresses import CELL_LINK, case_href, cell_id, variant_href
+from trtmatrix.report.cell_style import IN_OTHER_COLUMN, MEANINGS, style_of
 from trtmatrix.report.columns import ColumnGroup, GridColumn, exporter_columns, target_columns
 from trtmatrix.report.grid import Facet, Grid, GridEntry, GridRow
 from trtmatrix.report.labels import day, gpu_name, opset_name
@@ -38,8 +39,20 @@ _EXPORT_MEANINGS = MEANINGS | {
 def target_grid(cases: Cases, files: Mapping[str, CaseFile]) -> Grid:
     columns = target_columns(_results(cases))
     rows = list(_rows(cases, files, _target_entries, for_torch=False))
+    for row in rows:
+        row.entries = {**_in_other_columns(row, columns), **row.entries}
     facets = _EXPORTER, _OPSET, _GPU, _PRECISION
     return Grid("matrix", "row", CELL_LINK, facets, columns, rows, MEANINGS, _default_exporters(rows, columns))
+
+
+def _in_other_columns(row: GridRow, columns: Sequence[GridColumn]) -> Entries:
+    """Return links to the results in hidden columns, for the main columns of the same releases."""
+    hidden = {each.release: row.entries[each.key][0] for each in columns if each.key in row.entries and not each.is_main}
+    return {
+        each.key: [hidden[each.release]._replace(style=IN_OTHER_COLUMN)]
+        for each in columns
+        if each.is_main and each.release in hidden
+    }
 
 
 def _results(cases: Cases) -> Iterator[Result]:
@@ -64,11 +77,11 @@ def exporter_grid(cases: Cases, files: Mapping[str, CaseFile]) -> Grid:
     return Grid("exporters", "row", CELL_LINK, (_OPSET, _PRECISION), columns, rows, _EXPORT_MEANINGS)
 
 
-def _row_order(file: CaseFile | None, for_torch: bool) -> tuple[bool, bool]:
-    """Put the cases about the grid's product first, and the control cases last. Results never affect the order."""
+def _row_order(file: CaseFile | None, for_torch: bool) -> tuple[bool, bool, bool]:
+    """Put the featured cases first, then those about the grid's product, then the controls. Results have no effect."""
     if file is None:
-        return False, False
-    return file.control, ({each.product for each in file.expect} == {"torch"}) != for_torch
+        return False, True, False
+    return file.control, for_torch or not file.featured, ({each.product for each in file.expect} == {"torch"}) != for_torch
 
 
 def _rows(
@@ -84,7 +97,7 @@ def _rows(
             row = GridRow(name, file.title if file else name, case_href(name), entries=entries_of(members, file))
             row.keywords = " ".join(file.triggers) if file else ""
             if variant != DEFAULT_VARIANT:
-                row.name, row.parent = variant, name
+                row.name, row.parent, row.href = variant, name, variant_href(name, variant)
                 own = file.variants.get(variant) if file else None
                 row.badge = "workaround" if own and own.workaround else ""
             elif file and file.control:
@@ -97,7 +110,7 @@ def _target_entries(cells: list[CellSummary], file: CaseFile | None) -> Entries:
     found = defaultdict(list)
     for cell in cells:
         key = cell.key
-        facets = _shared(key.exporter or "", opset_name(key.opset), gpu_name(key.gpu), key.precision)
+        facets = _shared(key.exporter or "", opset_name(file_opset(cell.result)), gpu_name(key.gpu), key.precision)
         found[key.column].append(target_entry(cell, facets))
     return found
 
@@ -106,7 +119,8 @@ def _exporter_entries(cells: list[CellSummary], file: CaseFile | None) -> Entrie
     found = defaultdict(list)
     for cell in newest_exports(cells):
         if exporter := cell.key.exporter:
-            found[exporter].append(export_entry(cell, file, _shared(opset_name(cell.key.opset), cell.key.precision)))
+            facets = _shared(opset_name(file_opset(cell.result)), cell.key.precision)
+            found[exporter].append(export_entry(cell, file, facets))
     return found
 
 

@@ -20,7 +20,7 @@ from trtmatrix.knowledge.operator_support import (
 )
 from trtmatrix.knowledge.snapshot import cell_state
 from trtmatrix.report.addresses import case_href, cell_id, operator_file, operator_href
-from trtmatrix.report.cell_style import MEANINGS, CellStyle, style_of
+from trtmatrix.report.cell_style import CellStyle, style_of
 from trtmatrix.report.columns import GridColumn
 from trtmatrix.report.condition_cards import condition_cards
 from trtmatrix.report.failures import failure_groups
@@ -29,6 +29,7 @@ from trtmatrix.report.labels import day, gpu_name, natural, type_name
 from trtmatrix.report.repairs import repair_groups
 from trtmatrix.store.records import Result
 
+_NOT_TESTED = "not tested"
 _FACETS = (Facet("type", "Type", "All", breakdown=True), Facet("gpu", "GPU", "Any"))
 _MEANINGS = {
     "pass": ("Yes", "every test passed. “Partly tested” means that some tests have no result, and the others passed"),
@@ -51,7 +52,7 @@ _MEANINGS = {
         " “parses in a case” means that they fail, but a case that uses the operator parses."
         " The host could not build that case",
     ),
-    "none": MEANINGS["none"],
+    "none": (_NOT_TESTED, "no test has a result, or none has this data type"),
 }
 _CSS_CLASSES = {
     SupportLevel.SUPPORTED: "pass",
@@ -65,19 +66,24 @@ _TYPES_SHOWN = 3
 
 
 def operator_grid(
-    operators: Mapping[str, SupportByTarget], conditions: Conditions, columns: Sequence[GridColumn]
+    operators: Mapping[str, SupportByTarget],
+    conditions: Conditions,
+    columns: Sequence[GridColumn],
+    files: Mapping[str, CaseFile],
 ) -> Grid:
     rows = []
     for name, targets in operators.items():
         entries, page = defaultdict(list), operator_file(name)
         for target, support in most_tested_first(targets):
             gpu, date = gpu_name(target.gpu), day(max(result.verdict.date for result in support.results))
-            style = _style(support, _remark(support) or _summary(name, target, support, conditions))
+            style = support_style(support, _remark(support) or _summary(name, target, support, conditions))
             entries[target.column].append(GridEntry(style, ("", gpu), date, page))
             for type_, part in support.by_type().items():
-                entries[target.column].append(GridEntry(_style(part), (type_, gpu), date, page))
-        rows.append(GridRow(name, name, operator_href(name), entries=entries))
-    return Grid("operators", "operator", "operators/", _FACETS, columns, rows, _MEANINGS)
+                entries[target.column].append(GridEntry(_type_style(part), (type_, gpu), date, page))
+        # The names of cases hold PyTorch's names for operators, such as avg_pool.
+        cases = " ".join(case for case, file in files.items() if file.triggers == (name,))
+        rows.append(GridRow(name, name, operator_href(name), keywords=cases, entries=entries))
+    return Grid("operators", "operator", "operators/", _FACETS, columns, rows, _MEANINGS, blank=_NOT_TESTED)
 
 
 def operator_page(
@@ -96,7 +102,7 @@ def operator_page(
     test_types = {}
     for column, support in by_column.items():
         for type_, part in support.by_type().items():
-            types[type_][column] = _style(part)
+            types[type_][column] = _type_style(part)
         for test in support.tests:
             for result in test.results:
                 test_name = result.case.rpartition("/")[2]
@@ -120,7 +126,7 @@ def operator_page(
         ],
         "cases": [(file.title, case_href(case)) for case, file in sorted(files.items()) if name in file.triggers],
         "columns": shown,
-        "overall": {column: _style(support) for column, support in by_column.items()},
+        "overall": {column: support_style(support) for column, support in by_column.items()},
         "types": sorted(types.items(), key=lambda item: natural(item[0])),
         "tests": sorted(rows.items(), key=lambda item: (natural(item[0][0]), item[0][1])),
         "test_types": test_types,
@@ -173,7 +179,11 @@ def _summary(operator: str, target: TargetKey, support: OperatorSupport, conditi
     return " ".join(names[:_TYPES_SHOWN]) + (f" +{len(names) - _TYPES_SHOWN}" if len(names) > _TYPES_SHOWN else "")
 
 
-def _style(support: OperatorSupport, extra: str | None = None) -> CellStyle:
+def _type_style(part: OperatorSupport) -> CellStyle:
+    return support_style(part)._replace(extra="works in a case" * part.works_only_in_cases)
+
+
+def support_style(support: OperatorSupport, extra: str | None = None) -> CellStyle:
     """`extra` is the third line of a cell that stands for all types."""
     level, counts = support.level, support.counts
     partly_builds = level is SupportLevel.PARTIAL and not counts[OperatorTestOutcome.PASS]

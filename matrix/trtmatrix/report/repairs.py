@@ -45,8 +45,8 @@ def repair_groups(results: Iterable[Result]) -> list[RepairGroup]:
 
 def _group(members: Sequence[tuple[Result, StoredRepair]]) -> RepairGroup:
     result, repair = members[-1]
-    counts = Counter((_style(found), target_name(each)) for each, found in members)
-    hrefs = {(_style(found), target_name(each)): cell_href(each.cell) for each, found in members}
+    counts = Counter((repair_style(found), target_name(each)) for each, found in members)
+    hrefs = {(repair_style(found), target_name(each)): cell_href(each.cell) for each, found in members}
     targets: dict[CellStyle, list[tuple[str, int, str]]] = {_PROVED: [], _UNCHECKED: [], _NOT_FOUND: []}
     for style, name in sorted(counts, key=lambda each: natural(each[1])):
         targets[style].append((name, counts[style, name], hrefs[style, name]))
@@ -56,16 +56,16 @@ def _group(members: Sequence[tuple[Result, StoredRepair]]) -> RepairGroup:
         {style: named for style, named in targets.items() if named},
         sorted({each.title.partition("/")[2] if each.suite else each.variant for each, _ in members}, key=natural),
         max((found.error for _, found in members if found.error is not None), default=None),
-        "" if result.suite or not repair.verdict else _command(result, repair),
+        "" if result.suite or not repair.verdict else fix_command(result, repair),
     )
 
 
-def _style(repair: StoredRepair) -> CellStyle:
+def repair_style(repair: StoredRepair) -> CellStyle:
     if repair.verdict is None:
         return _NOT_FOUND
     return _PROVED if repair.is_proved else _UNCHECKED
 
 
-def _command(result: Result, repair: StoredRepair) -> str:
+def fix_command(result: Result, repair: StoredRepair) -> str:
     options = [*result.options(), *(("--allow", kind) for kind in repair.kinds), ("--output", "fixed.onnx")]
     return printable(shlex.join(["trtmatrix", "fix", result.title, *(word for each in options for word in each)]))

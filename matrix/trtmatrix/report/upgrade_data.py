@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from trtmatrix.knowledge.latency import latency_of, slower_columns
 from trtmatrix.knowledge.snapshot import Snapshot
-from trtmatrix.knowledge.upgrade import Effect, effect_of
+from trtmatrix.knowledge.table import file_opset
+from trtmatrix.knowledge.upgrade import Effect, cause_of, effect_of
 from trtmatrix.report.addresses import cell_id
 from trtmatrix.report.cell_style import verdict_style
 from trtmatrix.report.columns import GridColumn
@@ -32,8 +33,8 @@ class _UpgradeCell(NamedTuple):
     id: str
     #: The index of its verdict in the table.
     state: int
-    #: The number of its failure signature, and its message.
-    failure: tuple[int, str] | None
+    #: The number of its failure signature, its message, and its `cause_of` as a number and an operator.
+    failure: tuple[int, str, int, str] | None
     latency: float | None
     #: The indexes of the columns where the same file is slower.
     slower: list[int]
@@ -44,21 +45,26 @@ def write_upgrade_data(writer: SiteWriter, snapshot: Snapshot, columns: Sequence
     indexes = {column.key: index for index, column in enumerate(columns)}
     slower = slower_columns(snapshot.results())
     states: dict[tuple[object, ...], tuple[int, Attempt]] = {}
-    signatures = Numbering()
+    signatures, causes = Numbering(), Numbering()
     files: list[list[_UpgradeCell]] = [[] for _ in columns]
     for key, cell in snapshot.cells.items():
         result, verdict = cell.result, cell.result.target_verdict
         if verdict is None or not verdict.outcome.is_conclusive:
             continue
         kind = verdict.outcome, verdict.stage, verdict.silent, verdict.reason
-        conditions = key.exporter, opset_name(key.opset), "" if key.precision == "fp32" else key.precision
+        opset, cause = opset_name(file_opset(result), key.opset), cause_of(verdict)
+        conditions = key.exporter, opset, "" if key.precision == "fp32" else key.precision
+        failure = None
+        if verdict.outcome.is_failure:
+            number = causes[cause._replace(operator="")]
+            failure = signatures[result.signature(verdict)], verdict.message, number, cause.operator
         entry = _UpgradeCell(
             name=result.title,
             conditions=" · ".join(filter(None, conditions)),
             gpu=gpu_name(key.gpu),
             id=cell_id(key),
             state=states.setdefault(kind, (len(states), verdict))[0],
-            failure=(signatures[result.signature(verdict)], verdict.message) if verdict.outcome.is_failure else None,
+            failure=failure,
             latency=latency.median if (latency := latency_of(result)) else None,
             slower=[indexes[column] for column in slower.get(key, ())],
             suite=bool(result.suite),

@@ -12,7 +12,7 @@ from trtmatrix.config.case import CaseFile
 from trtmatrix.config.catalog import Catalog
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.config.entries import Target
-from trtmatrix.enums import ExitCode, Outcome, Stage
+from trtmatrix.enums import ExitCode, Outcome
 from trtmatrix.environments.host_errors import as_error, verdict_without_reply
 from trtmatrix.errors import HostError, InputError, StoppedError
 from trtmatrix.export.service import TASK_SECONDS
@@ -214,7 +214,7 @@ def warnings_for_built(session: Session, summary: Summary) -> dict[CellId, list[
             each
             for operator in export.workload.operators
             for each in conditions.by_operator.get(operator, ())
-            if release in each.evidence and each.evidence[release].stage.order > Stage.BUILD.order
+            if release in each.evidence and each.evidence[release].is_after_build
         ]
         try:
             if late and cell.model_id not in nodes:

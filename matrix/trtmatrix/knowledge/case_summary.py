@@ -86,7 +86,9 @@ def workaround_results(default: Iterable[Result], workaround: Iterable[Result]) 
 def workaround_for(failed: Result, workaround: Sequence[Result]) -> tuple[Result | None, WorkaroundStatus]:
     """Return a workaround's result on the same target, with the same settings and opset if it has such a result."""
     alike = (
-        each for each in workaround if (each.exporter, each.target, each.gpu) == (failed.exporter, failed.target, failed.gpu)
+        each
+        for each in workaround
+        if (each.exporter, each.target, each.gpu) == (failed.exporter, failed.target, failed.gpu)
     )
     best = max(alike, key=lambda each: (each.column == failed.column, each.opset == failed.opset), default=None)
     return best, _status(failed, best)

@@ -86,6 +86,8 @@ class OperatorSupport:
     undecided_cases: tuple[str, ...] = ()
     #: The models of the operator sweep. Each counts for the type of its first input.
     generated: Sequence[OperatorTest] = ()
+    #: The results of all those cases on the target.
+    case_results: Collection[Result] = ()
 
     @cached_property
     def counted(self) -> list[OperatorTest]:
@@ -166,7 +168,10 @@ class OperatorSupport:
         for test in (*self.tests, *self.generated):
             for name in test.types:
                 tests[name].append(test)
-        return {name: OperatorSupport(tests[name]) for name in sorted(tests)}
+        return {name: replace(self._from_cases_with(name), tests=tests[name]) for name in sorted(tests)}
+
+    def _from_cases_with(self, type_name: str) -> OperatorSupport:
+        return _from_cases([each for each in self.case_results if each.export and type_name in each.export.types])
 
 
 class TargetKey(NamedTuple):
@@ -234,6 +239,7 @@ def _from_cases(results: Collection[Result]) -> OperatorSupport:
         cases=_names(each for each in results if each.outcome.is_success and _outcome(each).works),
         wrong_cases=_names(each for each in results if _outcome(each) is OperatorTestOutcome.WRONG),
         undecided_cases=_names(filter(_is_undecided, results)),
+        case_results=results,
     )
 
 

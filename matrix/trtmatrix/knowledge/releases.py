@@ -80,7 +80,7 @@ def release_choices(catalog: Catalog) -> ReleaseChoices:
 
 
 class ExpectedFailure(NamedTuple):
-    """An expectation whose range includes a release. It was reported there, or measured on some release in the range."""
+    """An expectation whose range includes a release. It was reported, or measured on some release in the range."""
 
     case: str
     file: CaseFile

@@ -178,7 +178,10 @@ def informative_ranges(found: Iterable[ReleaseRange]) -> list[ReleaseRange]:
     relevant = [each for each in found if not (each.exporters and all(span.last.trigger_absent for span in each.spans))]
     kept: list[tuple[Conditions, frozenset[object], ReleaseRange]] = []
     for each in sorted(relevant, key=lambda each: (-len(each.signatures), each.conditions.frontend != "python")):
-        conditions, signatures = each.conditions._replace(opset=None, requested_opset=None, frontend=None), each.signatures
+        conditions, signatures = (
+            each.conditions._replace(opset=None, requested_opset=None, frontend=None),
+            each.signatures,
+        )
         if not any(conditions == other and signatures <= longer for other, longer, _ in kept):
             kept.append((conditions, signatures, each))
     return [each for *_, each in kept]

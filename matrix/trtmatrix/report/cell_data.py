@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import glob
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
@@ -20,6 +21,7 @@ from trtmatrix.report.addresses import case_href, cell_id, operator_href
 from trtmatrix.report.cell_style import style_of, verdict_style
 from trtmatrix.report.labels import link_name, product_name
 from trtmatrix.report.parts import SiteParts
+from trtmatrix.report.remedies import remedies
 from trtmatrix.report.writer import LogFiles, LogStore, Numbering, SiteWriter
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
@@ -37,7 +39,7 @@ def write_cell_data(writer: SiteWriter, snapshot: Snapshot, logs: LogStore, part
 
     def write(number: int) -> list[Path]:
         own_logs = LogFiles(logs, writer, count(number, total))
-        shard = _Shard(snapshot, own_logs)
+        shard = _Shard(snapshot, own_logs, shards[number].values())
         described = {id_: shard.describe(cell) for id_, cell in shards[number].items()}
         data = {"cells": described, "shared": shard.shared, "styles": [style._asdict() for style in shard.styles]}
         own_logs.flush()
@@ -54,7 +56,10 @@ class _Shard:
     A file has all cells of a case. It is written again only if one of its cells or case files changes.
     """
 
-    def __init__(self, snapshot: Snapshot, logs: LogFiles) -> None:
+    def __init__(self, snapshot: Snapshot, logs: LogFiles, cells: Iterable[CellSummary]) -> None:
+        self._by_case: defaultdict[str, list[Result]] = defaultdict(list)
+        for cell in cells:
+            self._by_case[cell.key.case].append(cell.result)
         self._snapshot = snapshot
         self._logs = logs
         self._numbers: dict[object, int] = {}
@@ -67,7 +72,7 @@ class _Shard:
             "about": self._share((result.case, result.variant), lambda: self._about(cell)),
             "history": [(date, self.styles[style_of(state)]) for date, state in cell.history],
             "command": rerun_command(result, is_private=cell.is_private),
-            **_without_empty({"command_note": _command_note(cell)}),
+            **_without_empty({"command_note": _command_note(cell), "remedies": self._remedies(cell)}),
             "now": self._result(result, cell),
             "before": cell.before and self._result(cell.before, cell),
             "untested": cell.untested and self._result(cell.untested, cell),
@@ -79,6 +84,13 @@ class _Shard:
             self.shared.append(_without_empty(describe()))
         return self._numbers[key]
 
+    def _remedies(self, cell: CellSummary) -> list[dict[str, Any]]:
+        result = cell.result
+        if cell.is_private or not result.outcome.is_failure:
+            return []
+        found = remedies(result, self._snapshot.files.get(result.case), self._by_case[result.case])
+        return [_without_empty(each._asdict() | {"style": self.styles[each.style]}) for each in found]
+
     def _about(self, cell: CellSummary) -> dict[str, Any]:
         result = cell.result
         file = None if cell.is_private else self._snapshot.files.get(result.case)
@@ -87,8 +99,9 @@ class _Shard:
             parent = (operators[0], operator_href(operators[0])) if operators else None
         else:
             parent = file.title if file else result.case, case_href(result.case)
+        subject = ("operators", operators[0]) if result.suite and operators else ("cases", result.case)
         links = [(link, link_name(link)) for link in file.links] if file else ()
-        return {"name": result.title, "parent": parent, "suite": result.suite, "links": links}
+        return {"name": result.title, "parent": parent, "suite": result.suite, "links": links, "subject": subject}
 
     def _result(self, result: Result, cell: CellSummary) -> dict[str, Any]:
         export, observed = result.export, result.observed
@@ -125,6 +138,7 @@ class _Shard:
 
 def _column(result: Result) -> dict[str, Any]:
     return {
+        "key": result.column,
         "target": result.target,
         "product": product_name(result.observed.product),
         "frontend": result.frontend,

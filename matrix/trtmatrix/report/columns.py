@@ -79,7 +79,9 @@ def _target_column(key: str, results: list[Result]) -> GridColumn:
     host = host if len(gpus) < 3 else f"{len(gpus)} GPUs"
     date = max((result.target_verdict or result.verdict).date for result in results)
     product, version = newest.observed.product, newest.observed.version
-    return GridColumn(key, newest.target, entry_name(newest), version, group, host, day(date), release_id(product, version))
+    return GridColumn(
+        key, newest.target, entry_name(newest), version, group, host, day(date), release_id(product, version)
+    )
 
 
 def exporter_columns(results: Iterable[Result]) -> list[GridColumn]:

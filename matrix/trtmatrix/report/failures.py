@@ -43,6 +43,7 @@ class _Subject(NamedTuple):
     """The case, operator or suite test that a search result links to."""
 
     kind: str
+    name: str
     title: str
     href: str
 
@@ -96,6 +97,7 @@ def write_search_data(writer: SiteWriter, snapshot: Snapshot) -> None:
     reported = [
         {
             **rule._asdict(),
+            "name": name,
             "title": file.title,
             "href": case_href(name),
             "where": f"{product_name(each.product)} {range_name(each.versions)}",
@@ -119,7 +121,8 @@ def _search_text(failure: Attempt) -> str:
 def _subject(result: Result, snapshot: Snapshot) -> _Subject:
     if not result.suite:
         file = snapshot.files.get(result.case)
-        return _Subject("case", file.title if file else result.case, case_href(result.case))
+        return _Subject("case", result.case, file.title if file else result.case, case_href(result.case))
     if result.export and result.export.triggers:
-        return _Subject("operator", result.export.triggers[0], operator_href(result.export.triggers[0]))
-    return _Subject("test", result.case, cell_href(result.cell))
+        operator = result.export.triggers[0]
+        return _Subject("operator", operator, operator, operator_href(operator))
+    return _Subject("test", result.case, result.case, cell_href(result.cell))

@@ -75,6 +75,8 @@ class Grid:
     exporters: Mapping[ColumnGroup, str] = field(default_factory=dict)
     #: The text of a position without an entry.
     blank: str = NOT_RUN.word
+    #: "cases" or "operators", if the columns are releases of TensorRT. The table then follows the visitor's release.
+    subjects: str = ""
 
     @cached_property
     def main_columns(self) -> list[GridColumn]:
@@ -146,7 +148,7 @@ class Grid:
             "groups": [column.group.label for column in self.columns],
             "columns": [column.key for column in self.columns],
             "main": [column.is_main for column in self.columns],
-            **{key: getattr(self, key) for key in ("noun", "link", "page_rows", "can_vary", "blank")},
+            **{key: getattr(self, key) for key in ("noun", "link", "page_rows", "can_vary", "blank", "subjects")},
         }
 
     def _entries(self) -> Iterator[GridEntry]:

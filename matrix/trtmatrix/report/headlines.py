@@ -27,7 +27,7 @@ class Headline(NamedTuple):
 def headlines(
     measured: Mapping[ReleaseId, ReleaseFindings], files: Mapping[str, CaseFile]
 ) -> tuple[list[Headline], list[Headline]]:
-    """Return the cases that are silently wrong, those on the most products and releases first, and the featured cases."""
+    """Return the silently wrong cases, those on the most products and releases first, and the featured cases."""
     failing: defaultdict[str, defaultdict[Failure, set[ReleaseId]]] = defaultdict(lambda: defaultdict(set))
     for release, findings in measured.items():
         for each in findings.cases:

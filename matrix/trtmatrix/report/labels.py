@@ -119,7 +119,6 @@ def conditions_name(expectation: Expectation) -> str:
 
 
 @cache
-@cache
 def natural(name: str) -> tuple[Any, ...]:
     """A sort key that puts ``torch-2.4`` before ``torch-2.14``."""
     return tuple(int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,9})", name)))

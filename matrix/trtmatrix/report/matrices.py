@@ -42,12 +42,15 @@ def target_grid(cases: Cases, files: Mapping[str, CaseFile]) -> Grid:
     for row in rows:
         row.entries = {**_in_other_columns(row, columns), **row.entries}
     facets = _EXPORTER, _OPSET, _GPU, _PRECISION
-    return Grid("matrix", "row", CELL_LINK, facets, columns, rows, MEANINGS, _default_exporters(rows, columns))
+    exporters = _default_exporters(rows, columns)
+    return Grid("matrix", "row", CELL_LINK, facets, columns, rows, MEANINGS, exporters, subjects="cases")
 
 
 def _in_other_columns(row: GridRow, columns: Sequence[GridColumn]) -> Entries:
     """Return links to the results in hidden columns, for the main columns of the same releases."""
-    hidden = {each.release: row.entries[each.key][0] for each in columns if each.key in row.entries and not each.is_main}
+    hidden = {
+        each.release: row.entries[each.key][0] for each in columns if each.key in row.entries and not each.is_main
+    }
     return {
         each.key: [hidden[each.release]._replace(style=IN_OTHER_COLUMN)]
         for each in columns
@@ -81,7 +84,11 @@ def _row_order(file: CaseFile | None, for_torch: bool) -> tuple[bool, bool, bool
     """Put the featured cases first, then those about the grid's product, then the controls. Results have no effect."""
     if file is None:
         return False, True, False
-    return file.control, for_torch or not file.featured, ({each.product for each in file.expect} == {"torch"}) != for_torch
+    return (
+        file.control,
+        for_torch or not file.featured,
+        ({each.product for each in file.expect} == {"torch"}) != for_torch,
+    )
 
 
 def _rows(

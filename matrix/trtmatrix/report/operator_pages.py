@@ -83,7 +83,17 @@ def operator_grid(
         # The names of cases hold PyTorch's names for operators, such as avg_pool.
         cases = " ".join(case for case, file in files.items() if file.triggers == (name,))
         rows.append(GridRow(name, name, operator_href(name), keywords=cases, entries=entries))
-    return Grid("operators", "operator", "operators/", _FACETS, columns, rows, _MEANINGS, blank=_NOT_TESTED)
+    return Grid(
+        "operators",
+        "operator",
+        "operators/",
+        _FACETS,
+        columns,
+        rows,
+        _MEANINGS,
+        blank=_NOT_TESTED,
+        subjects="operators",
+    )
 
 
 def operator_page(

@@ -60,7 +60,7 @@ class ReleaseFindings:
     cases: list[CaseResult] = field(default_factory=list)
     conditions: list[ConditionLine] = field(default_factory=list)
     operators: dict[str, OperatorSupport] = field(default_factory=dict)
-    #: For a release whose engines were not run: the last earlier target whose engines were, and its failures from then on.
+    #: If its engines were not run: the last earlier target whose engines were, and what failed there after the build.
     earlier: str | None = None
     predicted: list[ConditionLine] = field(default_factory=list)
 

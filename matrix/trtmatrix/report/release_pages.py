@@ -21,7 +21,6 @@ from trtmatrix.report.release_findings import ConditionLine, ReleaseFindings
 from trtmatrix.report.writer import SiteWriter
 
 
-
 class Note(NamedTuple):
     """One statement about a case or an operator on a release."""
 
@@ -33,6 +32,7 @@ class Note(NamedTuple):
     style: dict[str, Any] | None = None
     #: The variants of a case that it is about.
     variants: Sequence[str] = ()
+    fails: bool = True
 
 
 class ReleasePages(NamedTuple):
@@ -95,7 +95,9 @@ class ReleasePages(NamedTuple):
             ],
             "contributed": cards(each for each in contributed if each.verdict.outcome.is_failure and not each.suite),
             "contributed_count": len(contributed),
-            "contributed_hrefs": sorted({contributed_href(release.product, each.column.version) for each in contributed}),
+            "contributed_hrefs": sorted(
+                {contributed_href(release.product, each.column.version) for each in contributed}
+            ),
             "measured": sorted(self.measured),
         }
 
@@ -105,7 +107,9 @@ class ReleasePages(NamedTuple):
         for each in findings.cases:
             style, result = each.style, each.result
             where = " · ".join(filter(None, (labels.target_name(result), result.exporter)))
-            note = Note("measured", style.word, where, cell_href(result.cell, "target"), style._asdict(), [result.variant])
+            note = Note(
+                "measured", style.word, where, cell_href(result.cell, "target"), style._asdict(), [result.variant]
+            )
             cases[result.case].append(note)
         for failure in (*page["reported"], *page["expected"]):
             cases[failure.case].append(_expected_note(failure))
@@ -118,8 +122,9 @@ class ReleasePages(NamedTuple):
             operators[line.condition.operator].append(_condition_note(line, f" on {findings.earlier}"))
         for name in self.operators if release.product == "tensorrt" else ():
             listing = listing_of(name)
-            word = "Listed" if listing.covers(release.version) else "Not listed"
-            operators[name].append(Note("documented", word, f"It is {listing.text}.", listing.source))
+            is_listed = listing.covers(release.version)
+            word, text = "Listed" if is_listed else "Not listed", f"It is {listing.text}."
+            operators[name].append(Note("documented", word, text, listing.source, fails=not is_listed))
         return {
             "name": page["name"],
             "href": release_href(release),
@@ -143,7 +148,9 @@ def _condition_note(line: ConditionLine, where: str = "") -> Note:
 def _expected_note(failure: ExpectedFailure) -> Note:
     each = failure.expectation
     conditions = labels.conditions_name(each.model_copy(update={"variants": ("default",)}))
-    text = " · ".join(filter(None, (f"{labels.product_name(each.product)} {labels.range_name(each.versions)}", conditions)))
+    text = " · ".join(
+        filter(None, (f"{labels.product_name(each.product)} {labels.range_name(each.versions)}", conditions))
+    )
     if each.evidence == "reported":
         return Note("reported", labels.failure_name(each), text, failure.link, variants=failure.variants)
     return Note("predicted", labels.failure_name(each), text, variants=failure.variants)

@@ -45,7 +45,14 @@ def remedies(failed: Result, file: CaseFile | None, others: Sequence[Result]) ->
             if result and result.outcome.is_failure:  # It may repair the export, and then fail on this target.
                 status = failure_status(result)
             href, style = variant_href(failed.case, name), WORKAROUND_STYLES[status]
-            yield Remedy(f"Workaround {name}", href, variant.description, style, result and cell_href(result.cell), condition)
+            yield Remedy(
+                f"Workaround {name}",
+                href,
+                variant.description,
+                style,
+                cell_href(result.cell) if result else None,
+                condition,
+            )
     if (repair := failed.repair) and repair.verdict:
         rules = ", ".join([*(each.rule for each in repair.rewrites), *repair.settings])
         sentences = [each.description for each in repair.rewrites]

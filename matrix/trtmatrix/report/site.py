@@ -10,9 +10,11 @@ from filelock import FileLock
 
 from trtmatrix.config.case import CaseFile
 from trtmatrix.config.catalog import load_catalog
+from trtmatrix.contributions.files import contribution_files, load_contributions
 from trtmatrix.errors import HostError, InputError
 from trtmatrix.files import code_digest, digest
 from trtmatrix.knowledge.history import rules_digest
+from trtmatrix.knowledge.releases import release_choices
 from trtmatrix.knowledge.version_ranges import catalog_releases
 from trtmatrix.store.indexed_runs import IndexedRuns
 from trtmatrix.store.nights import nights
@@ -48,7 +50,8 @@ def _claim(folder: Path) -> None:
 
 def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
     runs = store.runs()
-    known = catalog_releases(load_catalog())
+    catalog = load_catalog()
+    known, choices = catalog_releases(catalog), release_choices(catalog)
     code = digest(rules_digest(), code_digest("report/*.py", "report/templates/*", "report/static/*", "knowledge/*.*"))
     stored = IndexedRuns(runs)
     fingerprint = digest(
@@ -57,16 +60,19 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
         [night[0].id for night in nights(runs)[-1:]],  # A run with no results matters only if it starts a night.
         {name: file.model_dump_json() for name, file in cases.items()},
         known,
+        choices,
+        [(path.name, _version_of(path)) for path in contribution_files(store.root)],
     )
     stamp, draft = folder / _STAMP, folder / _DRAFT
     if stamp.read_bytes() == fingerprint.encode() and (folder / "index.html").exists():
         return
-    from trtmatrix.report.pages import write_pages
+    from trtmatrix.report.pages import SiteSources, write_pages
     from trtmatrix.report.parts import SiteParts
 
     _remove(draft)
     try:
-        write_pages(draft, runs, cases, known, SiteParts(draft, folder, code))
+        sources = SiteSources(runs, cases, known, choices, load_contributions(store.root))
+        write_pages(draft, sources, SiteParts(draft, folder, code))
         stamp.write_text("")  # If the swap is interrupted, the next call starts again.
         # Every page that may be added or removed is in a subfolder, which is replaced whole. Files that the user
         # keeps beside the site, such as a CNAME, stay.
@@ -77,6 +83,11 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
         stamp.write_text(fingerprint)
     finally:
         _remove(draft)
+
+
+def _version_of(path: Path) -> tuple[int, int]:
+    stat = path.lstat()
+    return stat.st_size, stat.st_mtime_ns
 
 
 def _remove(folder: Path) -> None:

@@ -5,7 +5,7 @@ upgrade.js only joins two columns and looks the pairs up, so the rules of knowle
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from trtmatrix.knowledge.latency import latency_of, slower_columns
@@ -17,8 +17,9 @@ from trtmatrix.report.cell_style import verdict_style
 from trtmatrix.report.columns import GridColumn
 from trtmatrix.report.labels import gpu_name, opset_name
 from trtmatrix.report.writer import Numbering, SiteWriter
+from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
-from trtmatrix.verdict.comparison import Shift, shift
+from trtmatrix.verdict.comparison import FailureSignature, Shift, failure_signature, shift
 
 _FLAGS = (False, True)
 
@@ -46,6 +47,7 @@ def write_upgrade_data(writer: SiteWriter, snapshot: Snapshot, columns: Sequence
     slower = slower_columns(snapshot.results())
     states: dict[tuple[object, ...], tuple[int, Attempt]] = {}
     signatures, causes = Numbering(), Numbering()
+    operators = {each.case: each.export.triggers for each in snapshot.results() if each.suite and each.export}
     files: list[list[_UpgradeCell]] = [[] for _ in columns]
     for key, cell in snapshot.cells.items():
         result, verdict = cell.result, cell.result.target_verdict
@@ -57,7 +59,7 @@ def write_upgrade_data(writer: SiteWriter, snapshot: Snapshot, columns: Sequence
         failure = None
         if verdict.outcome.is_failure:
             number = causes[cause._replace(operator="")]
-            failure = signatures[result.signature(verdict)], verdict.message, number, cause.operator
+            failure = signatures[_signature(result, verdict, operators)], verdict.message, number, cause.operator
         entry = _UpgradeCell(
             name=result.title,
             conditions=" · ".join(filter(None, conditions)),
@@ -83,3 +85,11 @@ def write_upgrade_data(writer: SiteWriter, snapshot: Snapshot, columns: Sequence
         "sections": [(each, each.heading) for each in Effect if each not in (Effect.UNCHECKED, Effect.HOLDS)],
     }
     writer.data("upgrade", table)
+
+
+def _signature(result: Result, verdict: Attempt, operators: Mapping[str, Sequence[str]]) -> FailureSignature:
+    """ONNX's ``_expanded`` tests have no operator of their own. They are grouped by the operator that they expand."""
+    plain, expanded, _ = result.case.partition("_expanded")
+    if expanded and operators.get(plain):
+        return failure_signature(verdict, "+".join(operators[plain]) + expanded)
+    return result.signature(verdict)

@@ -16,6 +16,7 @@ from pydantic_core import to_json
 
 from trtmatrix.files import cache_dir, code_digest
 from trtmatrix.logs import PART_LIMIT, clip, printable
+from trtmatrix.report.local_paths import LocalPaths
 
 #: A log that was clipped when it was stored is never longer than this.
 _LOG_LIMIT = 5 * PART_LIMIT
@@ -41,6 +42,7 @@ class _CompiledTemplates(FileSystemBytecodeCache):
 class SiteWriter:
     def __init__(self, folder: Path, filters: Mapping[str, Callable[..., Any]]) -> None:
         self.folder = folder
+        self.local_paths = LocalPaths()
         self.templates = Environment(
             loader=PackageLoader("trtmatrix.report"),
             autoescape=True,
@@ -57,11 +59,11 @@ class SiteWriter:
 
     def page(self, path: str, template: str, **values: Any) -> None:
         text = self.templates.get_template(template).render(root="../" * path.count("/"), path=path, **values)
-        (self.folder / path).write_text(printable(text), encoding="utf-8")
+        (self.folder / path).write_text(printable(self.local_paths.hidden(text)), encoding="utf-8")
 
     def data(self, name: str, value: object) -> Path:
         """Write data as a script, since a page opened from disk may not fetch. Browsers parse JSON text fastest."""
-        text = to_json(value, inf_nan_mode="strings").decode()
+        text = self.local_paths.hidden(to_json(value, inf_nan_mode="strings").decode())
         path = self.folder / "data" / f"{name}.js"
         path.write_text(f'provide("{name}",{json.dumps(text)})\n', encoding="ascii")
         return path

@@ -86,6 +86,14 @@ function environment(result) {
   ];
 }
 
+function remedySection({ remedies }, styles) {
+  return remedies && section("What to do", el("ul", { class: "cards", id: "remedies" }, remedies.map((each) => el("li", {},
+    el("p", { class: "row" }, el(each.href ? "a" : "span", { href: each.href }, el("b", {}, each.name)),
+      chip(styles[each.style], each.result_href), each.condition && el("b", {}, `on ${each.condition}`)),
+    each.description && el("p", {}, prose(each.description)),
+    each.command && el("p", { class: "message" }, each.command)))));
+}
+
 function commandSection({ command, command_note: note }) {
   const text = el("p", { class: "message", id: "command" }, command);
   const button = el("button", { type: "button", class: "plain", "aria-live": "polite" }, "Copy");
@@ -123,6 +131,8 @@ function drawCell(page, stored, { styles, shared }, query) {
     others.map((attempt) => logSection(`Log of attempt ${result.attempts.indexOf(attempt) + 1} (${attempt.outcome})`, attempt, styles)),
   ];
   const logs = [targetLogs, logSection("Log of the exporter", exported, styles)];
+  const yours = el("section", { class: "yours", "aria-label": "On your release", hidden: "" });
+  followRelease((release) => drawNotes(yours, release?.columns.includes(result.key) ? null : release, ...cell.subject));
   document.title = `${printable(title)} · trtmatrix`;
   show(page,
     el("p", { class: "crumbs" },
@@ -140,6 +150,8 @@ function drawCell(page, stored, { styles, shared }, query) {
     verdictBox(cell, result, first, styles),
     second && !exportSucceeded && verdictBox(cell, result, second, styles),
     timeline(result, styles),
+    own === cell.now && remedySection(cell, styles),
+    yours,
     exporterFirst ? logs.reverse() : logs,
     commandSection(cell),
     el("div", { class: "facts" }, environment(result)),

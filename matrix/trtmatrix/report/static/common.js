@@ -57,12 +57,12 @@ function bindToAddress(form, changed, { always = false } = {}) {
   const fields = [...form.elements].filter((field) => field.name);
   const given = new URLSearchParams(location.search);
   for (const field of fields.filter((each) => given.has(each.name))) {
-    const value = given.get(field.name);
+    const [wanted, options] = [given.get(field.name), [...field.options ?? []]];
+    // A target's name stands for its first column.
+    const option = options.find((each) => each.value === wanted) ?? options.find((each) => each.dataset.name === wanted);
     // A link may name a value that the results no longer have. The page must not show another value's results instead.
-    if (field.options && ![...field.options].some((option) => option.value === value)) {
-      field.append(el("option", { value, "data-missing": "" }, value));
-    }
-    field.value = value;
+    if (field.options && !option) field.append(el("option", { value: wanted, "data-missing": "" }, wanted));
+    field.value = option?.value ?? wanted;
   }
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", () => {
@@ -86,6 +86,11 @@ function figure(value) {
 function chip(style, href) {
   const text = style.failed && style.note ? `${style.word} at ${style.note}` : style.word;
   return el(href ? "a" : "span", { class: `chip ${style.css_class}`, href }, text);
+}
+
+/** Mark the text between backticks as code. */
+function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => index % 2 ? el("code", {}, part) : part);
 }
 
 function section(title, ...children) {

@@ -54,9 +54,12 @@ function figures(attempt) {
 
 const ERROR_LINE = /\[[EF]\]|\berror\b|error:|assert|fatal|traceback/i;
 
+/** A message may join several lines of the log. Its start names the cause, and its end is often advice. */
+const WORDS_OF_CAUSE = 12;
+
 /** Return the index of the line that names the cause: the first with most of the message's words, or else the last error. */
 function relevantLine(lines, attempt) {
-  const words = (attempt.message ?? "").match(/\w+/g) ?? [];
+  const words = (attempt.message ?? "").match(/\w+/g)?.slice(0, WORDS_OF_CAUSE) ?? [];
   let [best, most] = [-1, words.length * 0.6];
   lines.forEach((line, index) => {
     const found = words.filter((word) => line.includes(word)).length;

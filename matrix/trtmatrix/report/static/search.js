@@ -1,63 +1,78 @@
 // The page that finds the cases that gave an error.
 "use strict";
 
-const [MAX_ERRORS, MAX_SIMILAR, MAX_SUBJECTS, MAX_IN_ADDRESS] = [20, 5, 6, 8000];
+const [MAX_SHOWN, MAX_SIMILAR, MAX_IN_ADDRESS] = [12, 5, 8000];
 
-function subjectLine({ kind, title, href, environments }) {
-  return el("p", { class: "row" },
-    el("span", {}, el("a", { href }, el("b", {}, title)), kind !== "case" && [" ", el("span", { class: "badge" }, kind)]),
-    el("span", { class: "links quiet" }, "on ", environments.map(([name, cell]) => [el("a", { href: cell }, name), " "])));
+/** Return each case or operator once, with its best stored error and its known failures that have this message. */
+function bySubject(matches, rules) {
+  const found = new Map();
+  const entry = (subject) => found.set(subject.href, found.get(subject.href) ?? { subject, known: new Map() }).get(subject.href);
+  for (const rule of rules) entry({ kind: "case", ...rule }).known.set(rule.where + rule.evidence, rule);
+  for (const { error, same, score } of matches) {
+    for (const subject of error.subjects) {
+      const own = entry(subject);
+      own.best ??= { error, same, score, environments: new Map() };
+      if (same === own.best.same) subject.environments.forEach(([name, cell]) => own.best.environments.has(name) || own.best.environments.set(name, cell));
+    }
+  }
+  const rank = ({ subject, known, best }) => 100 * (known.size > 0) + 10 * (subject.kind === "case" && Boolean(best?.same)) + (best?.score ?? 0);
+  return [...found.values()].sort((a, b) => rank(b) - rank(a));
 }
 
-function errorCard({ error, same }) {
-  const rest = error.subjects.slice(MAX_SUBJECTS);
+function subjectCard({ subject: { kind, name, title, href }, known, best }) {
+  const yours = chosenRelease?.[`${kind}s`];
   return el("li", {},
-    el("p", { class: "row" }, chip(error.style), el("span", { class: "quiet" }, same ? "Same message" : "Similar message")),
-    el("p", { class: "message" }, error.message),
-    error.subjects.slice(0, MAX_SUBJECTS).map(subjectLine),
-    rest.length > 0 && el("details", { class: "folded" }, el("summary", {}, `Show ${rest.length} more`), rest.map(subjectLine)));
+    el("p", { class: "row" }, el("a", { href }, el("b", {}, title)), kind !== "case" && el("span", { class: "badge" }, kind)),
+    best && [
+      el("p", { class: "row" }, chip(best.error.style),
+        el("span", { class: "links quiet" }, "on ", [...best.environments].map(([where, cell]) => [el("a", { href: cell }, where), " "]))),
+      el("p", { class: "message" }, best.error.message),
+    ],
+    [...known.values()].filter(({ evidence }) => evidence === "reported" || !best).map(({ where, evidence }) => el("p", { class: "row" },
+      el("span", { class: `badge ${evidence}` }, evidence === "measured" ? "measured" : "reported, not measured"), el("span", { class: "quiet" }, where))),
+    kind === "case" && yours && Object.hasOwn(yours, name) && el("div", { class: "row" }, `On ${chosenRelease.name}:`, noteLine(yours[name][0])));
 }
 
-function reportedCard({ title, href, where, evidence }) {
-  return el("li", {}, el("p", { class: "row" }, el("a", { href }, el("b", {}, title)), el("span", { class: "quiet" }, where),
-    el("span", { class: `badge ${evidence}` }, evidence === "measured" ? "measured" : "reported, not measured")));
+function cardList(members) {
+  const list = (part) => el("ul", { class: "cards" }, part.map(subjectCard));
+  const rest = members.slice(MAX_SHOWN);
+  return [list(members.slice(0, MAX_SHOWN)), rest.length > 0 && el("details", { class: "folded" }, el("summary", {}, `Show ${rest.length} more`), list(rest))];
 }
 
 (async () => {
   const [field, tally, found] = ["#text", "#tally", "#found"].map((selector) => document.querySelector(selector));
-  // The text is kept after the #, which a browser does not send to the host.
-  const fromAddress = () => new URLSearchParams(location.hash.slice(1)).get("text");
+  // The text is kept after the #, which a browser does not send to the host. The history has all of a long text.
+  const fromAddress = () => history.state?.text ?? new URLSearchParams(location.hash.slice(1)).get("text");
   field.value = fromAddress() ?? new URLSearchParams(location.search).get("text") ?? field.value;
   const { errors, reported } = await load("errors");
   const match = errorMatcher(errors);
 
+  /** Show the results, and return the lines that matched. */
   function search() {
     const text = field.value.trim();
-    if (!text) {
-      show(tally, `${countOf(errors.length, "distinct error")} in this report.`);
-      return found.replaceChildren();
-    }
-    const { exact = [], similar = [] } = Object.groupBy(match(text), ({ same }) => same ? "exact" : "similar");
-    const matches = [...exact, ...similar.slice(0, exact.length ? MAX_SIMILAR : MAX_ERRORS)].slice(0, MAX_ERRORS);
-    const listed = new Set(exact.flatMap(({ error }) => error.subjects.map((subject) => subject.href)));
-    const known = [...Map.groupBy(matchPatterns(reported, text), (each) => each.href + each.where).values()]
-      .map(([first]) => first).filter((each) => each.evidence === "reported" || !listed.has(each.href));
-    show(tally, matches.length || known.length ? `${countOf(matches.length + known.length, "result")}.` : "No results.");
+    const matches = text ? match(text) : [];
+    const subjects = bySubject(matches, text ? matchPatterns(reported, text) : []);
+    const { exact = [], similar = [] } = Object.groupBy(subjects, ({ known, best }) => known.size || best.same ? "exact" : "similar");
+    const alike = similar.slice(0, exact.length ? MAX_SIMILAR : MAX_SHOWN);
+    show(tally, !text ? `${countOf(errors.length, "distinct error")} in this report.`
+      : subjects.length ? `${countOf(exact.length + alike.length, "result")}.` : "No results.");
     show(found,
-      matches.length > 0 && section("Results with this error", el("ul", { class: "cards" }, matches.map(errorCard))),
-      known.length > 0 && section("Known failures with this message", el("ul", { class: "cards" }, known.map(reportedCard))),
-      !matches.length && !known.length && el("p", { class: "empty" }, "No case gave this error. ",
-        el("code", {}, "trtmatrix check MODEL.onnx"), " shows which releases your own model fails on."));
+      exact.length > 0 && section("With this error", cardList(exact)),
+      text && !subjects.length && el("p", { class: "empty" }, "No case gave this error. ",
+        el("code", {}, "trtmatrix check MODEL.onnx"), " shows which releases your own model fails on."),
+      alike.length > 0 && section("With a similar message", cardList(alike)));
+    return [...new Set(matches.map(({ line }) => line))];
   }
 
   field.addEventListener("input", () => {
-    const text = field.value.slice(-MAX_IN_ADDRESS);
-    history.replaceState(null, "", text ? `${location.pathname}#${new URLSearchParams({ text })}` : location.pathname);
-    search();
+    const [lines, whole] = [search(), field.value];
+    const text = whole.length > MAX_IN_ADDRESS ? lines.join("\n").slice(0, MAX_IN_ADDRESS) : whole;
+    history.replaceState({ text: whole }, "", text ? `${location.pathname}#${new URLSearchParams({ text })}` : location.pathname);
   });
   addEventListener("hashchange", () => {
     field.value = fromAddress() ?? field.value;
     search();
   });
+  followRelease(search);
   search();
 })();

@@ -27,8 +27,25 @@ function moveFocus(event) {
   }
 }
 
-for (const scroller of document.querySelectorAll(".scroller")) {
+const scrollers = [...document.querySelectorAll(".scroller")];
+
+/** After Back, a browser restores neither the position in a frame nor the rows that a script drew. */
+function rememberPosition() {
+  const tables = scrollers.map((each) => ({ top: each.scrollTop, left: each.scrollLeft, rows: each.querySelector("tbody").rows.length }));
+  history.replaceState({ ...history.state, position: { page: scrollY, tables } }, "");
+}
+
+function restorePosition() {
+  const position = history.state?.position;
+  if (!position) return;
+  position.tables.forEach(({ top, left }, index) => scrollers[index]?.scrollTo(left, top));
+  scrollTo(0, position.page);
+}
+
+for (const scroller of scrollers) {
+  scroller.addEventListener("click", rememberPosition);
   fitTable(scroller);
   scroller.addEventListener("keydown", moveFocus);
   addEventListener("resize", () => fitTable(scroller));
 }
+restorePosition();

@@ -5,7 +5,7 @@ const NOTES = { unknown: "One target failed at a stage that the other target did
 
 async function loadColumn(index) {
   return (await load(`column-${index}`)).map(([name, conditions, gpu, id, state, failure, latency, slower, suite]) =>
-    ({ name, conditions, gpu, id, state, cause: failure?.[0], message: failure?.[1], latency, slower, suite }));
+    ({ name, conditions, gpu, id, state, cause: failure?.[0], message: failure?.[1], kindOfCause: failure?.[2], operator: failure?.[3], latency, slower, suite }));
 }
 
 /** Pair each result of one target with the other target's result for the same export, on the same GPU if there is one. */
@@ -17,13 +17,14 @@ function join(oldCells, newCells, table, newIndex) {
     const others = byNew.get(name) ?? [];
     const alike = members.flatMap((old) => others.filter((now) => now.gpu === old.gpu).map((now) => [old, now]));
     for (const [old, now] of alike.length || !others.length ? alike : [[members[0], others[0]]]) {
-      const [sameCause, slower] = [old.cause === now.cause, old.gpu === now.gpu && old.slower.includes(newIndex)];
+      const sameCause = old.kindOfCause === now.kindOfCause && (old.operator || now.operator) === (now.operator || old.operator);
+      const slower = old.gpu === now.gpu && old.slower.includes(newIndex);
       const kind = table.effects[table.shifts[old.state][now.state]][Number(sameCause)][Number(slower)];
       pairs.push({ kind, old, now });
     }
   }
-  const shared = [...byOld.keys()].filter((name) => byNew.has(name)).length;
-  return { pairs, unpaired: byOld.size + byNew.size - 2 * shared };
+  const onlyIn = (own, other) => [...own].filter(([name]) => !other.has(name)).map(([, [cell]]) => cell);
+  return { pairs, unpaired: [onlyIn(byOld, byNew), onlyIn(byNew, byOld)] };
 }
 
 function pairLine({ kind, old, now }, styles) {
@@ -71,6 +72,22 @@ function shiftSection([kind, title], pairs, styles) {
     folded ? el("details", { class: "folded" }, el("summary", {}, `Show ${countOf(groups.length, "cause")}`), list) : list);
 }
 
+/** List the cells that only one target tested: one item for the cases, and one for the suites, of each target. */
+function leftOutSection(unpaired, names, styles) {
+  const items = unpaired.flatMap((cells, side) => [...Map.groupBy(cells, (cell) => cell.suite)].sort(([a], [b]) => a - b).map(([suite, own]) => {
+    const lines = el("ul", { class: "lines" });
+    const failing = own.filter((cell) => styles[cell.state].failed).length;
+    const item = el("details", {}, el("summary", {}, el("b", {}, suite ? "Operator tests" : "Cases"),
+      el("span", { class: "what" }, `Only on ${names[side]}, where ${failing.toLocaleString("en")} fail`), el("span", { class: "quiet" }, countOf(own.length, "cell"))), lines);
+    item.addEventListener("toggle", () => show(lines, own.toSorted((a, b) => a.name.localeCompare(b.name)).map((cell) => el("li", {},
+      el("span", {}, cell.name, " ", el("span", { class: "quiet" }, cell.conditions)), chip(styles[cell.state], `cell.html?id=${cell.id}&side=target`)))), { once: true });
+    return el("li", {}, item);
+  }));
+  return items.length > 0 && el("section", { id: "left-out" }, el("h2", {}, `Not compared (${unpaired.flat().length.toLocaleString("en")})`),
+    el("p", { class: "quiet" }, "Only one of the targets has a result for these exports."),
+    el("div", { class: "panel" }, el("ul", { class: "changes shifts" }, items)));
+}
+
 function conclude(answer, pairs, byKind, [from, to]) {
   const compared = pairs.length;
   const timed = pairs.some(({ old, now }) => old.latency && now.latency && old.gpu === now.gpu);
@@ -102,17 +119,19 @@ async function compareTargets(form) {
   const { pairs, unpaired } = join(oldCells, newCells, table, to.index);
   const byKind = Map.groupBy(pairs, (pair) => pair.kind);
   const unchecked = byKind.get("unchecked")?.length;
-  const sameName = from.dataset.name === to.dataset.name;
-  conclude(answer, pairs, byKind, [from, to].map((option) => sameName ? option.value : option.dataset.name));
+  const names = [from, to].map((option) => from.dataset.name === to.dataset.name ? option.value : option.dataset.name);
+  const leftOut = unpaired.flat().length;
+  conclude(answer, pairs, byKind, names);
   show(shifts,
     el("p", { class: "footnote" }, [
       byKind.has("holds") && `Passed on both targets: ${countOf(byKind.get("holds").length, "cell")}.`,
       unchecked && `Built on both targets, with outputs unchecked on at least one: ${countOf(unchecked, "cell")}.`,
-      unpaired && `Not compared, because only one target tested them: ${countOf(unpaired, "cell")}.`,
+      leftOut && `Not compared, and listed at the end: ${countOf(leftOut, "cell")}.`,
       pairs.length > 0 && from.parentElement.label !== to.parentElement.label && "The two targets differ in product or settings as well as in release.",
       pairs.some(({ old, now }) => old.gpu !== now.gpu) && "Some results come from different GPUs.",
     ].filter(Boolean).join(" ")),
-    table.sections.map((each) => shiftSection(each, byKind.get(each[0]), table.styles)));
+    table.sections.map((each) => shiftSection(each, byKind.get(each[0]), table.styles)),
+    leftOutSection(unpaired, names, table.styles));
 }
 
 document.querySelectorAll("#pair").forEach((form) => {
@@ -121,6 +140,16 @@ document.querySelectorAll("#pair").forEach((form) => {
     const { from, to } = form.elements;
     [from.value, to.value] = [to.value, from.value];
     form.dispatchEvent(new Event("input"));
+  });
+  // Unless the address names the targets, the upgrade starts at the visitor's release.
+  followRelease((release) => {
+    const { from, to } = form.elements;
+    if (!release?.columns.length || new URLSearchParams(location.search).has("from")) return;
+    from.value = release.columns[0];
+    const later = from.selectedOptions[0].parentElement.lastElementChild;
+    const other = later.selected ? [...from.options].findLast((option) => "main" in option.dataset && !option.selected) : later;
+    to.value = other?.value ?? to.value;
+    compareTargets(form);
   });
   compareTargets(form);
 });

@@ -55,5 +55,7 @@ def visit(browser_with, site):
 
     yield visit
     for page in pages.values():
+        if page.url.startswith("file:"):
+            page.evaluate("localStorage.clear()")  # It has the visitor's release.
         page.close()
     assert problems == []

@@ -7,6 +7,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+import fake_tensorrt
 from support.fake_store import add_run, attempt, result, suite_result
 from trtmatrix.config.case import CaseFile
 from trtmatrix.logs import clip
@@ -17,6 +18,9 @@ NOW = "2026-03-02T02:00:00Z"
 #: A page of each kind, and what shows that it has been drawn.
 PAGES = {
     "index.html": "[data-ready]",
+    "releases.html": ".cards",
+    "releases/tensorrt-8.6.0.html": ".cards",
+    "releases/tensorrt-10.8.0.html": ".answer",
     "changes.html": ".changes",
     "upgrade.html": "#breaks",
     "exporters.html": "[data-ready]",
@@ -24,6 +28,9 @@ PAGES = {
     "operators/add.html": ".grid",
     "cases/layer-norm.html": ".grid",
     "search.html#text=Plugin+not+found": ".cards",
+    # The browser keeps the release, so these come last.
+    "operators.html?release=ngc-25.01": ".note",
+    "cases/big-pool.html?release=tensorrt-8.6.0": ".yours .chip",
 }
 
 
@@ -131,12 +138,13 @@ def test_hostile_text_stays_text(visit, tmp_path):
     folder = write_site(add_run(Store(tmp_path / "out"), NOW, results), {name: file}).parent
     assert sorted(path.name for path in tmp_path.glob("*/*")) == [".index", "runs", "site"]
 
-    pages = [str(path.relative_to(folder)) for path in folder.rglob("*.html") if path.name != "cell.html"]
-    for path in [*pages, "index.html?q=img", "search.html#text=bad+node"]:
+    pages = [str(path.relative_to(folder)) for path in folder.rglob("*.html") if "&lt;img" in path.read_text()]
+    assert len(pages) > 6
+    assert not any("<img src=x" in path.read_text() for path in folder.rglob("*.html"))
+    for path in [*pages, "index.html?q=img&release=tensorrt-10.8.0", "search.html#text=bad+node"]:
         page = visit(path, folder)
         expect(page.locator("main img, main script, [href^=javascript]")).to_have_count(0)
-        if path != "search.html":
-            expect(page.locator("main")).to_contain_text(evil)
+        expect(page.locator("main")).to_contain_text(evil)
     page = visit("index.html", folder)
     page.locator("a.state.fail").click()
     assert page.locator(".verdict .message").text_content() == f"Bad node {shown}"
@@ -162,3 +170,15 @@ def test_a_users_model_is_marked_private_and_rerun_with_check(visit, tmp_path):
     expect(page.locator(".grid tbody tr")).to_have_text("my model Fail parse")
     page.locator("a.state").click()
     expect(page.locator("#command")).to_have_text("trtmatrix check 'my model.onnx' --target rtx-1.7")
+
+
+def test_the_path_of_a_target_is_not_published(visit, project, tmp_path):
+    python = fake_tensorrt.make(tmp_path / "ada's énv", faults={"Relu": "reject"})
+    project.variables |= fake_tensorrt.gpu_variables(tmp_path)
+    project.graph_case("relu")
+    assert project.run("--case", "relu", "--target", f"python:{python}", "--out", "out").cell()["outcome"] == "fail"
+    folder = project.folder / "out/site"
+    assert [path for path in folder.rglob("*.*") if tmp_path.name in path.read_text()] == []
+    page = visit("index.html", folder)
+    page.locator("a.state.fail").click()
+    expect(page.locator("#command")).to_contain_text("python:PATH-")

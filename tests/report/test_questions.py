@@ -87,7 +87,7 @@ def test_a_choice_changes_the_cells_and_lives_in_the_address(visit, label, choic
         ("q=LAYERNORM", ["LayerNormalization as one node", "decomposed"]),
         ("show=wrong", ["ReduceMean with axes as an input"]),
         ("show=differing&q=norm", ["LayerNormalization as one node"]),
-        ("show=unexpected&track=TensorRT-RTX", ["A large pooling window"]),
+        ("show=unexpected&track=TensorRT-RTX", ["A large pooling window", "ResNet-18"]),  # At opset 17.
         ("gpu=A100", []),  # A link from a time when there was one must not show another GPU's results.
     ],
 )
@@ -171,12 +171,12 @@ def test_does_tensorrt_support_this_operator(visit):
     page = visit("index.html")
     page.get_by_role("link", name="Operators", exact=True).click()
     expect(page.locator(".grid tbody th")).to_have_text(["Add", "Det", "ScatterElements", "Squeeze"])
-    expect(row(page, "Scatter").locator("td")).to_have_text(["Wrong in 1 of 1", "Wrong in 1 of 1", "No 0 of 1"])
+    expect(row(page, "Scatter").locator("td")).to_have_text(["Wrong in 1 of 1 in scatter_add"] * 2 + ["No 0 of 1"])
     expect(row(page, "Squeeze").locator("td")).to_have_text(["Yes 1 of 1 f32", "Yes 1 of 1 f32", "Builds 1 of 1 f32"])
     expect(row(page, "Add").locator("td").first).to_have_text("Some types 1 of 2 f32")
 
     page.get_by_role("combobox", name="Type").select_option("int8")
-    expect(page.locator(".grid td")).to_have_text(["No 0 of 1"] * 3)
+    expect(page.locator(".grid td")).to_have_text(["No 0 of 1"] * 3 + ["not tested"] * 9)
     page.locator(".grid td a").first.click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Add on TensorRT")
     expect(page.get_by_role("region", name="Why tests fail")).to_contain_text("No INT8")
@@ -200,7 +200,7 @@ def test_i_have_this_error_text(visit, text, titles):
     page.get_by_label("Error text").fill(text)
     page.get_by_role("button", name="Find").click()
     expect(page.locator("#tally")).to_contain_text("result")
-    expect(page.locator("#found .cards").first.locator("li").first.locator("b")).to_have_text(titles)
+    expect(page.locator("#found .cards").first.locator("li b")).to_have_text(titles)
     assert "?" not in page.url  # A host would log the text.
 
 
@@ -211,7 +211,7 @@ def test_a_whole_log_finds_its_cause_and_errors_that_were_only_reported(visit):
     page.reload()
     expect(page.locator("#found section").locator("b")).to_have_text(["Det"])  # No known failure is about Mish.
     page.get_by_label("Error text").fill(f"{noise}\n[E] No importer registered for op: LayerNormalization\n{noise}")
-    expect(page.locator("#found section").last).to_contain_text("TensorRT ≥7, <8reported, not measured")
+    expect(page.locator("#found li").first).to_contain_text("reported, not measuredTensorRT ≥7, <8")
 
 
 def test_the_search_page_applies_the_rules_for_known_cases_as_check_does(visit):

@@ -106,7 +106,10 @@ def link_name(address: str) -> str:
 
 
 def range_name(versions: str) -> str:
-    return versions.replace(">=", "≥").replace("<=", "≤").replace("==", "").replace(",", ", ") or "(any release)"
+    return (
+        versions.replace(">=", "≥").replace("<=", "≤").replace("==", "").replace("!=", "not ").replace(",", ", ")
+        or "(any release)"
+    )
 
 
 def conditions_name(expectation: Expectation) -> str:

@@ -205,7 +205,7 @@ def support_style(support: OperatorSupport, extra: str | None = None) -> CellSty
     if counts[OperatorTestOutcome.UNTESTED]:
         note += f", {counts[OperatorTestOutcome.UNTESTED]} untested"
         word = "Partly tested" if level is SupportLevel.SUPPORTED else word
-    elif partly_builds:
+    elif partly_builds and support.working:
         note += " build"
     if level is SupportLevel.PARTIAL:
         word = "Some types" if extra is not None and support.working and support.fails_only_for_types else "Partial"

@@ -41,13 +41,16 @@ function pairLine({ kind, old, now }, styles) {
 function causeItem(pairs, styles, open) {
   const { kind, old, now } = pairs[0];
   const failed = now.cause == null ? old : now;
-  const names = [...new Set(pairs.map((pair) => pair.now.name))];
+  // A case's name stands for its variants, so that more cases can be named.
+  const all = new Set(pairs.map((pair) => pair.now.name));
+  const names = [...all].filter((name) => !all.has(name.slice(0, name.lastIndexOf("/"))) || !name.includes("/"));
+  const shown = now.suite ? 2 : 4;
   const message = styles[failed.state].css_class === "wrong" && names.length > 1 ? "wrong output, with no error reported" : failed.message;
   const lines = el("ul", { class: "lines" });
   const item = el("details", { open },
     el("summary", {},
       chip(kind === "slower" ? { css_class: "timeout", word: "Slower" } : kind === "fixed" ? styles[now.state] : styles[failed.state]),
-      el("span", { class: "what" }, el("b", {}, names.slice(0, 2).join(", "), names.length > 2 && ` and ${names.length - 2} more`),
+      el("span", { class: "what" }, el("b", {}, names.slice(0, shown).join(", "), names.length > shown && ` and ${names.length - shown} more`),
         " ", message && el("code", {}, kind === "fixed" && "was: ", message)),
       el("span", { class: "quiet" }, countOf(pairs.length, "cell"))),
     lines);

@@ -98,7 +98,7 @@ def _check_names(given):
     catalog.select_exporters(names("exporter"))
     for profile in names("profile"):
         catalog.profile(profile)
-    assert given.get("suite") in (None, "onnx")
+    assert given.get("suite") in (None, "onnx", "operators", "operators-sample")
     if not given.get("suite"):
         cases = [name for name in names("case") if not name.endswith(".onnx")]
         load_corpus([ROOT / "cases"]).select(cases)

@@ -20,7 +20,7 @@ def features(*arguments, **keys):
         ("y = ReduceMean(x, axes)", "int64[1] axes = {-1}", "constant"),
         ("axes = Constant <value_ints = [-1]> ()  y = ReduceMean(x, axes)", "", "constant"),
         ("a = Constant <value = int64[1] {-1}> ()  axes = Identity(a)  y = ReduceMean(x, axes)", "", "constant"),
-        ("axes = Shape <start = 0, end = 1> (x)  y = ReduceMean(x, axes)", "", None),
+        ("axes = Shape <start = 0, end = 1> (x)  y = ReduceMean(x, axes)", "", "not known"),
         (
             "m = ArgMax <keepdims = 0> (v)  axes = Unsqueeze(m, zero)  y = ReduceMean(x, axes)",
             "int64[1] zero = {0}",

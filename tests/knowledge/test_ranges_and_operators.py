@@ -86,7 +86,7 @@ def test_each_product_is_judged_by_its_own_side():
         on("8.6.0", "pass", exporter="torch-2.5", facts={"missing_triggers": ("Foo",)}),
     ]
     assert summaries(results, "torch") == ["is silently wrong on 2.3.0; passes on 2.4.0; lacks the trigger on 2.5.0"]
-    assert summaries(results) == ["passes on 8.6.0", "lacks the trigger on 8.6.0"]
+    assert summaries(results) == ["is given a wrong export on 8.6.0", "passes on 8.6.0", "lacks the trigger on 8.6.0"]
 
 
 @pytest.mark.parametrize(

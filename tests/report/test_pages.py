@@ -139,6 +139,7 @@ def test_hostile_text_stays_text(visit, tmp_path):
     assert sorted(path.name for path in tmp_path.glob("*/*")) == [".index", "runs", "site"]
 
     pages = [str(path.relative_to(folder)) for path in folder.rglob("*.html") if "&lt;img" in path.read_text()]
+    pages = [path for path in pages if not path.startswith("releases/") or "8.6.0" in path or "10.8.0" in path]
     assert len(pages) > 6
     assert not any("<img src=x" in path.read_text() for path in folder.rglob("*.html"))
     for path in [*pages, "index.html?q=img&release=tensorrt-10.8.0", "search.html#text=bad+node"]:

@@ -179,7 +179,7 @@ def test_does_tensorrt_support_this_operator(visit):
     expect(page.locator(".grid td")).to_have_text(["No 0 of 1"] * 3 + ["not tested"] * 9)
     page.locator(".grid td a").first.click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Add on TensorRT")
-    expect(page.get_by_role("region", name="Why tests fail")).to_contain_text("No INT8")
+    expect(page.get_by_role("region", name="ONNX's tests")).to_contain_text("No INT8")
 
 
 @pytest.mark.parametrize(

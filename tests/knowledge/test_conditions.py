@@ -70,7 +70,12 @@ def test_releases_share_a_condition_that_a_small_sample_confirms():
         ("ScatterND", PLAIN | {REDUCTION: "add", "the type": "int16"}, "fail", ""),
         ("ScatterND", PLAIN | {REDUCTION: "min"}, "unknown", "when the value of `reduction` is min"),
         ("ScatterND", PLAIN | {"the rank": 9}, "unknown", "when the rank is 9"),
-        ("ScatterND", {"the type": "float", "`reduction`": "given"}, "unknown", "does not show whether it is silently wrong"),
+        (
+            "ScatterND",
+            {"the type": "float", "`reduction`": "given"},
+            "unknown",
+            "does not show whether it is silently wrong",
+        ),
         ("Relu", PLAIN, "unknown", "no model with this operator"),
     ],
 )

@@ -57,3 +57,10 @@ def test_infinities(dtype, positive, negative):
     sample = {"x": np.array([0, largest, -largest, np.inf, -np.inf, np.nan], dtype)}
     model = single_node("IsInf", sample, opset=20, detect_positive=positive, detect_negative=negative)
     assert_equivalent(model, arithmetic.compare_with_infinity, sample)
+
+
+@settings(max_examples=12)
+@given(shapes(0, 3), st.integers(1, 3), st.sampled_from([np.float32, np.float16]))
+def test_mean(shape, count, dtype):
+    sample = {f"x{at}": normal(*shape[at:], dtype=dtype, seed=at) for at in range(count)}
+    assert_equivalent(single_node("Mean", sample), arithmetic.expand_mean, sample, rtol=4e-3, atol=2e-3)

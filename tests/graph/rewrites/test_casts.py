@@ -166,3 +166,14 @@ def test_labels_become_indices(nodes):
 
 def test_strings_that_are_computed_stay():
     assert_refused(from_text("g (float[2] x) => (string[2] y) { y = Cast <to = 8> (x) }", 13), ports.strings_as_indices)
+
+
+@settings(max_examples=10)
+@given(st.integers(-5, 5), st.integers(-5, 5), st.sampled_from([1, 2, -1]))
+def test_slice_with_int32_bounds(start, end, step):
+    bounds = {"starts": np.int32([start]), "ends": np.int32([end]), "axes": None, "steps": np.int32([step])}
+    sample = {"x": np.arange(8.0).reshape(4, 2)} | bounds
+    rewritten = assert_equivalent(
+        single_node("Slice", sample, constants=["starts"]), casts.slice_bounds_as_int64, sample
+    )
+    assert "not int32" in assert_refused(rewritten, casts.slice_bounds_as_int64)

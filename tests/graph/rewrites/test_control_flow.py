@@ -147,3 +147,32 @@ def test_optional(source):
         f"g (float[2] x) => (bool y, float[2] z) {{ o = {source} y = OptionalHasElement(o) z = OptionalGetElement(o) }}"
     )
     assert_equivalent(from_text(text, 18), sequences.resolve_optional, floats(2))
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 6), st.booleans(), st.sampled_from([0.1, 1.0, 20.0]))
+def test_loop_that_stops_by_its_count_or_by_its_data(steps, starts, scale):
+    text = f"""g (float[3] x) => (float[3] y)
+    <int64 steps = {{{steps}}}, bool go = {{{starts:d}}}, float top = {{10}}> {{
+        y = Loop(steps, go, x) <body = b (int64 i, bool going, float[3] before) => (bool again, float[3] after) {{
+            after = Add(before, before)
+            total = ReduceL1 <keepdims = 0> (after)
+            again = Less(total, top)
+        }}>
+    }}"""
+    rewritten = assert_equivalent(from_text(text, 17), loops.count_in_condition, {"x": floats(3)["x"] * scale})
+    assert "both" in assert_refused(rewritten, loops.count_in_condition)
+    assert "scan outputs" in assert_refused(loop(3, "Identity(go)"), loops.count_in_condition)
+
+
+@given(st.integers(-2, 1), st.integers(-2, -1))
+def test_scan_with_negative_axes(reads, writes):
+    text = f"""g (float[3] start, float[3,3] x) => (float[3] last, float[3,3] y) {{
+        last, y = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [{reads}], scan_output_axes = [{writes}],
+            body = b (float[3] sum, float[3] row) => (float[3] more, float[3] out) {{
+                more = Add(sum, row) out = Neg(more)
+            }}>
+    }}"""
+    sample = floats(3, 3) | {"start": floats(3)["x"]}
+    rewritten = assert_equivalent(from_text(text, 16), loops.count_scan_axes_from_start, sample)
+    assert "no negative axis" in assert_refused(rewritten, loops.count_scan_axes_from_start)

@@ -37,3 +37,25 @@ def test_dynamic_channels(operator, rank, group):
     model = single_node(operator, samples[0], constants=["w"], dynamic=["x"], group=group)
     rewritten = assert_equivalent(model, convolution.state_input_channels, *samples)
     assert "static number" in assert_refused(rewritten, convolution.state_input_channels)
+
+
+@settings(max_examples=20)
+@given(st.data(), st.integers(1, 3), st.sampled_from([None, "SAME_UPPER", "SAME_LOWER"]))
+def test_output_shape(data, rank, auto_pad):
+    sample, strides = {"x": normal(1, 2, *[4] * rank), "w": normal(2, 3, *[3] * rank)}, data.draw(integers(1, 2, rank))
+    wanted = [3 * stride + 3 - data.draw(st.integers(0, 2)) for stride in strides]
+    model = single_node("ConvTranspose", sample, strides=strides, output_shape=wanted, auto_pad=auto_pad)
+    rewritten = assert_equivalent(model, convolution.output_shape_as_pads, sample)
+    assert "no output_shape" in assert_refused(rewritten, convolution.output_shape_as_pads)
+
+
+@settings(max_examples=16)
+@given(
+    st.sampled_from([convolution.add_bias_separately, convolution.split_groups]), st.integers(1, 3), st.integers(2, 3)
+)
+def test_bias_and_groups(rule, rank, group):
+    weights = {"w": normal(6, 2, *[2] * rank), "b": normal(2 * group)}
+    samples = [{"x": normal(batch, 6, *[3] * rank)} | weights for batch in (1, 2)]
+    attributes = {"group": group, "strides": [3] * rank, "output_padding": [2] * rank}
+    rewritten = assert_equivalent(single_node("ConvTranspose", samples[0], dynamic=["x"], **attributes), rule, *samples)
+    assert_refused(rewritten, rule)

@@ -79,3 +79,16 @@ def test_lp_normalization(data, shape, order):
     sample = {"x": normal(*shape).round()}
     model = single_node("LpNormalization", sample, axis=data.draw(axis_of(shape)), p=order)
     assert_equivalent(model, normalization.expand_lp_normalization, sample)
+
+
+@settings(max_examples=20)
+@given(shapes(3, 5, max_side=5), st.integers(1, 6), st.sampled_from([7, 13]), st.booleans())
+def test_lrn_follows_the_formula_of_the_specification(shape, size, opset, is_dynamic):
+    """Neither runtime has an even size together with any rank."""
+    x, options = normal(*shape), {"size": size, "alpha": 0.7, "beta": 0.6, "bias": 1.5}
+    model = single_node("LRN", {"x": x}, opset=opset, dynamic=["x"] * is_dynamic, **options)
+    context, reason = rewrite(model, normalization.expand_lrn)
+    windows = [x[:, max(at - (size - 1) // 2, 0) : at + size // 2 + 1] for at in range(shape[1])]
+    sums = np.stack([np.square(each).sum(axis=1) for each in windows], axis=1)
+    assert not reason
+    np.testing.assert_allclose(run(ir.to_proto(context.model), {"x": x})[0], x / (1.5 + 0.7 / size * sums) ** 0.6, 1e-4)

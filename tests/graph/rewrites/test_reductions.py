@@ -93,3 +93,10 @@ def test_the_index_in_a_vector(operator, axis, keepdims, last):
     sample = {"x": normal(9).round()}
     model = single_node(operator, sample, axis=axis, keepdims=keepdims, select_last_index=last)
     assert_equivalent(model, reductions.search_in_a_matrix, sample)
+
+
+@settings(max_examples=15)
+@given(st.sampled_from(["GlobalAveragePool", "GlobalMaxPool"]), shapes(3, 5), st.sampled_from([11, 18]), st.booleans())
+def test_global_pool(operator, shape, opset, is_dynamic):
+    model = single_node(operator, {"x": normal(*shape)}, opset=opset, dynamic=["x"] * is_dynamic)
+    assert_equivalent(model, reductions.global_pool_as_reduction, {"x": normal(*shape)})

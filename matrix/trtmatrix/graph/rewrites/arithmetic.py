@@ -1,4 +1,4 @@
-"""Rules for remainders, powers and tests of floating-point numbers."""
+"""Rules for means, remainders, powers and tests of floating-point numbers."""
 
 from __future__ import annotations
 
@@ -18,6 +18,14 @@ _SIGNED = {
     ir.DataType.UINT32: ir.DataType.INT64,
     ir.DataType.INT64: ir.DataType.INT64,
 }
+
+
+@replaces("Mean")
+def expand_mean(op: Builder, node: ir.Node) -> Replacement:
+    """Mean is written as a sum and a division."""
+    terms = operands(node, len(node.inputs))
+    total = reduce(op.Add, (widen(op, each) for each in terms))
+    return op.cast(op.Div(total, float(len(terms))), require_type(terms[0]))
 
 
 @replaces("Mod")

@@ -38,6 +38,12 @@ class Inliner:
         return [copies.get(value, value) for value in body.outputs]
 
     def _nested(self, body: ir.Graph, outer: Mapping[ir.Value, ir.Value]) -> ir.Graph:
-        new_name = self._op.context.new_name
-        inputs = [ir.Value(name=new_name(str(each.name)), type=each.type, shape=each.shape) for each in body.inputs]
+        inputs = new_inputs(self._op, body)
         return self._op.subgraph(inputs, lambda op: Inliner(op, outer).inline(body, inputs))
+
+
+def new_inputs(op: Builder, body: ir.Graph) -> list[ir.Value]:
+    """Return the inputs for a copy of a body."""
+    return [
+        ir.Value(name=op.context.new_name(str(each.name)), type=each.type, shape=each.shape) for each in body.inputs
+    ]

@@ -39,6 +39,14 @@ def cast_like_as_cast(op: Builder, node: ir.Node) -> Replacement:
     return op.Cast(node.inputs[0], to=int(require_type(node.inputs[1])), **node.attributes)
 
 
+@replaces("Slice")
+def slice_bounds_as_int64(op: Builder, node: ir.Node) -> Replacement:
+    """The int32 bounds, axes and steps of a Slice are cast to int64."""
+    data, *bounds = node.inputs
+    require(any(each is not None and each.dtype == _T.INT32 for each in bounds), "its bounds are not int32")
+    return op.like(node, [data, *(each and op.cast(each, _T.INT64) for each in bounds)])
+
+
 @rule()
 def widen_integers(context: Context, node: ir.Node) -> None:
     """Nodes on 8-bit, 16-bit or unsigned integers compute in a wider type, with casts only where they start and end.

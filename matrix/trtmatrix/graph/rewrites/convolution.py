@@ -1,4 +1,4 @@
-"""Rules for convolutions with dynamic channels, and for transposed ones with both a stride and a dilation."""
+"""Rules for convolutions with dynamic channels, and for the attributes of transposed ones."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ import onnx_ir as ir
 
 from trtmatrix.graph.rewrites.builder import Builder, Replacement, replaces
 from trtmatrix.graph.rewrites.expressions import arange, sizes_of, tensor_input
+from trtmatrix.graph.rewrites.formulas import operands, part
 from trtmatrix.graph.rewrites.rule import (
     attribute,
+    input_of,
     require,
     require_constant,
     require_rank,
@@ -21,6 +23,7 @@ from trtmatrix.graph.rewrites.rule import (
 )
 
 _MAX_KERNEL_BYTES = 16 << 20
+_MAX_GROUPS = 64
 
 
 @replaces("Conv", "ConvTranspose")
@@ -34,6 +37,38 @@ def state_input_channels(op: Builder, node: ir.Node) -> Replacement:
     )
     # A zero keeps the size of its axis.
     return op.like(node, [op.Reshape(x, [0, channels, *[0] * (rank - 2)]), *node.inputs[1:]])
+
+
+@replaces("ConvTranspose")
+def output_shape_as_pads(op: Builder, node: ir.Node) -> Replacement:
+    """ConvTranspose gets the padding that follows from its `output_shape`, in the place of that attribute."""
+    wanted, kernel = attribute(node, "output_shape"), require_shape(node.inputs[1])[2:]
+    require(wanted, "it has no output_shape")
+    strides, dilations, extra = (
+        attribute(node, name) or [default] * len(kernel)
+        for name, default in (("strides", 1), ("dilations", 1), ("output_padding", 0))
+    )
+    totals = [
+        strides[at] * (require_size(node.inputs[0], 2 + at) - 1)
+        + extra[at]
+        + (kernel[at] - 1) * dilations[at]
+        + 1
+        - size
+        for at, size in enumerate(wanted[-len(kernel) :])
+    ]
+    require(min(totals) >= 0, "its output_shape is larger than the whole output")
+    smaller, larger = [total // 2 for total in totals], [total - total // 2 for total in totals]
+    pads = smaller + larger if attribute(node, "auto_pad") == "SAME_UPPER" else larger + smaller
+    return op.like(node, node.inputs, output_shape=None, auto_pad=None, pads=pads)
+
+
+@replaces("ConvTranspose")
+def add_bias_separately(op: Builder, node: ir.Node) -> Replacement:
+    """The bias of ConvTranspose becomes an Add, which reaches the outputs that no input reaches."""
+    bias = input_of(node, 2)
+    require(bias is not None, "it has no bias")
+    (result,) = op.like(node, node.inputs[:2])
+    return op.Add(result, op.Reshape(bias, [1, -1, *[1] * (require_rank(node.inputs[1]) - 2)]))
 
 
 @replaces("ConvTranspose")
@@ -70,3 +105,17 @@ def spread_transposed_input(op: Builder, node: ir.Node) -> Replacement:
             sources = (positions / stride).at_most(size - 1)
             x = (sources * stride).equals(positions).along(axis, len(sizes)).where(x.take(sources, axis), 0)
     return op.like(node, [x.value, *node.inputs[1:]], strides=None, output_padding=None)
+
+
+@replaces("ConvTranspose")
+def split_groups(op: Builder, node: ir.Node) -> Replacement:
+    """A ConvTranspose with groups becomes one ConvTranspose for each group, and a Concat."""
+    (x, kernel), bias, groups = operands(node, 2), input_of(node, 2), attribute(node, "group", 1)
+    require(1 < groups <= _MAX_GROUPS, f"it does not have 2 to {_MAX_GROUPS} groups")
+    reads, writes = require_size(kernel, 0) // groups, require_size(kernel, 1)
+    results = []
+    for at in range(groups):
+        inputs = [part(op, value, axis, at * reads, (at + 1) * reads) for value, axis in ((x, 1), (kernel, 0))]
+        inputs += [] if bias is None else [part(op, bias, 0, at * writes, (at + 1) * writes)]
+        results += op.like(node, inputs, group=None)
+    return op.Concat(*results, axis=1)

@@ -1,4 +1,4 @@
-"""Rules that unroll a Loop or a Scan whose number of steps is known."""
+"""Rules that change how a Loop stops, and that unroll a Loop or a Scan whose number of steps is known."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from itertools import count
 
 import onnx_ir as ir
 
-from trtmatrix.graph.rewrites.bodies import Inliner
+from trtmatrix.graph.rewrites.bodies import Inliner, new_inputs
 from trtmatrix.graph.rewrites.builder import Builder, Replacement, replaces
 from trtmatrix.graph.rewrites.known import Known
-from trtmatrix.graph.rewrites.rule import attribute, input_of, require, require_size
+from trtmatrix.graph.rewrites.rule import Context, attribute, input_of, require, require_rank, require_size, rule
 
 #: The most nodes that unrolling writes. TensorRT takes minutes to build more.
 MAX_NODES = 20_000
@@ -39,6 +39,35 @@ def unroll_loop(op: Builder, node: ir.Node) -> Replacement:
         scans.append(results[len(state) :])
     require(scans or len(node.outputs) == len(state), "it has no step that would give its scan outputs a shape")
     return [*state, *(_stack(op, list(each), 0) for each in zip(*scans, strict=True))]
+
+
+@replaces("Loop")
+def count_in_condition(op: Builder, node: ir.Node) -> Replacement:
+    """A Loop with both a number of steps and a condition tests that number as a part of its condition."""
+    body, limit, condition = attribute(node, "body"), input_of(node, 0), input_of(node, 1)
+    require(limit is not None and condition is not None, "it does not have both a number of steps and a condition")
+    require(len(node.outputs) == len(node.inputs) - 2, "its scan outputs need its number of steps")
+    steps, inputs = op.Reshape(limit, op.constant([], ir.DataType.INT64)), new_inputs(op, body)
+
+    def step(inner: Builder) -> list[ir.Value]:
+        again, *state = Inliner(inner).inline(body, inputs)
+        return [inner.And(again, inner.Less(inner.Add(inputs[0], 1), steps)), *state]
+
+    first = op.And(condition, op.Greater(steps, 0))
+    return op.like(node, [None, first, *node.inputs[2:]], len(node.outputs), body=op.subgraph(inputs, step))
+
+
+@rule("Scan")
+def count_scan_axes_from_start(context: Context, node: ir.Node) -> None:
+    """The negative axes of a Scan are counted from the first axis."""
+    changes = {}
+    for name, values in (("scan_input_axes", node.inputs), ("scan_output_axes", node.outputs)):
+        axes = attribute(node, name, ())
+        if any(axis < 0 for axis in axes):
+            scanned = zip(axes, values[len(values) - len(axes) :], strict=True)
+            changes[name] = [axis % require_rank(value) for axis, value in scanned]
+    require(changes, "it has no negative axis")
+    node.attributes.update({name: ir.AttrInt64s(name, axes) for name, axes in changes.items()})
 
 
 @replaces("Scan")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import onnx_ir as ir
 
 from trtmatrix.graph.rewrites.builder import Builder, Replacement, replaces
@@ -10,6 +12,7 @@ from trtmatrix.graph.rewrites.formulas import (
     last_axes,
     mean_square,
     operands,
+    part,
     require_float,
     widen,
 )
@@ -132,3 +135,14 @@ def _by_channel(op: Builder, vector: ir.Value, like: ir.Value, rank: int) -> ir.
 
 def _scale_channels(op: Builder, x: ir.Value, scale: ir.Value, bias: ir.Value, rank: int) -> ir.Value:
     return op.Add(op.Mul(x, _by_channel(op, scale, x, rank)), _by_channel(op, bias, x, rank))
+
+
+@replaces("LRN")
+def expand_lrn(op: Builder, node: ir.Node) -> Replacement:
+    """LRN is written as a sum of shifted squares, which works for any rank and any size of its window."""
+    (x,), size = operands(node, 1), attribute(node, "size")
+    wide, others = widen(op, x), [0] * (require_rank(x) - 2)
+    padded = op.Pad(op.Mul(wide, wide), pads=[0, (size - 1) // 2, *others, 0, size // 2, *others])
+    total = reduce(op.Add, (part(op, padded, 1, at, at + 1 - size or None) for at in range(size)))
+    scale = op.Add(op.Mul(total, attribute(node, "alpha", 1e-4) / size), attribute(node, "bias", 1.0))
+    return op.cast(op.Div(wide, op.Pow(scale, attribute(node, "beta", 0.75))), require_float(x))

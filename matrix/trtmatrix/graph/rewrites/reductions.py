@@ -174,3 +174,14 @@ def _axes(node: ir.Node) -> list[int]:
     if (axes := _given_axes(node)) or attribute(node, "noop_with_empty_axes"):
         return axes
     return list(range(require_rank(node.inputs[0])))
+
+
+@replaces("GlobalAveragePool", "GlobalMaxPool")
+def global_pool_as_reduction(op: Builder, node: ir.Node) -> Replacement:
+    """A global pool is written as ReduceMax, or as a sum and a division."""
+    (x,) = operands(node, 1)
+    axes = list(range(2, require_rank(x)))
+    require(axes, "it has no spatial axis")
+    if node.op_type == "GlobalMaxPool":
+        return op.ReduceMax(x, axes=axes)
+    return op.cast(mean(op, widen(op, x), axes, 1), require_type(x))

@@ -23,8 +23,8 @@ def test_a_condition_leads_to_its_cells_and_corrects_the_documents(visit, swept_
     expect(page.locator(".state.wrong").first).to_contain_text("when the value of reduction is not none")
     page.get_by_role("link", name="ScatterND").click()
     card = page.locator("#conditions ~ .cards > li").first
-    expect(card).to_contain_text("Silently wrong when the value of reduction is not none inferred")
-    expect(card).to_contain_text("rtx-1.6 30 of 30")
+    expect(card).to_contain_text("predicted Silently wrong when the value of reduction is not none")
+    expect(card).to_contain_text("rtx-1.6: 30 of 30")
     expect(card.locator("details a")).to_have_count(60)
     expect(page.locator(".unmeasured")).to_contain_text(
         "documented, not measured ScatterND is listed from TensorRT 8.2."

@@ -175,6 +175,11 @@ class CaseFile(CaseSpec):
                     raise ValueError(f"expect[{number}].variants: no variant '{glob}'. {suggest(glob, names)}")
         return self
 
+    @property
+    def workarounds(self) -> dict[str, str]:
+        """The description of each variant that is a workaround."""
+        return {name: variant.description for name, variant in self.variants.items() if variant.workaround}
+
     def form(self, variant: str) -> VariantEntry:
         """Return the case's keys, overridden by those that `variant` sets."""
         values = {key: getattr(self, key) for key in CaseSpec.model_fields}

@@ -168,7 +168,7 @@ def _case(name: str, page: str, file: CaseFile | None, ranges: Sequence[ReleaseR
         title=file.title if file else name,
         page=page,
         links=list(file.links) if file else [],
-        workarounds=[key for key, variant in file.variants.items() if variant.workaround] if file else [],
+        workarounds=list(file.workarounds) if file else [],
         ranges=[_range(each) for each in ranges],
         expectations=list(file.expect) if file else [],
     )

@@ -122,9 +122,8 @@ def known_cases(result: Result, operators: Collection[str], cases: Mapping[str, 
         alike = [each for each in case.expect if _fails_alike(each, result, failure)]
         certain = [each for each in alike if _has_same_message(each, case, failure, operators)]
         if matched := certain or [each for each in alike if _is_plausible(each, case, result, failure, operators)]:
-            workarounds = {key: variant.description for key, variant in case.variants.items() if variant.workaround}
             link = next(filter(None, (*(each.link for each in matched), *case.links)), None)
-            found.append(KnownCase(name, case.title, bool(certain), workarounds, link))
+            found.append(KnownCase(name, case.title, bool(certain), case.workarounds, link))
     return [each for each in found if each.same_message] or found
 
 

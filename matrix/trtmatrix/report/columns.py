@@ -73,7 +73,8 @@ def _target_column(key: str, results: list[Result]) -> GridColumn:
     newest = max(results, key=lambda result: (bool(result.observed.version), result.run))
     settings = describe_settings(newest.settings)
     group = ColumnGroup(product_name(newest.observed.product), configuration_name(newest.frontend, settings), settings)
-    gpus = sorted({gpu_name(result.gpu) for result in results})
+    # A cell that ran with no GPU says so itself.
+    gpus = sorted({gpu_name(result.gpu) for result in results if result.gpu} or {gpu_name(None)})
     unsupported = {gpu_name(result.gpu) for result in results if result.observed.unsupported_gpu}
     host = ", ".join(f"{gpu} (unsupported)" if gpu in unsupported else gpu for gpu in gpus)
     host = host if len(gpus) < 3 else f"{len(gpus)} GPUs"

@@ -35,7 +35,8 @@ def headlines(
     failing: defaultdict[str, defaultdict[Failure, _Variants]] = defaultdict(lambda: defaultdict(dict))
     for release, findings in measured.items():
         for each in findings.cases:
-            if each.result.case in files and (failure := failure_of(each.verdict)):
+            file, failure = files.get(each.result.case), failure_of(each.verdict)
+            if file and failure and each.result.variant not in file.workarounds:
                 failing[each.result.case][failure].setdefault(each.result.variant, set()).add(release)
 
     def headline(name: str, kinds: tuple[Failure, ...]) -> Headline:
@@ -59,4 +60,4 @@ def _where(variants: _Variants) -> str:
     releases = variants.get(DEFAULT_VARIANT) or set().union(*variants.values())
     by_product = groupby(sorted(releases), key=lambda each: each.product)
     text = "; ".join(f"{product_name(name)} {', '.join(each.version for each in own)}" for name, own in by_product)
-    return text if DEFAULT_VARIANT in variants else f"as {' or '.join(sorted(variants))}: {text}"
+    return text if DEFAULT_VARIANT in variants else f"{text} (variant {' or '.join(sorted(variants))})"

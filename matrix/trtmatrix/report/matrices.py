@@ -105,8 +105,7 @@ def _rows(
             row.keywords = " ".join(file.triggers) if file else ""
             if variant != DEFAULT_VARIANT:
                 row.name, row.parent, row.href = variant, name, variant_href(name, variant)
-                own = file.variants.get(variant) if file else None
-                row.badge = "workaround" if own and own.workaround else ""
+                row.badge = "workaround" if file and variant in file.workarounds else ""
             elif file and file.control:
                 row.badge = "control"
             if row.entries:

@@ -38,8 +38,8 @@ class Remedy(NamedTuple):
 
 def remedies(failed: Result, file: CaseFile | None, others: Sequence[Result]) -> Iterator[Remedy]:
     """`others` are the results of the same case."""
-    for name, variant in file.variants.items() if file else ():
-        if variant.workaround and name != failed.variant:
+    for name, description in file.workarounds.items() if file else ():
+        if name != failed.variant:
             result, status = workaround_for(failed, [each for each in others if each.variant == name])
             condition = target_name(result) if result and result.column != failed.column else ""
             if result and result.outcome.is_failure:  # It may repair the export, and then fail on this target.
@@ -48,7 +48,7 @@ def remedies(failed: Result, file: CaseFile | None, others: Sequence[Result]) ->
             yield Remedy(
                 f"Workaround {name}",
                 href,
-                variant.description,
+                description,
                 style,
                 cell_href(result.cell) if result else None,
                 condition,

@@ -32,7 +32,7 @@ function noteLine({ evidence, word, text, href, style, variants }) {
   const variant = variants.some((name) => name !== "default") && el("code", {}, variants.join(", "));
   if (style) return el("p", { class: "row" }, chip(style, href && siteLink(href)), variant, el("span", { class: "quiet" }, text));
   return el("p", { class: "row" }, el("span", { class: `badge ${evidence}` }, EVIDENCE[evidence]), el("b", {}, word), variant,
-    el("span", {}, prose(text)), href && el("a", { href: siteLink(href), rel: "noreferrer" }, "Source"));
+    el("span", { class: "statement" }, prose(text)), href && el("a", { href: siteLink(href), rel: "noreferrer" }, "Source"));
 }
 
 /** Fill `box` with what is known of one case or operator on the release. `kind` is "cases" or "operators". */

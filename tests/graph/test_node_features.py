@@ -79,3 +79,10 @@ def test_the_nodes_of_subgraphs_and_local_functions_are_found():
         ("mine.Twice", False),
         ("Add", True),
     ]
+
+
+@pytest.mark.parametrize(("source", "kind"), [("x", "dynamic"), ("padded", None)])
+def test_an_axis_that_shape_inference_gave_up_on_is_not_called_dynamic(source, kind):
+    body = f"pads = Abs(amounts)  padded = Pad(x, pads)  y = Conv({source}, w)"
+    found = features(body, inputs="float[1,c,5] x, float[1,2,1] w", constants="int64[6] amounts = {0, 0, 1, 0, 0, 1}")
+    assert (found["the rank"], found.get("the channel axis")) == (3, kind)

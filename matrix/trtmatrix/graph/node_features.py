@@ -47,6 +47,8 @@ class _Value(NamedTuple):
     #: `constant` or `a run-time input`. None if it is computed from constants and shapes, which a parser may fold.
     kind: str | None = "a run-time input"
     tensor: TensorProto | None = None
+    #: The axes that follow a dynamic axis of an input. Another axis without a size may be static to a parser.
+    dynamic_axes: tuple[int, ...] = ()
 
 
 def features_of_nodes(model: ModelProto) -> Iterator[NodeFeatures]:
@@ -64,35 +66,51 @@ def features_of_nodes(model: ModelProto) -> Iterator[NodeFeatures]:
         model = onnx.inliner.inline_local_functions(model) if calls else model
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    yield from _features_in(model.graph, {}, opset)
+    axes = (axis for each in queries.real_inputs(model) for axis in each.type.tensor_type.shape.dim)
+    symbols = {axis.dim_param for axis in axes if not _has_size(axis)}
+    yield from _features_in(model.graph, {}, opset, symbols)
 
 
 def _name(node: NodeProto) -> str:
     return str(node.name or next(filter(None, node.output), ""))
 
 
-def _features_in(graph: GraphProto, outer: dict[str, _Value], opset: int) -> Iterator[NodeFeatures]:
-    values = outer | {each.name: _declared(each) for each in (*graph.output, *graph.value_info, *graph.input)}
+def _features_in(graph: GraphProto, outer: dict[str, _Value], opset: int, symbols: set[str]) -> Iterator[NodeFeatures]:
+    """`symbols` are the names of the dynamic axes of the model's inputs, where an axis may have an empty name."""
+    declared = (*graph.output, *graph.value_info, *graph.input)
+    values = outer | {each.name: _declared(each, symbols) for each in declared}
     values |= {each.name: _constant(each) for each in graph.initializer}
     for node in graph.node:
         inputs = [values.get(name, _Value()) if name else None for name in node.input]
         is_standard = node.domain in queries.STANDARD_DOMAINS
         schema = schema_of(node, opset) if is_standard else None
         features = _features(node, schema, inputs, values.get(node.output[0], _Value())) if schema else {}
+        if not symbols and features.get("the shape") == "dynamic":
+            del features["the shape"]  # Shape inference gave up, and a parser may not.
         operator = node.op_type if is_standard else f"{node.domain}.{node.op_type}"
         yield NodeFeatures(_name(node), operator, features)
         for subgraph in queries.subgraphs(node):
-            yield from _features_in(subgraph, values, opset)
+            yield from _features_in(subgraph, values, opset, symbols)
         values |= {name: _result(node, inputs, values.get(name, _Value())) for name in node.output}
 
 
-def _declared(value: onnx.ValueInfoProto) -> _Value:
+def _has_size(axis: onnx.TensorShapeProto.Dimension) -> bool:
+    return axis.HasField("dim_value") and axis.dim_value >= 0
+
+
+def _declared(value: onnx.ValueInfoProto, symbols: set[str]) -> _Value:
     tensor = value.type.tensor_type
     dtype = _type_name(tensor.elem_type) if tensor.elem_type else value.type.WhichOneof("value")
-    shape = tuple(
-        axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else None for axis in tensor.shape.dim
-    )
-    return _Value(None if dtype == "tensor_type" else dtype, shape if tensor.HasField("shape") else None)
+    axes = tensor.shape.dim
+    shape = tuple(axis.dim_value if _has_size(axis) else None for axis in axes) if tensor.HasField("shape") else None
+    dynamic = tuple(at for at, axis in enumerate(axes) if not _has_size(axis) and axis.dim_param in symbols)
+    return _Value(None if dtype == "tensor_type" else dtype, shape, dynamic_axes=dynamic)
+
+
+def _kind_of_axis(value: _Value, axis: int) -> str | None:
+    if value.shape is None or axis >= len(value.shape):
+        return None
+    return "static" if value.shape[axis] is not None else "dynamic" if axis in value.dynamic_axes else None
 
 
 def _type_name(number: int) -> str:
@@ -155,7 +173,9 @@ def _features(node: NodeProto, schema: OpSchema, inputs: Sequence[_Value | None]
         found["the number of inputs"] = len(inputs)
     parameters = _attributes(node, schema, found) | _inputs(schema, inputs, found)
     for name, value in parameters.items():
-        found |= {} if name in _SKIPPED else _described(name, value, first.shape)
+        found |= {} if name in _SKIPPED else _described(name, value, first)
+    if node.op_type in ("Conv", "ConvTranspose"):
+        found["the channel axis"] = _kind_of_axis(first, 1)
     found |= operator_features(node.op_type, Operands([each and each.shape for each in inputs], parameters))
     return {name: value for name, value in found.items() if value is not None}
 
@@ -191,8 +211,8 @@ def _inputs(schema: OpSchema, inputs: Sequence[_Value | None], found: dict[str, 
     return values
 
 
-def _described(name: str, value: Any, shape: Sequence[int | None] | None) -> dict[str, Any]:
-    numbers = _as_list(value)
+def _described(name: str, value: Any, first: _Value) -> dict[str, Any]:
+    numbers, shape = _as_list(value), first.shape
     if isinstance(value, str):
         return {f"the value of `{name}`": value}
     if not numbers or not all(map(math.isfinite, numbers)):
@@ -202,7 +222,7 @@ def _described(name: str, value: Any, shape: Sequence[int | None] | None) -> dic
         if name == "axis" and shape:
             places, axis = {0: "the first axis", len(shape) - 1: "the last axis"}, numbers[0] % len(shape)
             found["the place of `axis`"] = places.get(axis, "an inner axis")
-            found["the size along `axis`"] = "dynamic" if shape[axis] is None else "static"
+            found["the size along `axis`"] = _kind_of_axis(first, axis)
         return found | ({"the number of `axes`": len(numbers)} if name == "axes" else {})
     if not isinstance(value, list):
         return {f"the value of `{name}`": float(f"{value:.4g}") if isinstance(value, float) else value}

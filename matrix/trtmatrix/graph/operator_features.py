@@ -57,7 +57,6 @@ def _convolution(node: Operands) -> Found:
     return {
         "the convolution": kind,
         "the longest side of the kernel": max(size or 0 for size in weights[2:]) or None,
-        "the channel axis": _either(node.shape[1] is None, "dynamic", "static"),
     }
 
 

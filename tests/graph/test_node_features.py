@@ -86,3 +86,8 @@ def test_an_axis_that_shape_inference_gave_up_on_is_not_called_dynamic(source, k
     body = f"pads = Abs(amounts)  padded = Pad(x, pads)  y = Conv({source}, w)"
     found = features(body, inputs="float[1,c,5] x, float[1,2,1] w", constants="int64[6] amounts = {0, 0, 1, 0, 0, 1}")
     assert (found["the rank"], found.get("the channel axis")) == (3, kind)
+
+
+def test_the_rank_is_known_after_a_reshape_to_a_computed_shape():
+    body = "s = Shape(x)  sizes = Concat <axis = 0> (s, one)  r = Reshape(x, sizes)  y = Relu(r)"
+    assert features(body, inputs="float[n,4] x", constants="int64[1] one = {1}", opset=11)["the rank"] == 3

@@ -24,6 +24,8 @@ from trtmatrix.store.records import Features
 
 #: The values of a constant are read only if it has at most this many.
 _MOST_VALUES = 4096
+#: Each further shape inference may give the length of more computed shapes.
+_MOST_INFERENCES = 3
 #: Besides these inputs, those that must be integers are parameters. The values of the others are data.
 _PARAMETERS = {"scales", "min", "max", "constant_value", "x_zero_point", "y_zero_point"}
 #: Only the sign of these says something about the node.
@@ -66,9 +68,26 @@ def features_of_nodes(model: ModelProto) -> Iterator[NodeFeatures]:
         model = onnx.inliner.inline_local_functions(model) if calls else model
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        for _ in range(_MOST_INFERENCES):
+            if _add_ranks_of_reshapes(model.graph):
+                model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     axes = (axis for each in queries.real_inputs(model) for axis in each.type.tensor_type.shape.dim)
     symbols = {axis.dim_param for axis in axes if not _has_size(axis)}
     yield from _features_in(model.graph, {}, opset, symbols)
+
+
+def _add_ranks_of_reshapes(graph: GraphProto) -> bool:
+    """Shape inference loses the rank after a Reshape to a computed shape, although that shape's length gives it."""
+    types = {each.name: each.type.tensor_type for each in graph.value_info}
+    is_changed = False
+    for node in (each for each in graph.node if each.op_type == "Reshape" and each.domain in queries.STANDARD_DOMAINS):
+        sizes, result = types.get(node.input[-1]), types.get(node.output[0])
+        lengths = [axis.dim_value for axis in sizes.shape.dim] if sizes else []
+        if result and not result.HasField("shape") and len(lengths) == 1 and 0 < lengths[0] <= _MOST_VALUES:
+            for axis in range(lengths[0]):
+                result.shape.dim.add().dim_param = f"axis {axis} of {node.output[0]}"
+            is_changed = True
+    return is_changed
 
 
 def _name(node: NodeProto) -> str:
@@ -203,7 +222,7 @@ def _inputs(schema: OpSchema, inputs: Sequence[_Value | None], found: dict[str, 
         if value and position:
             found[f"the rank of `{name}`"] = None if value.shape is None else len(value.shape)
         if value and len(formal.types) > 1 and formal.type_str != schema.inputs[0].type_str:
-            found[f"the type of `{name}`"] = value.dtype
+            found[f"the type of `{name}`"] = value.dtype or NOT_KNOWN
         is_parameter = name in _PARAMETERS or formal.types <= {"tensor(int32)", "tensor(int64)"}
         if value and is_parameter and (numbers := _numbers(value)):
             is_scalar = name == "K" or (value.shape == () and not name.endswith("zero_point"))

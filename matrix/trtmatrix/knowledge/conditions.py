@@ -32,6 +32,8 @@ class Clause(_Model):
     def holds(self, features: Features) -> bool | None:
         """Return None if the file does not give the property."""
         value = features.get(self.feature)
+        if value is None and self.feature.startswith("the type of `"):
+            return False  # In this opset the input has a fixed type, or that of the first input.
         if value is None or value == NOT_KNOWN:
             # An input or attribute has no rank and no value if it is omitted, or if this opset lacks it.
             _, tick, name = self.feature.partition("`")

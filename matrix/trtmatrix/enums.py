@@ -16,6 +16,8 @@ DEFAULT_VARIANT = "default"
 SWEEP = "operators"
 #: The value of a feature for an input that a parser may or may not turn into a constant.
 NOT_KNOWN = "not known"
+#: The only feature of a node that calls a function of the model.
+LOCAL_FUNCTION = "a local function"
 
 
 class Stage(StrEnum):

@@ -59,6 +59,11 @@ def test_a_file_reads_back_as_it_was_written(tmp_path, name, start):
     assert read_contribution(tmp_path / name) == GOOD
 
 
+def test_a_file_that_an_editor_saved_with_a_bom_and_crlf_is_read(tmp_path):
+    (tmp_path / "a.json").write_text(GOOD.model_dump_json(indent=1), encoding="utf-8-sig", newline="\r\n")
+    assert read_contribution(tmp_path / "a.json") == GOOD
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [

@@ -75,7 +75,7 @@ def test_the_nodes_of_subgraphs_and_local_functions_are_found():
         <ir_version: 8, opset_import: ["" : 17, "mine" : 1]> g (float[2] x) => (float[2] y) { y = mine.Twice(x) }
         <domain: "mine", opset_import: ["" : 17]> Twice (a) => (b) { b = Add(a, a) }
     """)
-    assert [(each.operator, bool(each.features)) for each in features_of_nodes(model)] == [
+    assert [(each.operator, "the type" in each.features) for each in features_of_nodes(model)] == [
         ("mine.Twice", False),
         ("Add", True),
     ]

@@ -224,3 +224,10 @@ def test_the_search_page_applies_the_rules_for_known_cases_as_check_does(visit):
     found = visit("search.html").evaluate(search, [[rule._asdict() for rule in rules], texts])
     assert found == [[index for index, rule in enumerate(rules) if rule.matches(text)] for text in texts]
     assert (sum(map(bool, found)) > 20, found[-3:]) == (True, [[], [], []])
+
+
+def test_a_link_may_name_the_release_by_its_target_and_an_unknown_name_keeps_the_choice(visit):
+    expect(visit("changes.html?release=trt-10.3").locator("#release-banner")).to_contain_text("TensorRT 10.3.0 was not")
+    page = visit("changes.html?release=trt-99")
+    expect(page.locator(".notice")).to_contain_text("no release named trt-99")
+    expect(page.locator("#release")).to_have_value("tensorrt-10.3.0")

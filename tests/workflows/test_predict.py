@@ -86,3 +86,37 @@ def test_check_warns_of_a_node_that_builds_and_is_known_to_be_wrong(project, mon
         "given": ("built", False),
     }
     assert (done.text.count(warning), (project.folder / "pr.md").read_text().count(warning)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("g (float[n,c,5] x) => (float[n,1,5] y) <float[1,2,1] w = {1, 2}> { y = Conv(x, w) }", "ok"),
+        ("g (float[4,4] x) => (float[2,4] y) <int64[1] a = {0}, int64[1] b = {2}> { y = Slice(x, a, b, a) }", "ok"),
+        ("g (float[] x) => (float[] y) { y = Softmax(x) }", "unknown"),
+        ("g (float[4] x) => (float[4] y) { u = Cast <to = 2> (x) y = Cast <to = 1> (u) }", "unknown"),
+        (
+            "g (float[4] x) => (float[1,1,1,1,1,1,1,1,4] y) <int64[8] a = {0,1,2,3,4,5,6,7}> { y = Unsqueeze(x, a) }",
+            "unknown",
+        ),
+        (
+            "g (float[1,1,4,4] x) => (float[2,1,8,8] y) <float[4] s = {2,1,2,2}>"
+            '{ y = Resize <mode="linear"> (x,"",s) }',
+            "unknown",
+        ),
+        (
+            "g (float[4,4] x) => (float[2,4] y) <int32[1] a = {0}, int32[1] b = {2}> { y = Slice(x, a, b, a) }",
+            "fail",
+        ),
+    ],
+)
+def test_what_one_node_cannot_show_is_neither_a_false_alarm_nor_a_false_ok(project, text, verdict):
+    networks.write(project.folder / "net.onnx", text)
+    assert predicted(project.with_json("predict", "net.onnx", "--target", "rtx-1.7")) == {("net", "rtx-1.7"): verdict}
+
+
+def test_a_release_without_the_sweep_names_the_measured_cases(project):
+    networks.write(project.folder / "scatter.onnx", SCATTER)
+    done = project.with_json("predict", "scatter.onnx", "--target", "trt-8.5.3")
+    assert "scatter-add" in [each["case"] for each in done.document["predictions"][0]["measured_cases"]]
+    assert "A case that fails on" in done.text

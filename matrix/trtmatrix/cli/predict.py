@@ -112,4 +112,5 @@ def _details(item: Prediction) -> Iterator[str]:
         yield f"Documented: {operator} is {listing.text}. {listing.source}"
     for report in item.reports:
         versions = report.versions or "every release"
-        yield f"Reported for {versions}, with operators that this model has: {report.title}. {report.link or ''}"
+        source = f"Reported for {versions}" if report.evidence == "reported" else f"A case that fails on {versions}"
+        yield f"{source}, with operators that this model has: {report.title}. {report.link or report.case}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import lzma
 import os
 import stat
@@ -101,7 +102,7 @@ def _check_size(size: int) -> None:
 
 
 def _parsed(data: bytes) -> Contribution:
-    text = _decompressed(data) if data.startswith(_XZ_MAGIC) else data
+    text = (_decompressed(data) if data.startswith(_XZ_MAGIC) else data).removeprefix(codecs.BOM_UTF8)
     if sum(map(text.count, (b",", b"[", b"{"))) > VALUE_LIMIT:
         raise _RefusedError(f"it has more than {VALUE_LIMIT:,} values")
     try:

@@ -16,7 +16,7 @@ import onnx.inliner
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 from onnx.defs import OpSchema
 
-from trtmatrix.enums import NOT_KNOWN
+from trtmatrix.enums import LOCAL_FUNCTION, NOT_KNOWN
 from trtmatrix.graph import queries
 from trtmatrix.graph.operator_features import Operands, operator_features
 from trtmatrix.graph.single_node import schema_of
@@ -24,6 +24,7 @@ from trtmatrix.store.records import Features
 
 #: The values of a constant are read only if it has at most this many.
 _MOST_VALUES = 4096
+_MOST_AXES = 8
 #: Each further shape inference may give the length of more computed shapes.
 _MOST_INFERENCES = 3
 #: Besides these inputs, those that must be integers are parameters. The values of the others are data.
@@ -56,14 +57,16 @@ class _Value(NamedTuple):
 def features_of_nodes(model: ModelProto) -> Iterator[NodeFeatures]:
     """Yield each node of the graph, followed by the nodes of its subgraphs. It removes the values of large weights.
 
-    A call of a local function has no features, and the nodes of its body are yielded too.
+    A call of a local function has only one feature, which says so, and the nodes of its body are yielded too.
     """
     for tensor in queries.all_tensors(model):
         if math.prod(tensor.dims) > _MOST_VALUES:
             tensor.ClearField("raw_data")  # Shape inference would copy them twice.
     functions, opset = queries.local_functions(model), queries.opset_of(model) or 0
     calls = [node for node in queries.all_nodes(model) if (node.domain, node.op_type) in functions]
-    yield from (NodeFeatures(_name(node), f"{node.domain}.{node.op_type}", {}) for node in calls)
+    yield from (
+        NodeFeatures(_name(node), f"{node.domain}.{node.op_type}", {LOCAL_FUNCTION: "called"}) for node in calls
+    )
     with suppress(RuntimeError, onnx.checker.ValidationError):
         model = onnx.inliner.inline_local_functions(model) if calls else model
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
@@ -99,6 +102,8 @@ def _features_in(graph: GraphProto, outer: dict[str, _Value], opset: int, symbol
     declared = (*graph.output, *graph.value_info, *graph.input)
     values = outer | {each.name: _declared(each, symbols) for each in declared}
     values |= {each.name: _constant(each) for each in graph.initializer}
+    read = {name for node in graph.node for name in node.input}
+    read -= {name for node in graph.node if node.op_type == "Constant" for name in node.output}
     for node in graph.node:
         inputs = [values.get(name, _Value()) if name else None for name in node.input]
         is_standard = node.domain in queries.STANDARD_DOMAINS
@@ -106,6 +111,8 @@ def _features_in(graph: GraphProto, outer: dict[str, _Value], opset: int, symbol
         features = _features(node, schema, inputs, values.get(node.output[0], _Value())) if schema else {}
         if not symbols and features.get("the shape") == "dynamic":
             del features["the shape"]  # Shape inference gave up, and a parser may not.
+        if features and values.get(node.output[0], _Value()).dtype == "uint8" and node.output[0] in read:
+            features["a uint8 output"] = "read by another node"  # No model of one node shows that.
         operator = node.op_type if is_standard else f"{node.domain}.{node.op_type}"
         yield NodeFeatures(_name(node), operator, features)
         for subgraph in queries.subgraphs(node):
@@ -194,7 +201,11 @@ def _features(node: NodeProto, schema: OpSchema, inputs: Sequence[_Value | None]
     for name, value in parameters.items():
         found |= {} if name in _SKIPPED else _described(name, value, first)
     if node.op_type in ("Conv", "ConvTranspose"):
-        found["the channel axis"] = _kind_of_axis(first, 1)
+        # Constant weights fix the number of channels, so a profile has only one size for that axis.
+        has_weights = any(each and each.kind == "constant" for each in inputs[1:2])
+        found["the channel axis"] = "static" if has_weights else _kind_of_axis(first, 1)
+    if output.shape and len(output.shape) > _MOST_AXES:
+        found["the output's rank"] = f"above {_MOST_AXES}"
     found |= operator_features(node.op_type, Operands([each and each.shape for each in inputs], parameters))
     return {name: value for name, value in found.items() if value is not None}
 

@@ -85,6 +85,7 @@ def _resizing(node: Operands) -> Found:
     return {
         "the number of axes from the first resized axis on": len(node.shape) - min(changed, default=len(node.shape)),
         "the smallest factor": round(min(changed.values(), default=1), 3),
+        "the batch axis": "resized" if len(node.shape) > 3 and 0 in changed else None,
         "the factor": _either(all(scale == int(scale) for scale in scales), "a whole number", "a fraction"),
     }
 
@@ -126,6 +127,13 @@ def _groups(node: Operands) -> Found:
     }
 
 
+def _sliced_axes(node: Operands) -> Found:
+    """A parser may take `axes` that count from 0 for all the axes."""
+    axes = [axis % len(node.shape) for axis in node.values["axes"]]
+    is_start = axes == list(range(len(axes))) and len(axes) < len(node.shape)
+    return {"the list of `axes`": "a part of the axes, from the first on" if is_start else None}
+
+
 def _empty_input(node: Operands) -> Found:
     return {"an empty input": _either(any(shape and 0 in shape for shape in node.shapes), "present", "absent")}
 
@@ -151,6 +159,7 @@ _OPERATORS: dict[Callable[[Operands], Found], set[str]] = {
     _parts: {"Split"},
     _heads: {"Attention"},
     _groups: {"GroupNormalization"},
+    _sliced_axes: {"Slice"},
     _empty_input: {"Concat"},
 }
 

@@ -26,7 +26,7 @@ from trtmatrix.versions import release
 
 #: This share of the models that meet a condition for wrong numbers may pass: an axis of size 1 hides many faults.
 _LUCKY_PASSES = 0.25
-_EXAMPLES = 3
+_EXAMPLES, _FEW = 3, 5
 _SEVERITY: tuple[Failure, ...] = ("wrong", "crash", "fail")
 
 _Found = dict[tuple[Failure, tuple[Clause, ...]], dict[str, Evidence]]
@@ -137,11 +137,19 @@ def _conditions(
     for failure, stage, clauses, *_ in merged(found, search):
         inside = search.matching(clauses)
         cells = [each for number, each in enumerate(results) if inside >> number & 1]
-        yield (
-            failure,
-            clauses,
-            _evidence([each for each in cells if failure_of(_verdict(each)) == failure], cells, stage),
-        )
+        failed = [each for each in cells if failure_of(_verdict(each)) == failure]
+        if (failure, clauses) not in known and len(cells) == len(failed):
+            clauses += _shared_type(clauses, failed)
+        yield failure, clauses, _evidence(failed, cells, stage)
+
+
+def _shared_type(clauses: Sequence[Clause], failed: Sequence[Result]) -> tuple[Clause, ...]:
+    """A few failures cannot show that the type of their parameters is not the cause, if it is int32 in all of them."""
+    if len(failed) <= _FEW and len(clauses) > 1 and not any("type" in each.feature for each in clauses):
+        for name in _features(failed[0]):
+            if name.startswith("the type of") and {_features(each).get(name) for each in failed} == {"int32"}:
+                return (Clause(feature=name, relation="in", values=("int32",)),)
+    return ()
 
 
 def _evidence(failed: Sequence[Result], cells: Sequence[Result], stage: Stage) -> Evidence:

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from trtmatrix.enums import Stage
+from trtmatrix.enums import LOCAL_FUNCTION, Stage
 from trtmatrix.files import replacing
 from trtmatrix.knowledge.conditions import Condition, Conditions, Failure, must_be_measured
 from trtmatrix.store.records import Features
@@ -48,6 +48,8 @@ def measured_target(conditions: Conditions, product: str | None, version: str) -
 
 def predict_node(conditions: Conditions, target: str, operator: str, features: Features) -> NodePrediction:
     """`target` is a measured release. Of several conditions, the one at the earliest stage decides."""
+    if LOCAL_FUNCTION in features:
+        return NodePrediction("unknown", reason="the sweep has no local function. The nodes in its body were looked up")
     own = [each for each in conditions.by_operator.get(operator, ()) if target in each.evidence]
     own.sort(key=lambda each: each.evidence[target].stage.order)
     if met := next((each for each in own if each.applies(features)), None):

@@ -57,18 +57,21 @@ class Pairing(NamedTuple):
 class ReleaseChoices(NamedTuple):
     releases: list[ReleaseId]
     pairings: list[Pairing]
+    #: The release of each catalogued target, by the target's name.
+    targets: dict[str, ReleaseId]
 
     def including(self, more: Iterable[ReleaseId | None]) -> ReleaseChoices:
         return self._replace(releases=sorted({*self.releases, *filter(None, more)}))
 
 
 def release_choices(catalog: Catalog) -> ReleaseChoices:
-    releases, pairings = set[ReleaseId](), []
+    targets, pairings = dict[str, ReleaseId](), []
     for target in catalog.targets.values():
         if found := release_id(target.product, target.version):
-            releases.add(found)
+            targets[target.name] = found
             if tag := _NGC.match(target.image or ""):
                 pairings.append(Pairing("NGC", tag[1], found.version, found, _NGC_SOURCE))
+    releases = set(targets.values())
     families = tomllib.loads(Path(__file__).with_name("pairings.toml").read_text(encoding="utf-8"))
     for family, table in families.items():
         for version, tensorrt in table["tensorrt"].items():
@@ -76,7 +79,9 @@ def release_choices(catalog: Catalog) -> ReleaseChoices:
             if found := max(fitting, default=release_id("tensorrt", tensorrt)):
                 pairings.append(Pairing(family, version, tensorrt, found, table["source"]))
     unique = {each.key: each for each in pairings}
-    return ReleaseChoices([], list(unique.values())).including([*releases, *(each.release for each in pairings)])
+    return ReleaseChoices([], list(unique.values()), targets).including(
+        [*releases, *(each.release for each in pairings)]
+    )
 
 
 class ExpectedFailure(NamedTuple):

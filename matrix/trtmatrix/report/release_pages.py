@@ -53,7 +53,8 @@ class ReleasePages(NamedTuple):
             writer.data(f"release-{release.key}", self._data(release, page))
             summaries.append(page)
         writer.page("releases.html", "releases.html", releases=summaries)
-        writer.data("releases", list(self._options()))
+        targets = {name: release.key for name, release in self.choices.targets.items()}
+        writer.data("releases", {"options": list(self._options()), "targets": targets})
 
     def _options(self) -> Iterator[tuple[str, str, str, str]]:
         """Yield the group, the value, the text and the release of each option of the list of releases."""

@@ -65,14 +65,16 @@ def inspect_file(path: str, shown_as: str, check_options: dict[str, Any]) -> dic
         validated = validate_model(Path(path), shown_as)
     except InputError as error:
         return Inspection(file_problem=str(error)).model_dump()
+    options_problem = ""
     try:
         read_input_spec(describe_inputs(validated.model, with_hints=False), options)
     except InputError as error:
-        return Inspection(options_problem=str(error)).model_dump()
+        options_problem = str(error)
     operators = queries.operators(validated.model)
     own_files = (validated.path, *validated.weight_files)
-    files = (*own_files, *_input_files(options))
+    files = own_files if options_problem else (*own_files, *_input_files(options))
     return Inspection(
+        options_problem=options_problem,
         files=tuple(map(str, files)),
         stamp=file_stamp(*files),
         operators=tuple(operators),

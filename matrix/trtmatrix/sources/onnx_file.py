@@ -135,14 +135,16 @@ def _link_fp16_files(source: Path, destination: Path) -> None:
         path.unlink()
 
 
-def file_sources(paths: Sequence[Path], check_options: CheckOptions, export_service: ExportService) -> list[FileSource]:
+def file_sources(
+    paths: Sequence[Path], check_options: CheckOptions, export_service: ExportService, *, needs_inputs: bool = True
+) -> list[FileSource]:
     """Validate each file and the options for it. Raises InputError, with a line for each file that is refused."""
     paths = list({path.absolute(): path for path in paths}.values())
     sources, problems = [], []
     to_cache: dict[Path, Inspection] = {}
     for path, name in zip(paths, case_names(paths), strict=True):
         found = _inspect(path, check_options, export_service, to_cache)
-        if found.options_problem:
+        if found.options_problem and needs_inputs:
             problems.append(found.options_problem if len(paths) == 1 else f"{path}: {found.options_problem}")
         elif found.file_problem:
             problems.append(found.file_problem)
@@ -153,8 +155,9 @@ def file_sources(paths: Sequence[Path], check_options: CheckOptions, export_serv
     if problems:
         raise InputError("\n".join(problems))
     for file, found in to_cache.items():  # A refused command leaves nothing behind.
-        with suppress(OSError):
-            write_atomically(file, found.model_dump_json())
+        if not found.options_problem:
+            with suppress(OSError):
+                write_atomically(file, found.model_dump_json())
     return sources
 
 

@@ -12,7 +12,7 @@ from trtmatrix.config.case import CaseFile
 from trtmatrix.config.catalog import Catalog
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.config.entries import Target
-from trtmatrix.enums import ExitCode, Outcome
+from trtmatrix.enums import LOCAL_FUNCTION, ExitCode, Outcome
 from trtmatrix.environments.host_errors import as_error, verdict_without_reply
 from trtmatrix.errors import HostError, InputError, StoppedError
 from trtmatrix.export.service import TASK_SECONDS
@@ -55,12 +55,14 @@ class NodeGroup(NamedTuple):
 
 
 class Report(NamedTuple):
-    """A case whose operators the model has, and which a public thread reports to fail on the release."""
+    """A case whose operators the model has, and which is known to fail on the release."""
 
     case: str
     title: str
     versions: str
     link: str | None
+    #: ``reported`` in a public thread, or ``measured`` on some release in `versions`.
+    evidence: str
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def predict(
     targets = session.catalog.select_targets(names) if names else _default_targets(session.catalog, conditions)
     if not paths:
         raise InputError("Name at least one ONNX file.")
-    sources = file_sources(paths, CheckOptions(), session.export_service)
+    sources = file_sources(paths, CheckOptions(), session.export_service, needs_inputs=False)
     check_reports(reports, [file for source in sources for file in source.files])
     shown = {path.absolute(): path for path in paths}
     items = []
@@ -150,7 +152,7 @@ def predict_model(
     measured = (release, conditions.releases[release]) if release else None
     if measured and measured[1].working:
         return Prediction(case, path, target, verdict, measured, groups)
-    operators = sorted({each.operator for each in nodes})
+    operators = sorted({each.operator for each in nodes if LOCAL_FUNCTION not in each.features})
     listings = [(name, listing_of(name)) for name in operators if target.product == "tensorrt" and target.version]
     unlisted = [(name, listing) for name, listing in listings if not listing.covers(target.version)]
     failing = [each for each in groups if each.prediction.verdict != "unknown"]
@@ -169,10 +171,10 @@ def _groups(nodes: Sequence[Nodes], conditions: Conditions, release: str) -> lis
 
 def _reports(operators: set[str], target: Target, cases: Mapping[str, CaseFile]) -> list[Report]:
     found = {
-        name: Report(name, case.title, each.versions, each.link or next(iter(case.links), None))
+        name: Report(name, case.title, each.versions, each.link or next(iter(case.links), None), each.evidence)
         for name, case in cases.items()
         for each in case.expect
-        if (each.evidence, each.product) == ("reported", target.product) and in_range(target.version, each.versions)
+        if each.product == target.product and in_range(target.version, each.versions)
         if any(triggers and triggers <= operators for triggers in trigger_sets(case, each))
     }
     return list(found.values())
@@ -193,7 +195,8 @@ def _as_json(item: Prediction) -> dict[str, Any]:
         ],
         "measured": item.measured and item.measured[1].model_dump(mode="json", exclude={"working"}),
         "documented": [{"operator": name} | listing._asdict() for name, listing in item.unlisted],
-        "reported": [each._asdict() for each in item.reports],
+        "reported": [each._asdict() for each in item.reports if each.evidence == "reported"],
+        "measured_cases": [each._asdict() for each in item.reports if each.evidence == "measured"],
     }
 
 

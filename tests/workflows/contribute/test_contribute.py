@@ -61,6 +61,7 @@ def test_a_gpu_contributes_resumes_and_leaks_nothing(fake_gpu, monkeypatch):
     }
     edits = {
         "graph": lambda cells, _: cells["scatter-add/default"].update(graph="0" * 24),
+        "label": lambda cells, _: cells["scatter-add/default"].update(opset=9),
         "edited": lambda cells, _: cells["scatter-add/default"].update(definition="0" * 24),
         "private": lambda cells, _: cells.update({"acme-net/default": cells["scatter-add/default"]}),
         "unbuilt": lambda cells, _: cells["scatter-add/default"].update(torch="2.11.0"),
@@ -72,15 +73,18 @@ def test_a_gpu_contributes_resumes_and_leaks_nothing(fake_gpu, monkeypatch):
         document = json.loads(text)
         edit(document["columns"][0]["cells"], document["columns"][0]["controls"])
         project.write(name, json.dumps(document))
-    checked = project.command("validate", "mine.json", *edits, "absent")
+    project.write("future", text.replace('"date":"' + json.loads(text)["columns"][0]["date"][:4], '"date":"2099'))
+    checked = project.command("validate", "mine.json", *edits, "future", "absent")
     assert checked.code == 2
     for words in (
         "mine.json is accepted",
-        "graph is refused: these graphs have another hash here: scatter-add.",
+        "graph is refused: these graphs have another hash, opset or precision here: scatter-add.",
+        "label is refused: these graphs have another hash, opset or precision here: scatter-add.",
+        "future is refused: it is dated in the future, 2099",
         "edited is refused: these cases differ from the corpus: scatter-add.",
         "private is refused: it has models that are neither in the corpus nor in a suite: acme-net.",
         "unbuilt is refused: only PyTorch cases",
-        "control is refused: these graphs have another hash here: controls/scaled.",
+        "control is refused: these graphs have another hash, opset or precision here: controls/scaled.",
         "For 1 PyTorch model, only the case's files and keys were checked",
         "For 1 of them, the inputs or expected outputs differ",
         "absent is refused: it cannot be read",

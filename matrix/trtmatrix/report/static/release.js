@@ -66,7 +66,7 @@ followRelease((release) => {
 
 (async () => {
   const select = document.querySelector("#release");
-  const options = await load("releases");
+  const { options, targets } = await load("releases");
   for (const [group, members] of Map.groupBy(options, (option) => option[0])) {
     select.append(el("optgroup", { label: group }, members.map(([, value, text, release]) => el("option", { value, "data-release": release }, text))));
   }
@@ -80,10 +80,13 @@ followRelease((release) => {
     select.dataset.ready = "";
   }
 
-  const choose = (value) => { select.value = options.some((option) => option[1] === value) ? value : ""; };
-  const linked = new URLSearchParams(location.search).get("release");
+  const isListed = (value) => options.some((option) => option[1] === value);
+  const choose = (value) => { select.value = isListed(value) ? value : ""; };
+  const name = new URLSearchParams(location.search).get("release");
+  const linked = [name, targets[name]].find(isListed);
   choose(linked ?? stored());
-  if (linked && select.value) stored(select.value);
+  if (linked) stored(linked);
+  else if (name) document.querySelector("main").prepend(el("p", { class: "notice" }, `This report knows no release named ${name}. Choose yours at the top.`));
   select.addEventListener("input", () => {
     stored(select.value);
     const address = new URL(location);

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 
@@ -69,6 +70,9 @@ class _Checker:
         return Validation(path, f"{path} is refused: {cause}") if cause else found
 
     def _definition_problem(self, cells: Sequence[tuple[str, Cell]], contribution: Contribution) -> str:
+        tomorrow = datetime.now(UTC) + timedelta(days=1)
+        if late := [each.date for each in contribution.columns if datetime.fromisoformat(each.date) > tomorrow]:
+            return f"it is dated in the future, {late[0]}. Set the host's clock, and make it again."
         suites = {split_name(name)[0] for name, _ in cells}
         for suite in _SUITES:
             if suite in suites - self._listed_suites:
@@ -104,7 +108,9 @@ class _Checker:
                 found.other_values.add(name)
         if not differing:
             return ""
-        return f"these graphs have another hash here: {_some(differing)}.{_advice(found.contribution)}"
+        return (
+            f"these graphs have another hash, opset or precision here: {_some(differing)}.{_advice(found.contribution)}"
+        )
 
     def _exports(self, sources: dict[str, ModelSource]) -> Iterator[tuple[str, Export]]:
         for name, export in zip(sources, self._session.map(self._session.export, sources.values()), strict=True):
@@ -117,7 +123,9 @@ def _matches(cell: Cell, export: Export) -> tuple[bool, bool]:
     """Say whether the graphs are the same, and whether the values are too."""
     if export.manifest.workload is None:
         return False, False
-    return cell.graph == models.graph_hash(export), cell.content == export.manifest.facts.content
+    facts = export.manifest.facts
+    graph = models.graph_hash(export), facts.opset, export.workload.precision
+    return (cell.graph, cell.opset, cell.precision) == graph, cell.content == facts.content
 
 
 def _some(names: set[str]) -> str:

@@ -32,7 +32,7 @@ def arg_extreme(node: NodeDraft) -> None:
     node.axis(node.first(AXIS_RANKS, draw.distinct).rank)
 
 
-@recipe("Softmax", "LogSoftmax", "Hardmax", "LogCumSumExp", models=64)
+@recipe("Softmax", "LogSoftmax", "Hardmax", "LogCumSumExp", models=96)
 def softmax(node: NodeDraft) -> None:
     node.axis(node.first(AXIS_RANKS, draw.distinct if node.operator == "Hardmax" else draw.normal).rank)
 

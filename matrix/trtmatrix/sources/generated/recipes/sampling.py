@@ -16,7 +16,7 @@ def _coordinate_mode(node: NodeDraft) -> str:
     return str(node.attribute("coordinate_transformation_mode", (*_COORDINATE_MODES, *extra)))
 
 
-@recipe("Resize", models=380)
+@recipe("Resize", models=520)
 def resize(node: NodeDraft) -> None:
     node.type_weights |= dict.fromkeys(("int32", "int64", "bool"), 0.5)
     x = node.first((4, 3, 5, 2, 1), least=4, most=250)

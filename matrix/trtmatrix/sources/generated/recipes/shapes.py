@@ -108,7 +108,7 @@ def split(node: NodeDraft) -> None:
         node.parameter("split", [*[1] * (parts - 1), size - parts + 1])
 
 
-@recipe("Slice", models=160)
+@recipe("Slice", models=640)
 def slice_(node: NodeDraft) -> None:
     x = node.first(AXIS_RANKS)
     axes = node.pick_axes(x.rank)

@@ -62,10 +62,10 @@ def test_a_seed_gives_the_same_findings_with_other_jobs_and_after_a_break(fake_g
 
 
 def test_a_failure_that_a_new_worker_does_not_repeat_is_no_finding(fake_gpu):
-    fake_gpu.install({"ReduceMean": Fault("wrong", when="once")})
-    done = hunt(fake_gpu, "--jobs", 1, graphs=1)
+    fake_gpu.install({"AveragePool": Fault("wrong", when="once")})
+    done = hunt(fake_gpu, "--jobs", 1, graphs=6)
     assert (done.code, done.document["findings"]) == (0, [])
-    assert done.document["counts"]["unconfirmed"] == 1
+    assert done.document["counts"].get("unconfirmed") == 1, done.text
 
 
 def test_a_host_that_cannot_run_the_target_gives_3(project):

@@ -14,6 +14,7 @@ ExportMode = Literal["torchscript", "dynamo"]
 DEFAULT_VARIANT = "default"
 #: The name of the suite of generated one-node models.
 SWEEP = "operators"
+SWEEP_SAMPLE = f"{SWEEP}-sample"
 #: The value of a feature for an input that a parser may or may not turn into a constant.
 NOT_KNOWN = "not known"
 #: The only feature of a node that calls a function of the model.

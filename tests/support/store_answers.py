@@ -7,13 +7,17 @@ from trtmatrix.knowledge.changes import baselines, changes
 from trtmatrix.knowledge.expectations import judge
 from trtmatrix.knowledge.snapshot import take_snapshot
 from trtmatrix.runner.result_cache import ResultCache
-from trtmatrix.store.nights import future_ids, nights, results_of
+from trtmatrix.store.nights import future_ids, nights
 from trtmatrix.store.records import newest_conclusive
-from trtmatrix.store.retention import plan_trims
+from trtmatrix.store.retention import Contents, plan_trims
 from trtmatrix.workflows.diff import between, newest_night
 from trtmatrix.workflows.maintenance import indexed_contents
 
 KEYS = ("one", "two", "three")
+
+
+def results_of(runs):
+    return (result for run in runs for result in run.results())
 
 
 def indexed_answers(store, cases):
@@ -66,7 +70,7 @@ def plain_answers(store, cases):
     return {
         "diff": (_counted(found), judged),
         "diff of a run": _counted(changes(runs[0].results(), current.values(), future)),
-        "clean": plan_trims(runs, baselines, keep=1),
+        "clean": plan_trims(runs, _plain_contents(runs), keep=1),
         "cells": cells,
         "nights": by_night[-cell_states.HISTORY :],
         "tonight": {each.cell for each in tonight},
@@ -112,3 +116,21 @@ def _facts(result):
 
 def _change(change):
     return repr((change.kind, change.side, change.cell, change.transition, _facts(change.after), _facts(change.before)))
+
+
+def _plain_contents(runs):
+    def with_run_ids(own):
+        """A reused result has the id of the run that made it, and not that of the file that holds it."""
+        return [result.model_copy(update={"run": run.id}) for run in own for result in run.results()]
+
+    def places(results):
+        return [(result.run, result.cell) for result in results]
+
+    everything, earlier = with_run_ids(runs), with_run_ids(run for night in nights(runs)[:-1] for run in night)
+    return Contents(
+        newest=places({result.cell: result for result in everything}.values()),
+        current=places(newest_conclusive(everything).values()),
+        baselines=places([*baselines(earlier), *baselines(everything)]),
+        cells=lambda run: [result.cell for result in run.results()],
+        cases=lambda run: run.cases(),
+    )

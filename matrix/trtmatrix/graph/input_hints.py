@@ -122,7 +122,7 @@ def _axes(declared: ValueInfoProto, value: ir.Value | None, all_names: Collectio
     if not tensor.HasField("shape"):
         return None
     dims = tensor.shape.dim
-    sizes = [axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else None for axis in dims]
+    sizes = list(map(queries.size_of, dims))
     forced = _forced_sizes(value, len(dims))
     names = ["" if axis.dim_param in ("?", "-1", "None") else axis.dim_param for axis in dims]
     return tuple(

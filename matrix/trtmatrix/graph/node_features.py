@@ -24,7 +24,6 @@ from trtmatrix.store.records import Features
 
 #: The values of a constant are read only if it has at most this many.
 _MOST_VALUES = 4096
-_MOST_AXES = 8
 #: Each further shape inference may give the length of more computed shapes.
 _MOST_INFERENCES = 3
 #: Besides these inputs, those that must be integers are parameters. The values of the others are data.
@@ -72,10 +71,11 @@ def features_of_nodes(model: ModelProto) -> Iterator[NodeFeatures]:
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
         for _ in range(_MOST_INFERENCES):
-            if _add_ranks_of_reshapes(model.graph):
-                model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+            if not _add_ranks_of_reshapes(model.graph):
+                break
+            model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     axes = (axis for each in queries.real_inputs(model) for axis in each.type.tensor_type.shape.dim)
-    symbols = {axis.dim_param for axis in axes if not _has_size(axis)}
+    symbols = {axis.dim_param for axis in axes if queries.size_of(axis) is None}
     yield from _features_in(model.graph, {}, opset, symbols)
 
 
@@ -120,16 +120,12 @@ def _features_in(graph: GraphProto, outer: dict[str, _Value], opset: int, symbol
         values |= {name: _result(node, inputs, values.get(name, _Value())) for name in node.output}
 
 
-def _has_size(axis: onnx.TensorShapeProto.Dimension) -> bool:
-    return axis.HasField("dim_value") and axis.dim_value >= 0
-
-
 def _declared(value: onnx.ValueInfoProto, symbols: set[str]) -> _Value:
     tensor = value.type.tensor_type
     dtype = _type_name(tensor.elem_type) if tensor.elem_type else value.type.WhichOneof("value")
     axes = tensor.shape.dim
-    shape = tuple(axis.dim_value if _has_size(axis) else None for axis in axes) if tensor.HasField("shape") else None
-    dynamic = tuple(at for at, axis in enumerate(axes) if not _has_size(axis) and axis.dim_param in symbols)
+    shape = tuple(map(queries.size_of, axes)) if tensor.HasField("shape") else None
+    dynamic = tuple(at for at, size in enumerate(shape or ()) if size is None and axes[at].dim_param in symbols)
     return _Value(None if dtype == "tensor_type" else dtype, shape, dynamic_axes=dynamic)
 
 
@@ -204,8 +200,8 @@ def _features(node: NodeProto, schema: OpSchema, inputs: Sequence[_Value | None]
         # Constant weights fix the number of channels, so a profile has only one size for that axis.
         has_weights = any(each and each.kind == "constant" for each in inputs[1:2])
         found["the channel axis"] = "static" if has_weights else _kind_of_axis(first, 1)
-    if output.shape and len(output.shape) > _MOST_AXES:
-        found["the output's rank"] = f"above {_MOST_AXES}"
+    if output.shape and len(output.shape) > queries.MAX_RANK:
+        found["the output's rank"] = f"above {queries.MAX_RANK}"
     found |= operator_features(node.op_type, Operands([each and each.shape for each in inputs], parameters))
     return {name: value for name, value in found.items() if value is not None}
 

@@ -18,6 +18,8 @@ from trtmatrix.graph.ports import Port
 from trtmatrix.worker.tensors import NUMPY_TYPES, byte_size
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+#: TensorRT takes no tensor with more axes.
+MAX_RANK = 8
 
 RANDOM_OPERATORS = {
     "RandomNormal",
@@ -201,6 +203,11 @@ def graph_digest(model: ModelProto, folder: Path, weights_digest: Callable[[Path
     for name in external_files(model):
         fingerprint.update(weights_digest(folder / name).encode())
     return fingerprint.hexdigest()[:24]
+
+
+def size_of(axis: onnx.TensorShapeProto.Dimension) -> int | None:
+    """Return None for a dynamic axis. Some exporters write a negative size for one."""
+    return axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else None
 
 
 def _port(value: ValueInfoProto, *, is_input: bool) -> Port:

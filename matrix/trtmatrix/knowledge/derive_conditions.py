@@ -17,7 +17,7 @@ from trtmatrix.knowledge.conditions import (
     Value,
     must_be_measured,
 )
-from trtmatrix.knowledge.merge_rules import Rule, merged
+from trtmatrix.knowledge.merge_conditions import Rule, merged
 from trtmatrix.logs import one_line
 from trtmatrix.store.records import Features, Result
 from trtmatrix.verdict.attempt import Attempt

@@ -69,7 +69,7 @@ def case_page(
     views = []
     for variant, members in variants.items():
         entry = file.variants.get(variant) if file else None
-        is_workaround = bool(entry and entry.workaround)
+        is_workaround = file is not None and variant in file.workarounds
         own_ranges = _range_views([each for each in ranges if each.conditions.variant == variant])
         statuses = _workaround_views(variants.get(DEFAULT_VARIANT, []), members) if is_workaround else []
         description = entry.description if entry else ""

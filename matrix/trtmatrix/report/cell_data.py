@@ -20,8 +20,8 @@ from trtmatrix.logs import printable
 from trtmatrix.report.addresses import case_href, cell_id, operator_href
 from trtmatrix.report.cell_style import style_of, verdict_style
 from trtmatrix.report.labels import link_name, product_name
-from trtmatrix.report.parts import SiteParts
 from trtmatrix.report.remedies import remedies
+from trtmatrix.report.site_cache import SiteCache
 from trtmatrix.report.writer import LogFiles, LogStore, Numbering, SiteWriter
 from trtmatrix.store.records import Result
 from trtmatrix.verdict.attempt import Attempt
@@ -29,7 +29,7 @@ from trtmatrix.verdict.attempt import Attempt
 _CELLS_PER_FILE = 400
 
 
-def write_cell_data(writer: SiteWriter, snapshot: Snapshot, logs: LogStore, parts: SiteParts) -> int:
+def write_cell_data(writer: SiteWriter, snapshot: Snapshot, logs: LogStore, cache: SiteCache) -> int:
     """Write the files, and return their number. cell.js finds a cell's file by the same rule."""
     total = 1 << (len(snapshot.cells) // _CELLS_PER_FILE).bit_length()  # It seldom changes, so most files stay valid.
     shards: list[dict[str, CellSummary]] = [{} for _ in range(total)]
@@ -46,7 +46,7 @@ def write_cell_data(writer: SiteWriter, snapshot: Snapshot, logs: LogStore, part
         return [writer.data(f"cells-{number}", data), *own_logs.written]
 
     for number, cells in enumerate(shards):
-        parts.write(["cells", number, total, snapshot.fingerprint(cells.values())], partial(write, number))
+        cache.write(["cells", number, total, snapshot.fingerprint(cells.values())], partial(write, number))
     return total
 
 

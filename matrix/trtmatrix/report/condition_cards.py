@@ -9,7 +9,7 @@ from typing import NamedTuple
 from trtmatrix.knowledge.conditions import Condition, Conditions, Evidence
 from trtmatrix.knowledge.derive_conditions import failure_of
 from trtmatrix.knowledge.operator_support import SupportByTarget, TargetKey
-from trtmatrix.report.addresses import cell_href, operator_href
+from trtmatrix.report.addresses import cell_href
 from trtmatrix.report.cell_style import FAILURE_STYLES, CellStyle
 from trtmatrix.store.records import Result
 
@@ -22,8 +22,6 @@ class ReleaseCells(NamedTuple):
 
 
 class ConditionCard(NamedTuple):
-    operator: str
-    href: str
     style: CellStyle
     when: str
     releases: Sequence[ReleaseCells]
@@ -61,5 +59,4 @@ def _card(condition: Condition, releases: Sequence[ReleaseCells]) -> ConditionCa
         if evidence.repair:
             repairs[evidence.repair, evidence.repair_is_proved].append(target)
     style = FAILURE_STYLES[condition.failure]._replace(word=condition.verb.capitalize())
-    operator, found = condition.operator, [(*key, targets) for key, targets in repairs.items()]
-    return ConditionCard(operator, operator_href(operator), style, condition.when, releases, found)
+    return ConditionCard(style, condition.when, releases, [(*key, targets) for key, targets in repairs.items()])

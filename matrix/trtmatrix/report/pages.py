@@ -39,9 +39,9 @@ from trtmatrix.report.headlines import headlines
 from trtmatrix.report.local_paths import LocalPaths
 from trtmatrix.report.matrices import exporter_grid, target_grid
 from trtmatrix.report.operator_pages import operator_grid, operator_page
-from trtmatrix.report.parts import SiteParts
 from trtmatrix.report.release_findings import findings_by_release
 from trtmatrix.report.release_pages import ReleasePages
+from trtmatrix.report.site_cache import SiteCache
 from trtmatrix.report.upgrade_data import write_upgrade_data
 from trtmatrix.report.writer import LogStore, SiteWriter
 from trtmatrix.store.records import gc_paused
@@ -81,7 +81,7 @@ class SiteSources(NamedTuple):
     contributions: Loaded
 
 
-def write_pages(folder: Path, sources: SiteSources, parts: SiteParts) -> None:
+def write_pages(folder: Path, sources: SiteSources, cache: SiteCache) -> None:
     for name in ("assets", "cases", "data", "more", "operators", "releases"):
         (folder / name).mkdir(parents=True)
     for path in _STATIC.iterdir():
@@ -91,26 +91,28 @@ def write_pages(folder: Path, sources: SiteSources, parts: SiteParts) -> None:
         logs = LogStore(spool)
         snapshot = take_snapshot(sources.runs, sources.cases, logs.save)
         writer.local_paths = LocalPaths(name for each in snapshot.results() for name in (each.target, each.exporter))
-        shards = write_cell_data(writer, snapshot, logs, parts)
-        _write_views(writer, snapshot, sources, parts)
+        shards = write_cell_data(writer, snapshot, logs, cache)
+        _write_views(writer, snapshot, sources, cache)
         writer.page("cell.html", "cell.html", shards=shards)
         del snapshot  # Otherwise the garbage collector's next pass would visit all of it.
-    parts.finish()
+    cache.finish()
 
 
-def _write_views(writer: SiteWriter, snapshot: Snapshot, sources: SiteSources, parts: SiteParts) -> None:
+def _write_views(writer: SiteWriter, snapshot: Snapshot, sources: SiteSources, cache: SiteCache) -> None:
     results, files = snapshot.results(), snapshot.files
     columns, support = target_columns(results), operator_support(results)
     cases = {name: by_variant(cells, files.get(name)) for name, cells in snapshot.by_case().items()}
     matrix, exporters = target_grid(cases, files), exporter_grid(cases, files)
-    conditions = _conditions(snapshot, parts)
+    conditions = _conditions(snapshot, cache)
     operators = operator_grid(support, conditions, target_columns(each for each in results if each.suite), files)
     measured = findings_by_release(columns, cases, files, support, conditions)
     wrong, featured = headlines(measured, files)
     writer.templates.globals.update(
         version=__version__,
         # Part of every script's address, so that a browser never uses cached data with a newer page.
-        edition=short_hash(__version__, snapshot.runs, len(results), files, sorted(sources.contributions[0])),
+        edition=short_hash(
+            __version__, snapshot.runs, len(results), files, sorted(sources.contributions.contributions)
+        ),
         updated=snapshot.updated or "",
         private=snapshot.is_private,
         kinds=KINDS,
@@ -143,10 +145,10 @@ def _write_views(writer: SiteWriter, snapshot: Snapshot, sources: SiteSources, p
     _write_compat(writer, compat_facts(snapshot, ranges, support, conditions, case_href), compat_cells(snapshot))
 
 
-def _conditions(snapshot: Snapshot, parts: SiteParts) -> Conditions:
+def _conditions(snapshot: Snapshot, cache: SiteCache) -> Conditions:
     cells = [cell for cell in snapshot.cells.values() if cell.result.suite]
     results = (cell.result for cell in cells)
-    return parts.value("conditions", snapshot.fingerprint(cells), Conditions, partial(derive_conditions, results))
+    return cache.value("conditions", snapshot.fingerprint(cells), Conditions, partial(derive_conditions, results))
 
 
 def _write_compat(writer: SiteWriter, facts: Compat, cells: Iterable[CellRow]) -> None:

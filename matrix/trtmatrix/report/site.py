@@ -67,12 +67,12 @@ def _refresh(folder: Path, store: Store, cases: Mapping[str, CaseFile]) -> None:
     if stamp.read_bytes() == fingerprint.encode() and (folder / "index.html").exists():
         return
     from trtmatrix.report.pages import SiteSources, write_pages
-    from trtmatrix.report.parts import SiteParts
+    from trtmatrix.report.site_cache import SiteCache
 
     _remove(draft)
     try:
         sources = SiteSources(runs, cases, known, choices, load_contributions(store.root))
-        write_pages(draft, sources, SiteParts(draft, folder, code))
+        write_pages(draft, sources, SiteCache(draft, folder, code))
         stamp.write_text("")  # If the swap is interrupted, the next call starts again.
         # Every page that may be added or removed is in a subfolder, which is replaced whole. Files that the user
         # keeps beside the site, such as a CNAME, stay.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
-from trtmatrix.store.records import Result, RunHeader
+from trtmatrix.store.records import RunHeader
 from trtmatrix.store.store import StoredRun
 
 NightRuns = list[StoredRun]
@@ -42,11 +42,6 @@ def missing_shards(night: NightRuns) -> list[str]:
     count = present[-1].partition("/")[2] if present else ""
     every = [f"{number}/{count}" for number in range(1, int(count) + 1)] if count.isdecimal() else []
     return [shard for shard in every if shard not in present]
-
-
-def results_of(runs: Iterable[StoredRun]) -> Iterator[Result]:
-    for run in runs:
-        yield from run.results()
 
 
 def future_ids(runs: Iterable[StoredRun]) -> frozenset[str]:

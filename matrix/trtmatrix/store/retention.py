@@ -18,12 +18,9 @@ from filelock import FileLock, Timeout
 from trtmatrix.errors import HostError
 from trtmatrix.store.merge import rewrite
 from trtmatrix.store.nights import NightRuns, nights
-from trtmatrix.store.records import CellId, Result, newest_conclusive
+from trtmatrix.store.records import CellId, Result
 from trtmatrix.store.store import StoredRun, read_lines
 from trtmatrix.tempfiles import ABANDONED_AFTER, discard, is_temporary
-
-#: Picks, from results given oldest first, those that a later result may be compared with.
-Baselines = Callable[[Iterable[Result]], Iterable[Result]]
 
 
 class Trim(NamedTuple):
@@ -55,12 +52,11 @@ class Contents(NamedTuple):
 
 
 def plan_trims(
-    runs: Sequence[StoredRun], source: Baselines | Contents, *, keep: int | None = None, age: timedelta | None = None
+    runs: Sequence[StoredRun], contents: Contents, *, keep: int | None = None, age: timedelta | None = None
 ) -> list[Trim]:
     """Plan to empty the nights beyond the newest `keep`, and those older than `age`. The newest night always stays.
 
     So do each cell's newest result, and the baselines of the newest night and of the next one.
-    `source` is the store's contents as the index has them, or the rule for baselines. Then every file is read.
     """
     every = nights(runs)
     old = [
@@ -72,7 +68,6 @@ def plan_trims(
     ]
     if not old:
         return []
-    contents = source if isinstance(source, Contents) else _read_contents(runs, source)
     needed: defaultdict[str, set[CellId]] = defaultdict(set)
     for run_id, cell in chain(contents.newest, contents.current, contents.baselines):
         needed[run_id].add(cell)
@@ -83,20 +78,6 @@ def plan_trims(
         cases = frozenset(name for name, owner in describer.items() if owner == run.id)
         trims.append(Trim(run, kept, cases, len(cells) - sum(map(kept.__contains__, cells if kept else ()))))
     return [trim for trim in trims if trim.dropped or trim.removes_run]
-
-
-def _read_contents(runs: Sequence[StoredRun], baselines: Baselines) -> Contents:
-    def places(results: Iterable[Result]) -> list[tuple[str, CellId]]:
-        return [(result.run, result.cell) for result in results]
-
-    earlier = runs[: -len(nights(runs)[-1])]
-    return Contents(
-        newest=places({result.cell: result for result in _with_run_ids(runs)}.values()),
-        current=places(newest_conclusive(_with_run_ids(runs)).values()),
-        baselines=places([*baselines(_with_run_ids(earlier)), *baselines(_with_run_ids(runs))]),
-        cells=lambda run: [result.cell for result in run.results()],
-        cases=StoredRun.cases,
-    )
 
 
 def apply_trim(trim: Trim) -> None:
@@ -116,11 +97,6 @@ def _stays(line: bytes, trim: Trim) -> bool:
     if "cell" in entry:
         return Result.model_validate(entry["cell"]).cell in trim.cells
     return "case" not in entry or entry["case"]["name"] in trim.cases
-
-
-def _with_run_ids(runs: Iterable[StoredRun]) -> Iterator[Result]:
-    """Yield results with the id of the file that holds them, which for a reused one need not be its own."""
-    return (result.model_copy(update={"run": run.id}) for run in runs for result in run.results())
 
 
 def _age(night: NightRuns) -> timedelta:

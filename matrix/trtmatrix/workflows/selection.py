@@ -16,7 +16,7 @@ from trtmatrix.config.catalog import Catalog
 from trtmatrix.config.corpus import load_corpus
 from trtmatrix.config.entries import Settings, Target
 from trtmatrix.config.toml_reader import parse_toml, validate
-from trtmatrix.enums import SWEEP, Frontend
+from trtmatrix.enums import SWEEP, SWEEP_SAMPLE, Frontend
 from trtmatrix.environments.factory import default_options
 from trtmatrix.environments.gpus import find_gpus
 from trtmatrix.environments.venv import VirtualEnvironment
@@ -27,7 +27,7 @@ from trtmatrix.sources.export_folder import read_export_folder
 from trtmatrix.store.records import ModelId
 from trtmatrix.versions import in_range, release
 
-_SUITES = ("onnx", SWEEP, f"{SWEEP}-sample")
+_SUITES = ("onnx", SWEEP, SWEEP_SAMPLE)
 
 
 @dataclass(frozen=True)

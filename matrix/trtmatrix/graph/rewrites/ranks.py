@@ -8,6 +8,7 @@ from itertools import groupby
 
 import onnx_ir as ir
 
+from trtmatrix.graph.queries import MAX_RANK
 from trtmatrix.graph.rewrites.builder import Builder, replace_nodes
 from trtmatrix.graph.rewrites.known import ELEMENTWISE
 from trtmatrix.graph.rewrites.rule import (
@@ -22,8 +23,6 @@ from trtmatrix.graph.rewrites.rule import (
     rule,
     static_sizes,
 )
-
-MAX_RANK = 8
 
 _RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 _REDUCTIONS = {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2"}

@@ -8,7 +8,6 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Sequence
-from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,7 +60,7 @@ def check_graph(graph: GeneratedGraph, path: Path, runtimes: Sequence[Runtime], 
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise UnfitError(str(error)) from None
     write_graph(model, path)
-    if "LpPool" in queries.operators(model) and any(map(_has_unclear_size, features_of_nodes(deepcopy(model)))):
+    if "LpPool" in queries.operators(model) and any(map(_has_unclear_size, features_of_nodes(copy.deepcopy(model)))):
         raise UnfitError("the specification's formula and its shape inference give other sizes for this LpPool")
     if not graph.is_defined:
         return Reference(None, "the specification does not define its values")

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from trtmatrix.config.entries import Target, describe_settings
 from trtmatrix.contributions.records import Cell, Column, Contribution, control_problem
 from trtmatrix.enums import ExitCode, Outcome
+from trtmatrix.environments.disk_space import installed, make_room
 from trtmatrix.environments.gpus import Gpu, find_gpus
-from trtmatrix.environments.removable import installed, make_room
 from trtmatrix.errors import HostError, StoppedError, UnavailableError
 from trtmatrix.export.service import ModelSource
 from trtmatrix.files import cache_dir, digest

@@ -14,7 +14,7 @@ from trtmatrix.config.catalog import Catalog
 from trtmatrix.config.corpus import Corpus, load_case, load_corpus
 from trtmatrix.config.entries import Exporter
 from trtmatrix.contributions.records import model_name
-from trtmatrix.enums import SWEEP
+from trtmatrix.enums import SWEEP, SWEEP_SAMPLE
 from trtmatrix.errors import HostError, InputError, suggest
 from trtmatrix.export.manifest import Export
 from trtmatrix.export.service import ModelSource
@@ -24,8 +24,8 @@ from trtmatrix.workflows.selection import select_models
 
 _CASES, _GRAPH_CASES = "cases", "graph-cases"
 #: In the order in which they run: the most useful first, since a time budget may end the run.
-SUITES = (_GRAPH_CASES, _CASES, f"{SWEEP}-sample", "onnx", SWEEP)
-DEFAULT_SUITES = (_CASES, f"{SWEEP}-sample", "onnx")
+SUITES = (_GRAPH_CASES, _CASES, SWEEP_SAMPLE, "onnx", SWEEP)
+DEFAULT_SUITES = (_CASES, SWEEP_SAMPLE, "onnx")
 #: The run profile that supplies the exporter.
 PROFILE = "local"
 

@@ -7,8 +7,8 @@ import pytest
 
 from fake_tensorrt.wheel import make_wheel
 from trtmatrix.config.entries import Target
+from trtmatrix.environments.disk_space import installed
 from trtmatrix.environments.factory import default_options
-from trtmatrix.environments.removable import installed
 from trtmatrix.environments.run_control import RunControl
 from trtmatrix.environments.venv import VirtualEnvironment
 from trtmatrix.errors import HostError

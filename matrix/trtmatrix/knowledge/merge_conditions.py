@@ -1,4 +1,4 @@
-"""Merges the rules that were found for one operator on one release.
+"""Merges the conditions that were found for one operator on one release.
 
 Failures are grouped by their message, and one cause can give several messages. So it may have several narrow rules.
 """

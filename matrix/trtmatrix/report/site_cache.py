@@ -19,7 +19,7 @@ _LIST = ".parts.json"
 _Parts = dict[str, list[tuple[str, int, int]]]
 
 
-class SiteParts:
+class SiteCache:
     """A part is a group of files that are written together. A page cannot be one, since it has the site's date."""
 
     def __init__(self, folder: Path, previous: Path | None = None, code: str = "") -> None:

@@ -9,7 +9,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import check_memory, check_speed, history, memory, predictions, reduction, repairs, rerun, throughput
+from benchmarks import (
+    check_memory,
+    check_speed,
+    history,
+    memory,
+    predictions,
+    reduction,
+    repairs,
+    rerun,
+    throughput,
+    written_files,
+)
 from trtmatrix.environments.factory import host_memory
 from trtmatrix.errors import HostError, InputError
 
@@ -40,6 +51,10 @@ def parse(words: list[str]) -> argparse.Namespace:
     fix = parts.add_parser("repairs", help=repairs.__doc__)
     fix.add_argument("exports", type=Path, metavar="DIR", help="A folder that `trtmatrix export` wrote.")
     fix.add_argument("--target", default="rtx-1.7")
+    files = parts.add_parser("written-files", help=written_files.__doc__)
+    files.add_argument("models", nargs="+", metavar="CASE|MODEL.onnx")
+    files.add_argument("--target", default="rtx-1.6")
+    files.add_argument("--jobs", type=_positive)
     predict = parts.add_parser("predict", help=predictions.__doc__)
     predict.add_argument("--target", action="append", help="May be repeated. Default: rtx-1.7.")
     predict.add_argument("--seed", type=int, default=1000)
@@ -87,6 +102,8 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
         reduction.measure(folder / "reduce", options.target, options.voice)
     elif options.part == "repairs":
         repairs.measure(folder / "repairs", options.target, options.exports)
+    elif options.part == "written-files":
+        written_files.measure(folder / "written-files", options.target, options.models, options.jobs)
     elif options.part == "predict":
         work = options.target or ["rtx-1.7"], options.seed, options.graphs, options.jobs
         predictions.measure(folder / "predict", *work, only_stored=options.stored)

@@ -27,7 +27,7 @@ class Baselines:
 
     def __init__(self, name: str, folder: Path) -> None:
         [self._target] = load_catalog().select_targets([name])
-        self._python, self._variables = _with_polygraphy(self._target)
+        self._python, self._variables = with_polygraphy(self._target)
         self._folder = folder
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as work:
@@ -53,11 +53,10 @@ class Baselines:
 
     def polygraphy_loop(self, models: Sequence[Path], sample: int) -> Timed:
         """Time the first `sample` models, and scale that to all of them."""
-        variables = self._variables | ({"POLYGRAPHY_USE_TENSORRT_RTX": "1"} if self._module == "tensorrt_rtx" else {})
         convert = ["convert", "--convert-to", "trt", "--output", str(self._folder / "engine")]
         action, *more = ["run", "--trt"] if self.outcome is Outcome.PASS else convert
         commands = [[self._python, "-c", _POLYGRAPHY, action, each, *more, *self._options] for each in models[:sample]]
-        runs, scale = [timed(command, variables=variables) for command in commands], len(models) / len(commands)
+        runs, scale = [timed(command, variables=self._variables) for command in commands], len(models) / len(commands)
         return Timed(scale * sum(run.seconds for run in runs), scale * sum(run.cpu_seconds for run in runs), 0, "")
 
     def _bare(self, last_stage: str, models: Sequence[Path]) -> Timed:
@@ -65,7 +64,7 @@ class Baselines:
         return timed([self._python, Path(__file__).with_name("floor.py"), *arguments], variables=self._variables)
 
 
-def _with_polygraphy(target: Target) -> tuple[Path, dict[str, str]]:
+def with_polygraphy(target: Target) -> tuple[Path, dict[str, str]]:
     """Return the target's Python and its variables. A virtual environment is copied, with Polygraphy added."""
     if unknown := set(target.settings.changed()) - {"tactic_sources", "optimization_level"}:
         raise SystemExit(f"The floor and the Polygraphy loop do not support {', '.join(sorted(unknown))}.")
@@ -74,4 +73,5 @@ def _with_polygraphy(target: Target) -> tuple[Path, dict[str, str]]:
     if not isinstance(environment, Interpreter):
         raise SystemExit("Name a virtual environment or an interpreter. For an image, run the benchmark inside it.")
     environment.prepare(RunControl())
-    return environment.python, {"CUDA_MODULE_LOADING": "LAZY", **environment.variables(), **target.env}
+    product = {"POLYGRAPHY_USE_TENSORRT_RTX": "1"} if target.product == "tensorrt-rtx" else {}
+    return environment.python, {"CUDA_MODULE_LOADING": "LAZY", **product, **environment.variables(), **target.env}

@@ -1,0 +1,38 @@
+"""Builds one ONNX file with Polygraphy, and runs it on saved inputs. It runs in the target's Python.
+
+    python polygraphy_run.py JOB_JSON MODEL SAMPLE.npz...
+
+The outputs of SAMPLE.npz go into SAMPLE.outputs.npz.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from polygraphy.backend import trt as backend
+from polygraphy.mod.trt_importer import lazy_import_trt
+
+
+def main(job_json: str, model: str, *samples: str) -> None:
+    job, trt, profile = json.loads(job_json), lazy_import_trt(), backend.Profile()
+    for name, bounds in job["profile"].items():
+        profile.add(name, **bounds)
+    sources = job["settings"].get("tactic_sources")
+    config = backend.CreateConfig(
+        profiles=[profile],
+        builder_optimization_level=job["settings"].get("optimization_level"),
+        tactic_sources=sources and [bit for name, bit in trt.TacticSource.__members__.items() if sources.get(name, 1)],
+        **dict.fromkeys(job["flags"], True),
+    )
+    network = backend.network_from_onnx_path(model, strongly_typed=job["strongly_typed"])
+    with backend.TrtRunner(backend.engine_from_network(network, config)) as runner:
+        types = {name: each.dtype.numpy() for name, each in runner.get_input_metadata(use_numpy_dtypes=False).items()}
+        for sample in map(Path, samples):
+            inputs = np.load(sample)
+            outputs = runner.infer({name: inputs[name].astype(dtype) for name, dtype in types.items()})
+            np.savez(sample.with_suffix(".outputs.npz"), **outputs)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

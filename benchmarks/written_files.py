@@ -40,7 +40,7 @@ def measure(folder: Path, target_name: str, models: Sequence[str], jobs: int | N
         work = folder / target_name / model.replace("/", "--")
         work.mkdir(parents=True, exist_ok=True)
         inputs = [path for path in [Path(model).with_suffix(".npz")] if path.is_file()]
-        request = ModelRequest(model, FileOptions(inputs=inputs), TargetOptions([target_name]))
+        request = ModelRequest(model, FileOptions(inputs=inputs or None), TargetOptions([target_name]))
         try:
             result = fix(session, request, work / "fixed.onnx", _KINDS)
         except InputError as error:

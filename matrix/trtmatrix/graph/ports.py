@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NotRequired
 
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic cannot validate the one in typing.
@@ -29,6 +29,14 @@ def port_differences(original: Sequence[Port], changed: Sequence[Port]) -> Itera
             yield f"{subject} is {'new' if old is None else 'missing'}"
         elif old["dtype"] != new["dtype"] or (old["shape"] != new["shape"] if is_input else _shapes_conflict(old, new)):
             yield f"{subject} is {new['dtype']}{new['shape'] or ''} and was {old['dtype']}{old['shape'] or ''}"
+
+
+def without_false_shapes(ports: Sequence[Port], output_shapes: Mapping[str, Sequence[int]]) -> Iterator[Port]:
+    """Forget the declared shape of each output that really has another shape. Some exporters declare a wrong one."""
+    for port in ports:
+        real = None if port["is_input"] else output_shapes.get(port["name"])
+        is_false = real is not None and _shapes_conflict(port, {**port, "shape": list(real)})
+        yield {**port, "shape": None} if is_false else port
 
 
 def _shapes_conflict(first: Port, second: Port) -> bool:

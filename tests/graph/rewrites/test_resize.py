@@ -85,6 +85,14 @@ def test_tf_half_pixel(rule, shape, sizes):
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("scales", [[1, 1, 2, 3], [1, 1, 0.5, 1.5]])
+def test_tf_half_pixel_with_interpolation(mode, scales):
+    options = {"transformation": "tf_half_pixel_for_nn", "mode": mode, "opset": 11}
+    model, sample = resizing([1, 2, 4, 6], roi=[0], scales=scales, **options)
+    assert_equivalent(model, resize.expand_resize, sample)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
 @pytest.mark.parametrize("options", [{"antialias": 1}, {"transformation": "half_pixel_symmetric"}])
 def test_modes_that_make_no_difference(mode, options):
     for target in ({"scales": [1, 1, 2, 3]}, {"sizes": [1, 2, 7, 5]}):

@@ -8,7 +8,7 @@ import pytest
 from onnx.helper import printable_node
 
 import trtmatrix
-from fake_tensorrt import Fault
+from fake_tensorrt import Fault, set_faults
 from support import networks
 from support.fakes import add_targets
 from support.rewriting import run
@@ -113,9 +113,14 @@ def test_a_builder_setting_is_named_where_no_rewrite_helps(project):
     assert done.cells[0]["column"] == "trt [optimization_level=0]" and "--builderOptimizationLevel=0" in done.text
 
 
-def test_a_builder_setting_that_breaks_the_release_does_not_end_the_search(project):
-    add_targets(project, trt=(VERSION, {"Sin": Fault("reject", "build"), "*": "reject-level-5"}))
+@pytest.mark.parametrize("has_worked_before", [False, True])
+def test_a_builder_setting_that_breaks_the_release_does_not_end_the_search(project, has_worked_before):
+    faults = {"Sin": Fault("reject", "build")}
+    [python] = add_targets(project, trt=(VERSION, faults)).values()
     networks.simple(project.folder / "m.onnx", "y = Sin(x)")
+    if has_worked_before:
+        fix(project)
+    set_faults(python, faults | {"*": "reject-level-5"})
     done = fix(project)
     assert done.code == 1 and "No repair was found" in done.text
 

@@ -95,6 +95,14 @@ def test_a_wrong_rule_is_rejected(tmp_path, candidate_of, body, wrong_rule, caus
     assert cause in candidate.proof.problem and candidate.finalized is None
 
 
+def test_a_repair_may_correct_an_output_shape_that_the_exporter_declared_wrongly(tmp_path, candidate_of):
+    pool = "AveragePool <ceil_mode = 1, kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [3, 3]>"
+    text = f"g (float[2,3,2,2] x) => (float[2,3,2,2] y) {{ y = {pool} (x) }}"  # The output is really 2x3x1x1.
+    candidate = candidate_of(networks.write(tmp_path / "m.onnx", text, 13), all_rules()["replace-ceil-mode"])
+    assert not candidate.proof.problem and candidate.proof.samples
+    assert candidate.finalized.workload.ports[-1]["shape"] == [2, 3, 1, 1]
+
+
 def test_an_approximate_rule_reports_its_error(tmp_path, candidate_of):
     approximate = replaces("Erf", needs=Allow.PRECISION)(lambda op, node: op.Tanh(op.Mul(node.inputs[0], 1.2)))
     proof = candidate_of(networks.simple(tmp_path / "m.onnx", "y = Erf(x)"), approximate).proof

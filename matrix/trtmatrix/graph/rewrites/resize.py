@@ -200,7 +200,6 @@ def _coordinates(node: ir.Node, axis: _Axis) -> Expression:
         case "asymmetric":
             return x / axis.scale
         case "tf_half_pixel_for_nn":
-            require(attribute(node, "mode", "nearest") == "nearest", f"ONNX defines {transformation} only for nearest")
             # Runtimes leave an axis with the scale 1 as it is.
             return (~axis.scale.equals(1)).where((x + 0.5) / axis.scale, x)
     raise NotApplicableError(f"its coordinate transformation '{transformation}' is not known")

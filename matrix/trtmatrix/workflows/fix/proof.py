@@ -11,7 +11,7 @@ from trtmatrix.enums import Allow
 from trtmatrix.export.verify import simulate_case
 from trtmatrix.graph import queries
 from trtmatrix.graph.arrays import Array, Arrays, has_raw_form, is_exact, numpy_type, widened
-from trtmatrix.graph.ports import Port, port_differences
+from trtmatrix.graph.ports import Port, port_differences, without_false_shapes
 from trtmatrix.graph.validate import checker_error
 from trtmatrix.reference.comparison import has_fixed_tolerance, rules_for, rules_with, tightened
 from trtmatrix.reference.whole_model import ModelRunner, RunError
@@ -64,7 +64,7 @@ class RewrittenModel:
         return {name: self._in_own_type(name, outputs[name]) for name in names}
 
     def prove(self, references: Sequence[Reference]) -> Proof:
-        if problem := self._invalid():
+        if problem := self._invalid(references[0].outputs if references else None):
             return Proof(problem=problem)
         compared = [each for each in references if each.outputs and (each.kind != "scaled" or self._limit is None)]
         for reference in compared:
@@ -84,9 +84,12 @@ class RewrittenModel:
     def _in_own_type(self, name: str, values: Array) -> Array:
         return values.astype(numpy_type(self._types[name]), copy=False) if self._types.get(name) else values
 
-    def _invalid(self) -> str:
+    def _invalid(self, outputs: Arrays | None) -> str:
+        """`outputs` are those of the original for its first sample."""
         original = self._original
-        if not self._kinds and (changes := "; ".join(port_differences(original.ports, self.ports))):
+        shapes = {name: values.shape for name, values in (outputs or {}).items() if has_raw_form(values)}
+        ports = list(without_false_shapes(original.ports, shapes))
+        if not self._kinds and (changes := "; ".join(port_differences(ports, self.ports))):
             return f"it changes the interface: {changes}"
         if (problem := checker_error(self._path)) and not checker_error(original.export.model):
             return problem

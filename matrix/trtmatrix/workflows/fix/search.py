@@ -7,6 +7,7 @@ from itertools import groupby
 
 from trtmatrix.config.entries import Settings, Target
 from trtmatrix.enums import Allow, Reason, Stage
+from trtmatrix.errors import HostError
 from trtmatrix.graph.edits import KEEP_FP32, Edit, Scope
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import ended_alike
@@ -145,9 +146,10 @@ class RepairSearch:
             for settings in () if is_changed else settings_to_try(self.trial.results[position], kept):
                 targets[position] = _with_settings(self.first.targets[position], settings)
                 self._report(f"Trying {targets[position].column}")
-                if self._trials.session.column(targets[position]).host_error:
-                    continue  # With this setting the release cannot build even a trivial engine.
-                trial = self._trials.run(self.trial.edits, targets)
+                try:
+                    trial = self._trials.run(self.trial.edits, targets)
+                except HostError:
+                    continue  # At optimization level 5, TensorRT 8.6 sometimes crashes even on the smoke test.
                 if position not in self._trials.failing(trial):
                     self.trial = trial
                     return True

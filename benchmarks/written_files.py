@@ -60,10 +60,9 @@ def measure(folder: Path, target_name: str, models: Sequence[str], jobs: int | N
 def _job(result: FixResult, settings: dict[str, object]) -> dict[str, object]:
     """The flags are those of the trtexec line that `fix` prints."""
     assert result.output is not None
-    [line], inputs = result.trtexec.values(), {each.name for each in load_graph(result.output).graph.input}
-    profile = result.original.workload.profile
+    [line] = result.trtexec.values()
     return {
-        "profile": {name: bounds.model_dump() for name, bounds in profile.items() if name in inputs},
+        "profile": {name: bounds.model_dump() for name, bounds in result.original.workload.profile.items()},
         "settings": settings | result.cells[0].settings,
         "flags": [flag for flag in ("fp16", "int8") if f"--{flag}" in line.split()],
         "strongly_typed": result.cells[0].observed.is_strongly_typed,

@@ -33,7 +33,8 @@ from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.worker import channel
 
 #: For one stage. These graphs take a second or two, and among thousands each hang must cost little.
-TIMEOUT_SECONDS = 20
+#: On a busy host, TensorRT 8 takes over 20 s to compile its first pointwise kernel.
+TIMEOUT_SECONDS = 60
 
 _PLANS = TypeAdapter(dict[str, GraphPlan])
 

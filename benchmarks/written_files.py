@@ -84,7 +84,7 @@ def _check(result: FixResult, command: list[object], variables: dict[str, str], 
     (work / "log").write_text(done.stdout + done.stderr)
     if done.returncode:
         return "", f"Not checked: Polygraphy failed, see {work / 'log'}"
-    error = _largest_error([dict(np.load(path.with_suffix(".outputs.npz"))) for path in paths], expected)
+    error = largest_error([dict(np.load(path.with_suffix(".outputs.npz"))) for path in paths], expected)
     return f"{error:.1e}", "Right" if error <= _LIMIT else "WRONG"
 
 
@@ -103,12 +103,12 @@ def _reference(original: Export, samples: Sequence[Arrays]) -> list[Arrays] | No
     first, expected = next(original.inputs()), next(original.expected(), None)
     for runtime in ("onnxruntime", "onnx.reference") if expected else ():
         outputs = run_reference(runtime, original.model, [first, *samples], {}).outputs
-        if outputs and expected and _largest_error(outputs[:1], [expected]) <= _LIMIT:
+        if outputs and expected and largest_error(outputs[:1], [expected]) <= _LIMIT:
             return outputs[1:]
     return None
 
 
-def _largest_error(actual: Sequence[Arrays], expected: Sequence[Arrays]) -> float:
+def largest_error(actual: Sequence[Arrays], expected: Sequence[Arrays]) -> float:
     errors = [0.0]
     for outputs, wanted in zip(actual, expected, strict=True):
         for name, values in wanted.items():
@@ -118,4 +118,4 @@ def _largest_error(actual: Sequence[Arrays], expected: Sequence[Arrays]) -> floa
             differs = (found != right) & ~(np.isnan(found) & np.isnan(right))
             scale = np.abs(right[np.isfinite(right)]).max(initial=1e-30)
             errors.append(np.abs(found[differs] - right[differs]).max(initial=0) / scale)
-    return float(np.max(errors))
+    return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))

@@ -3,9 +3,12 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from benchmarks.written_files import largest_error
 
 from fake_tensorrt import Fault
+from support import networks
 from support.project import ROOT
 
 
@@ -71,3 +74,27 @@ def test_each_tool_is_judged_on_the_same_failing_models(project):
     found = rows(done := benchmark(project, "repairs", "exports"))
     assert "3 of 4 models fail" in done.stdout
     assert [each[0] for each in found.values()] == ["2", "2", "1", "1", "1"]
+
+
+def test_a_written_file_that_could_not_run_is_not_called_right(project):
+    networks.simple(project.folder / "works.onnx", "y = Relu(x)")
+    networks.write(project.folder / "refused.onnx", "g (float[5] x) => (float[5] y) { y = Softmax(x) }", 13)
+    project.variables["CUDA_VISIBLE_DEVICES"] = ""
+    found = rows(benchmark(project, "written-files", "works.onnx", "refused.onnx", "--target", "rtx-1.7"))
+    assert found["works.onnx"][-1] == "It needs no repair"
+    rules, _, result = found["refused.onnx"]
+    assert rules and result.startswith("Not checked: Polygraphy failed")
+
+
+@pytest.mark.parametrize(
+    ("found", "error"),
+    [
+        ([1, -4, np.nan], 0),
+        ([1.2, -4, np.nan], 0.05),
+        ([1, -4], np.inf),
+        ([1, np.inf, np.nan], np.inf),
+        ([1, -4, 0], np.inf),
+    ],
+)
+def test_the_error_of_a_written_file_is_relative_to_the_largest_value(found, error):
+    assert largest_error([{"y": np.array(found)}], [{"y": np.array([1, -4, np.nan])}]) == pytest.approx(error)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.fake_store import attempt, result
+from support.fake_store import H100, attempt, result
 from support.fake_sweep import BUILT, MODELS, PASS, REDUCTION, WINDOW, WRONG, refused, swept, wrong_reductions
 from trtmatrix.knowledge.conditions import Clause, Conditions
 from trtmatrix.knowledge.derive_conditions import derive_conditions
@@ -60,6 +60,36 @@ def test_releases_share_a_condition_that_a_small_sample_confirms():
     sample = [MODELS[0], MODELS[5]]
     conditions = derive_conditions([*swept(wrong_reductions), *swept(wrong_reductions, "trt-8.6.0", sample)])
     assert list(conditions.by_operator["ScatterND"][0].evidence) == ["trt-8.6.0", "rtx-1.6"]
+
+
+def sample_with_one_scalar(operator, scalars_type):
+    """The type of the scalar occurs in no other model, so the type fits the failure as well as the rank does."""
+    models = [{"the type": "float", "the rank": rank} for rank in (1, 2, 3)]
+    models.append({"the type": scalars_type, "the rank": 0})
+    return swept(lambda each: PASS if each["the rank"] else refused("bad input"), models=models, operator=operator)
+
+
+def test_a_small_sample_does_not_guess_between_two_explanations():
+    assert sentences(sample_with_one_scalar("Sum", "int32"), "Sum") == [
+        "refused when the type is int32 and the rank is 0"
+    ]
+
+
+def test_another_operator_with_the_same_message_decides_between_two_explanations():
+    results = [*sample_with_one_scalar("Sum", "int32"), *sample_with_one_scalar("Max", "float")]
+    assert sentences(results, "Sum") == sentences(results, "Max") == ["refused when the rank is 0"]
+
+
+@pytest.mark.parametrize(("count", "expected"), [(1, []), (2, []), (3, ["refused in every form tried"])])
+def test_a_run_that_stopped_early_does_not_condemn_an_operator(count, expected):
+    assert sentences(swept(lambda each: refused(), models=MODELS[:count])) == expected
+
+
+def test_a_missing_operator_stays_known_when_the_sweep_has_other_settings():
+    missing = attempt("fail", "parse", "Plugin not found", unsupported=("DFT",))
+    test = result("onnx/test_dft", "rtx-1.6", missing, facts={"triggers": ("DFT",)}, suite="onnx", gpu=H100)
+    sweep = [each.model_copy(update={"settings": {"optimization_level": 0}}) for each in swept(wrong_reductions)]
+    assert sentences([test, *sweep], "DFT") == ["refused in every form tried"]
 
 
 @pytest.mark.parametrize(

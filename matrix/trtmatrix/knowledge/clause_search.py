@@ -77,6 +77,14 @@ class ClauseSearch:
         )
         return max((each for each in likely if promise(each) > 0), key=promise, default=None)
 
+    def alternatives(self, failing: int, working: int) -> list[Clause]:
+        """Return each feature's cheapest clause that fits all of `failing` and none of `working`, in order of cost."""
+        fitting: dict[str, Clause] = {}
+        for clause, models, _ in reversed(self._clauses(failing, "")):
+            if failing & ~models == 0 and models & working == 0:
+                fitting.setdefault(clause.feature, clause)
+        return list(fitting.values())
+
     def _clauses(self, failing: int, message: str) -> list[tuple[Clause, int, float]]:
         """Return each clause that some failure meets, with its models and its cost. The dearest come first."""
         found = []

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from trtmatrix.enums import SWEEP, Outcome, Stage
+from trtmatrix.enums import SWEEP, Stage
+from trtmatrix.knowledge.causes import Cause, SharedMessages, causes_of, failure_of
 from trtmatrix.knowledge.clause_search import ClauseSearch
 from trtmatrix.knowledge.conditions import (
     Clause,
@@ -27,22 +28,20 @@ from trtmatrix.versions import release
 #: This share of the models that meet a condition for wrong numbers may pass: an axis of size 1 hides many faults.
 _LUCKY_PASSES = 0.25
 _EXAMPLES, _FEW = 3, 5
+#: With fewer models of an operator than this, a failure often fits several clauses equally well.
+_SAMPLE = 20
+_FEWEST_FOR_EVERY_FORM = 3
 _SEVERITY: tuple[Failure, ...] = ("wrong", "crash", "fail")
 
 _Found = dict[tuple[Failure, tuple[Clause, ...]], dict[str, Evidence]]
 
 
-def failure_of(verdict: Attempt) -> Failure | None:
-    if not verdict.outcome.is_failure or verdict.is_models_fault:
-        return None
-    return "wrong" if verdict.silent else "fail" if verdict.outcome is Outcome.FAIL else "crash"
-
-
 def derive_conditions(results: Iterable[Result]) -> Conditions:
     """`results` are the newest of each cell. Of ONNX's tests, only the operators that a parser lacks are used."""
-    columns = _representative_columns(results)
+    measured = [each for each in results if _is_measured(each)]
+    columns = _representative_columns(measured)
     cells: defaultdict[str, dict[str, list[Result]]] = defaultdict(dict)
-    releases = {}
+    releases, messages = {}, {}
     for target, own in columns.items():
         by_operator: defaultdict[str, list[Result]] = defaultdict(list)
         for result in sorted((each for each in own if _features(each)), key=lambda each: each.case):
@@ -50,14 +49,18 @@ def derive_conditions(results: Iterable[Result]) -> Conditions:
         for operator, group in by_operator.items():
             cells[operator][target] = group
         releases[target] = _release(own[0], by_operator)
+        messages[target] = SharedMessages(map(_analyzed, by_operator.values()))
     found: defaultdict[str, _Found] = defaultdict(lambda: defaultdict(dict))
     for operator, by_target in cells.items():
         # The releases with most results come first, so that a sample can confirm what they show.
         for target, group in sorted(by_target.items(), key=lambda item: (item[1][0].gpu is None, -len(item[1]))):
-            for failure, clauses, evidence in _conditions(group, list(found[operator])):
+            for failure, clauses, evidence in _conditions(group, list(found[operator]), messages[target]):
                 found[operator][failure, clauses][target] = evidence
     for target, own in columns.items():
-        for operator, evidence in _missing_operators(own):
+        # The parser does not read the builder's settings, so the other columns of the release count too.
+        host = target, own[0].gpu, own[0].observed.version
+        parsed = [each for each in measured if (each.target, each.gpu, each.observed.version) == host]
+        for operator, evidence in _missing_operators(parsed):
             if target not in cells[operator]:
                 found[operator]["fail", ()][target] = evidence
     return Conditions(
@@ -65,17 +68,16 @@ def derive_conditions(results: Iterable[Result]) -> Conditions:
     )
 
 
+def _is_measured(result: Result) -> bool:
+    verdict = result.target_verdict
+    return bool(result.suite and result.frontend == "python" and verdict and verdict.outcome.is_conclusive)
+
+
 def _representative_columns(results: Iterable[Result]) -> dict[str, list[Result]]:
     """For each target, take one column on one GPU: one that ran its engines, and then the one with most results."""
     columns: defaultdict[tuple[str, str, str | None], list[Result]] = defaultdict(list)
     for each in results:
-        if (
-            each.suite
-            and each.frontend == "python"
-            and each.target_verdict
-            and each.target_verdict.outcome.is_conclusive
-        ):
-            columns[each.target, each.column, each.gpu].append(each)
+        columns[each.target, each.column, each.gpu].append(each)
 
     def rank(own: list[Result]) -> tuple[object, ...]:
         swept = sum(each.suite == SWEEP for each in own)
@@ -115,25 +117,27 @@ def _release(example: Result, by_operator: dict[str, list[Result]]) -> MeasuredR
     return MeasuredRelease(**facts, column=example.column, gpu=example.gpu, reach=reach, working=working)
 
 
+def _analyzed(results: Sequence[Result]) -> tuple[ClauseSearch, list[Cause]]:
+    return ClauseSearch([_features(each) for each in results]), causes_of([_verdict(each) for each in results])
+
+
 def _conditions(
-    results: Sequence[Result], known: Sequence[tuple[Failure, tuple[Clause, ...]]]
+    results: Sequence[Result], known: Sequence[tuple[Failure, tuple[Clause, ...]]], messages: SharedMessages
 ) -> Iterator[tuple[Failure, tuple[Clause, ...], Evidence]]:
-    """A model that fails earlier, or for another cause, says nothing about a condition."""
-    search, verdicts = ClauseSearch([_features(each) for each in results]), [_verdict(each) for each in results]
-    causes: defaultdict[tuple[Failure, Stage, str], int] = defaultdict(int)
-    for number, verdict in enumerate(verdicts):
-        if (failure := failure_of(verdict)) and verdict.stage:
-            stage = Stage.COMPARE if failure == "wrong" else verdict.stage
-            causes[failure, stage, message_of(verdict) if failure == "fail" else ""] |= 1 << number
+    search, causes = _analyzed(results)
+    is_sample, is_missing = len(results) < _SAMPLE, any(_verdict(each).unsupported for each in results)
     explained: defaultdict[Failure, int] = defaultdict(int)
     found: list[Rule] = []
-    for (failure, stage, message), failing in sorted(causes.items(), key=lambda item: -item[1].bit_count()):
-        working = sum(verdict.cleared(stage) << number for number, verdict in enumerate(verdicts))
+    for failure, stage, message, failing, working in causes:
+        if is_sample and not (working or is_missing) and failing.bit_count() < _FEWEST_FOR_EVERY_FORM:
+            continue
         others = [clauses for kind, clauses in known if kind == failure]
         tolerance = _LUCKY_PASSES if failure == "wrong" else 0
-        while best := search.best(failing & ~explained[failure], working, message, others, tolerance=tolerance):
-            explained[failure] |= best.models
-            found.append(Rule(failure, stage, best.clauses, best.models & failing, working))
+        while best := search.best(left := failing & ~explained[failure], working, message, others, tolerance=tolerance):
+            alternatives = search.alternatives(best.models & left, working) if is_sample and best.cost else ()
+            clauses = messages.likeliest(message, alternatives) or best.clauses
+            explained[failure] |= (models := search.matching(clauses))
+            found.append(Rule(failure, stage, clauses, models & failing, working))
     for failure, stage, clauses, *_ in merged(found, search):
         inside = search.matching(clauses)
         cells = [each for number, each in enumerate(results) if inside >> number & 1]

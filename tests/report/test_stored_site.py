@@ -223,3 +223,10 @@ def test_every_page_follows_a_measured_release(go):
     expect(wrong.first).to_contain_text(re.compile(r"Repair \S+\s+Proved"))
     page.locator("#release").select_option(label="TensorRT-RTX 1.7.1, measured")
     expect(page.locator(".lead")).to_contain_text("Its engines were built and never run")
+
+
+def test_a_repair_shows_code_as_code_and_no_error_of_zero(go):
+    expect(go("cases/trilu-default-upper.html").locator("code", has_text="upper=1")).to_be_visible()
+    page = go("cases/mean-fp16.html")
+    expect(page.get_by_text("The node computes in FP32.")).to_be_visible()
+    expect(page.get_by_text("It is approximate")).to_have_count(0)

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.timing import print_heading, print_row
 from trtmatrix.config.catalog import load_catalog
 from trtmatrix.graph.node_features import features_of_nodes
-from trtmatrix.knowledge.causes import failure_of
+from trtmatrix.knowledge.failure_groups import failure_of
 from trtmatrix.knowledge.prediction import combined, measured_target, predict_node, shipped_conditions
 from trtmatrix.runner.executor import CellOptions
 from trtmatrix.runner.matrix import Plan

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from trtmatrix.enums import SWEEP, Stage
-from trtmatrix.knowledge.causes import Cause, SharedMessages, causes_of, failure_of
 from trtmatrix.knowledge.clause_search import ClauseSearch
 from trtmatrix.knowledge.conditions import (
     Clause,
@@ -18,6 +18,7 @@ from trtmatrix.knowledge.conditions import (
     Value,
     must_be_measured,
 )
+from trtmatrix.knowledge.failure_groups import FailureGroup, SharedMessages, failure_of, group_failures
 from trtmatrix.knowledge.merge_conditions import Rule, merged
 from trtmatrix.logs import one_line
 from trtmatrix.store.records import Features, Result
@@ -36,25 +37,36 @@ _SEVERITY: tuple[Failure, ...] = ("wrong", "crash", "fail")
 _Found = dict[tuple[Failure, tuple[Clause, ...]], dict[str, Evidence]]
 
 
+class _OperatorResults(NamedTuple):
+    """Of one operator on one release."""
+
+    results: Sequence[Result]
+    search: ClauseSearch
+    failures: Sequence[FailureGroup]
+
+
 def derive_conditions(results: Iterable[Result]) -> Conditions:
     """`results` are the newest of each cell. Of ONNX's tests, only the operators that a parser lacks are used."""
     measured = [each for each in results if _is_measured(each)]
     columns = _representative_columns(measured)
-    cells: defaultdict[str, dict[str, list[Result]]] = defaultdict(dict)
+    cells: defaultdict[str, dict[str, _OperatorResults]] = defaultdict(dict)
     releases, messages = {}, {}
     for target, own in columns.items():
         by_operator: defaultdict[str, list[Result]] = defaultdict(list)
         for result in sorted((each for each in own if _features(each)), key=lambda each: each.case):
             by_operator[_operator(result)].append(result)
         for operator, group in by_operator.items():
-            cells[operator][target] = group
+            search = ClauseSearch([_features(each) for each in group])
+            cells[operator][target] = _OperatorResults(group, search, group_failures([*map(_verdict, group)]))
         releases[target] = _release(own[0], by_operator)
-        messages[target] = SharedMessages(map(_analyzed, by_operator.values()))
+        swept = [cells[operator][target] for operator in by_operator]
+        messages[target] = SharedMessages((each.search, each.failures) for each in swept)
     found: defaultdict[str, _Found] = defaultdict(lambda: defaultdict(dict))
     for operator, by_target in cells.items():
         # The releases with most results come first, so that a sample can confirm what they show.
-        for target, group in sorted(by_target.items(), key=lambda item: (item[1][0].gpu is None, -len(item[1]))):
-            for failure, clauses, evidence in _conditions(group, list(found[operator]), messages[target]):
+        order = sorted(by_target.items(), key=lambda item: (item[1].results[0].gpu is None, -len(item[1].results)))
+        for target, tried in order:
+            for failure, clauses, evidence in _conditions(tried, list(found[operator]), messages[target]):
                 found[operator][failure, clauses][target] = evidence
     for target, own in columns.items():
         # The parser does not read the builder's settings, so the other columns of the release count too.
@@ -117,18 +129,14 @@ def _release(example: Result, by_operator: dict[str, list[Result]]) -> MeasuredR
     return MeasuredRelease(**facts, column=example.column, gpu=example.gpu, reach=reach, working=working)
 
 
-def _analyzed(results: Sequence[Result]) -> tuple[ClauseSearch, list[Cause]]:
-    return ClauseSearch([_features(each) for each in results]), causes_of([_verdict(each) for each in results])
-
-
 def _conditions(
-    results: Sequence[Result], known: Sequence[tuple[Failure, tuple[Clause, ...]]], messages: SharedMessages
+    tried: _OperatorResults, known: Sequence[tuple[Failure, tuple[Clause, ...]]], messages: SharedMessages
 ) -> Iterator[tuple[Failure, tuple[Clause, ...], Evidence]]:
-    search, causes = _analyzed(results)
+    results, search, failures = tried
     is_sample, is_missing = len(results) < _SAMPLE, any(_verdict(each).unsupported for each in results)
     explained: defaultdict[Failure, int] = defaultdict(int)
     found: list[Rule] = []
-    for failure, stage, message, failing, working in causes:
+    for failure, stage, message, failing, working in failures:
         if is_sample and not (working or is_missing) and failing.bit_count() < _FEWEST_FOR_EVERY_FORM:
             continue
         others = [clauses for kind, clauses in known if kind == failure]

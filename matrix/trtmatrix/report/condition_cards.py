@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trtmatrix.knowledge.causes import failure_of
 from trtmatrix.knowledge.conditions import Condition, Conditions, Evidence
+from trtmatrix.knowledge.failure_groups import failure_of
 from trtmatrix.knowledge.operator_support import SupportByTarget, TargetKey
 from trtmatrix.report.addresses import cell_href
 from trtmatrix.report.cell_style import FAILURE_STYLES, CellStyle

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from trtmatrix.config.case import CaseFile
 from trtmatrix.enums import DEFAULT_VARIANT
-from trtmatrix.knowledge.causes import failure_of
 from trtmatrix.knowledge.conditions import Failure
+from trtmatrix.knowledge.failure_groups import failure_of
 from trtmatrix.knowledge.releases import ReleaseId
 from trtmatrix.report.addresses import case_href
 from trtmatrix.report.cell_style import FAILURE_STYLES, CellStyle

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from trtmatrix.config.case import CaseFile
 from trtmatrix.enums import Outcome, Stage
-from trtmatrix.knowledge.causes import failure_of
 from trtmatrix.knowledge.conditions import Condition, Conditions, Evidence, Failure
+from trtmatrix.knowledge.failure_groups import failure_of
 from trtmatrix.knowledge.operator_support import (
     OperatorSupport,
     OperatorTestOutcome,

@@ -15,7 +15,9 @@ from trtmatrix.verdict.comparison import message_of
 _MOST_CLAUSES = 2
 
 
-class Cause(NamedTuple):
+class FailureGroup(NamedTuple):
+    """The failures of one operator that have the same cause."""
+
     failure: Failure
     stage: Stage
     #: Normalized. Empty for crashes and wrong numbers.
@@ -31,30 +33,32 @@ def failure_of(verdict: Attempt) -> Failure | None:
     return "wrong" if verdict.silent else "fail" if verdict.outcome is Outcome.FAIL else "crash"
 
 
-def causes_of(verdicts: Sequence[Attempt]) -> list[Cause]:
+def group_failures(verdicts: Sequence[Attempt]) -> list[FailureGroup]:
     """The commonest comes first. A model that fails earlier, or for another cause, counts for neither side."""
     failing: defaultdict[tuple[Failure, Stage, str], int] = defaultdict(int)
     for number, verdict in enumerate(verdicts):
         if (failure := failure_of(verdict)) and verdict.stage:
             stage = Stage.COMPARE if failure == "wrong" else verdict.stage
             failing[failure, stage, message_of(verdict) if failure == "fail" else ""] |= 1 << number
-    causes = (
-        Cause(failure, stage, message, models, sum(each.cleared(stage) << at for at, each in enumerate(verdicts)))
+    groups = (
+        FailureGroup(
+            failure, stage, message, models, sum(each.cleared(stage) << at for at, each in enumerate(verdicts))
+        )
         for (failure, stage, message), models in failing.items()
     )
-    return sorted(causes, key=lambda each: -each.failing.bit_count())
+    return sorted(groups, key=lambda each: -each.failing.bit_count())
 
 
 class SharedMessages:
     """For one release: which features explain each message, over all the operators that give it."""
 
-    def __init__(self, operators: Iterable[tuple[ClauseSearch, Sequence[Cause]]]) -> None:
+    def __init__(self, operators: Iterable[tuple[ClauseSearch, Sequence[FailureGroup]]]) -> None:
         self._operators = Counter(
-            (cause.message, clause.feature)
-            for search, causes in operators
-            for cause in causes
-            if cause.message and cause.working
-            for clause in search.alternatives(cause.failing, cause.working)
+            (group.message, clause.feature)
+            for search, groups in operators
+            for group in groups
+            if group.message and group.working
+            for clause in search.alternatives(group.failing, group.working)
         )
 
     def likeliest(self, message: str, alternatives: Sequence[Clause]) -> tuple[Clause, ...]:

@@ -1,6 +1,9 @@
 """A worker that goes wrong costs its own cell and no other."""
 
+import json
+
 import psutil
+import pytest
 
 import fake_tensorrt
 from fake_tensorrt import Fault
@@ -81,3 +84,18 @@ def test_a_worker_that_leaks_is_replaced_before_it_matters(fake_gpu):
     assert [(cell["outcome"], len(cell["attempts"])) for cell in cells] == [("pass", 1)] * 3
     first, leaky, last = (fake_gpu.builds(operator)[0]["pid"] for operator in ("Abs", "Neg", "Sin"))
     assert first == leaky != last
+
+
+@pytest.mark.parametrize("suite", [("operators", "Abs-b78eca"), ("onnx", "test_abs")])
+@pytest.mark.parametrize(("stage", "outcome"), [("build", "pass"), ("run", "timeout")])
+def test_a_small_graph_may_take_longer_to_build_than_to_run(fake_gpu, suite, stage, outcome):
+    project = fake_gpu.project
+    del project.variables["TRTMATRIX_CACHE"]
+    project.command("export", "--suite", suite[0], "--case", suite[1], "--output", "exports")
+    [file] = (project.folder / "exports").rglob("export.json")
+    manifest = json.loads(file.read_text())
+    assert (manifest["workload"]["timeout"], manifest["workload"]["build_timeout"]) == (60, 600)
+    manifest["workload"]["timeout"] = 2
+    file.write_text(json.dumps(manifest))
+    fake_gpu.install({"Abs": Fault("slow", stage, amount=3)})
+    assert project.run("--from", "exports", "--target", "trt").cells[0]["outcome"] == outcome

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from trtmatrix.config.case import CaseSpec, CompareOptions, ShapeRange
 from trtmatrix.config.entries import Settings
-from trtmatrix.enums import Precision
+from trtmatrix.enums import Precision, Stage
 from trtmatrix.errors import InputError
 from trtmatrix.files import digest, file_digest
 from trtmatrix.graph.ports import Port
@@ -27,6 +27,11 @@ FP16_MODEL = "model.fp16.onnx"
 #: What a conversion to FP16 changed, where that was done before the rest of the export.
 FP16_RECORD = "model.fp16.json"
 TENSORS = "tensors.bin"
+
+#: Seconds for one stage of an ONNX test or a generated graph. Among thousands of them, each hang must cost little.
+SMALL_GRAPH_TIMEOUT = 60
+#: Seconds for its build. On a busy host, TensorRT 8 can take over a minute to compile the kernels of one node.
+SMALL_GRAPH_BUILD_TIMEOUT = 600
 
 #: What produced the expected outputs. Only a runtime's are ever checked against a second runtime.
 ReferenceSource = Literal["torch", "author", "onnxruntime", "onnx.reference"]
@@ -58,11 +63,21 @@ class Workload(Record):
     compare: CompareOptions = CompareOptions()
     settings: Settings = Settings()
     timeout: float = 900
+    #: If it is set, it replaces `timeout` for the stage `build`.
+    build_timeout: float | None = None
+
+    def timeout_of(self, stage: Stage | None) -> float:
+        return self.build_timeout if self.build_timeout and stage is Stage.BUILD else self.timeout
+
+    @property
+    def longest_timeout(self) -> float:
+        """For a case or a command, which has one timeout for all stages."""
+        return max(map(self.timeout_of, Stage))
 
     def case_spec(self, **changes: Any) -> CaseSpec:
         """Return the keys with which another graph is built, run and compared in the same way."""
-        keys = self.model_dump(include={"profile", "feedback", "precision", "compare", "settings", "timeout"})
-        return CaseSpec(kind="onnx", **keys | changes)
+        keys = self.model_dump(include={"profile", "feedback", "precision", "compare", "settings"})
+        return CaseSpec(kind="onnx", **keys | {"timeout": self.longest_timeout} | changes)
 
 
 class Finalized(Record):

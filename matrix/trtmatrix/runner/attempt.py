@@ -36,7 +36,7 @@ def attempt_cell(worker: Worker, target: Target, export: Export, options: CellOp
         latency=options.latency,
         parse_only=options.parse_only,
     )
-    response = worker.call(RUN_CELL, export.workload.timeout, frontend=target.frontend, job=job._asdict())
+    response = worker.call(RUN_CELL, export.workload.timeout_of, frontend=target.frontend, job=job._asdict())
     reply = CellReply(*response.value or ())
     worker.is_alive = worker.is_alive and reply.healthy
     if options.save_engine and engine.exists():

@@ -203,6 +203,7 @@ class _ReducedModelWriter:
             yield from (f"--{bound}-shapes", describe_shapes({name: getattr(ranges[name], bound) for name in ranges}))
         yield from ("--precision", workload.precision) if workload.precision != "fp32" else ()
         yield from ("--rtol", str(workload.compare.rtol)) if workload.compare.rtol is not None else ()
-        yield from ("--timeout", f"{workload.timeout:g}") if workload.timeout != _DEFAULT_TIMEOUT else ()
+        timeout = workload.longest_timeout
+        yield from ("--timeout", f"{timeout:g}") if timeout != _DEFAULT_TIMEOUT else ()
         for setting in setting_words(given.overlaid(workload.settings).model_dump()):
             yield from ("--setting", setting)

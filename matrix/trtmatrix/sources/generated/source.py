@@ -16,7 +16,7 @@ from trtmatrix.config.case import CaseSpec
 from trtmatrix.enums import SWEEP, Outcome, Stage
 from trtmatrix.export.cache import ExportCache
 from trtmatrix.export.finalize import finalize
-from trtmatrix.export.manifest import MODEL, Export, Finalized, Manifest
+from trtmatrix.export.manifest import MODEL, SMALL_GRAPH_BUILD_TIMEOUT, SMALL_GRAPH_TIMEOUT, Export, Finalized, Manifest
 from trtmatrix.export.service import ExportService
 from trtmatrix.files import code_digest, digest, write_atomically
 from trtmatrix.graph import queries
@@ -31,10 +31,6 @@ from trtmatrix.sources.generated.validity import check_graph, instability
 from trtmatrix.store.records import ExportInfo, ModelId
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.worker import channel
-
-#: For one stage. These graphs take a second or two, and among thousands each hang must cost little.
-#: On a busy host, TensorRT 8 takes over 20 s to compile its first pointwise kernel.
-TIMEOUT_SECONDS = 60
 
 _PLANS = TypeAdapter(dict[str, GraphPlan])
 
@@ -94,8 +90,9 @@ def write_export(folder: str, runtimes: list[Runtime], plan: dict[str, Any], is_
     operators = tuple(dict.fromkeys(steps.operators))
     # Weakly typed releases refuse a reduced-precision graph unless the matching flag is set, which is no bug.
     precision = queries.own_precision(graph.model)
-    spec = CaseSpec(kind="onnx", precision=precision, triggers=operators, timeout=TIMEOUT_SECONDS)
+    spec = CaseSpec(kind="onnx", precision=precision, triggers=operators, timeout=SMALL_GRAPH_TIMEOUT)
     finalized = finalize(Path(folder), spec, graph.samples, runtimes=(), expected=reference.outputs)
+    finalized = finalized.with_workload(build_timeout=SMALL_GRAPH_BUILD_TIMEOUT)
     if queries.needs_int8_flag(operators):
         finalized = finalized.with_workload(precision="int8")
     notes = ("The reference rests on ONNX Runtime alone.",) if reference.outputs and not reference.is_confirmed else ()

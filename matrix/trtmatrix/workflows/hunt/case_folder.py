@@ -59,7 +59,7 @@ def _case_text(session: Session, finding: Finding, export: Export, results: Sequ
         "opset": export.manifest.facts.opset,
         **({} if workload.precision == "fp32" else {"precision": workload.precision}),
         "triggers": list(workload.operators),
-        "timeout": workload.timeout,
+        "timeout": workload.longest_timeout,
     }
     # A column's own settings, such as tactic sources that a host lacks, must not keep its failure out of the file.
     plain = [each.model_copy(update={"settings": {}, "precision": workload.precision}) for each in results]

@@ -122,7 +122,7 @@ def _write_job(
         "frontend": target.frontend,
         "stage": (failed.target_verdict or failed.verdict).stage,
         "plugins": [Path(path).name if Path(path).is_file() else path for path in target.plugins],
-        "seconds": _STAGES_TIMED * workload.timeout + 60,
+        "seconds": _STAGES_TIMED * workload.longest_timeout + 60,
         "job": job | {"tensors": TENSORS},
         "expected": [slots | better for slots, better in zip(workload.expected, corrected, strict=True)],
         "allowances": index["allowances"],

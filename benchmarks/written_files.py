@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from trtmatrix.enums import Allow
 from trtmatrix.errors import InputError
 from trtmatrix.export.manifest import Export
 from trtmatrix.graph.arrays import Arrays
-from trtmatrix.graph.queries import load_graph
+from trtmatrix.graph.queries import load_graph, ports
 from trtmatrix.reference.runtimes import run_reference
 from trtmatrix.session import Session
 from trtmatrix.workflows.fix.command import FixResult, fix
@@ -71,9 +71,9 @@ def _job(result: FixResult, settings: dict[str, object]) -> dict[str, object]:
 
 def _check(result: FixResult, command: list[object], variables: dict[str, str], work: Path) -> tuple[str, str]:
     assert result.output is not None
-    given, random = list(result.original.inputs()), np.random.default_rng(0)
-    inputs = {each.name for each in load_graph(result.output).graph.input}
-    samples = [_new_values(given[number % len(given)], inputs, random) for number in range(_SAMPLES)]
+    inputs = {port["name"]: port["shape"] for port in ports(load_graph(result.output)) if port["is_input"]}
+    given, random = samples_that_fit(list(result.original.inputs()), inputs), np.random.default_rng(0)
+    samples = [_new_values(given[number % len(given)], {*inputs}, random) for number in range(_SAMPLES)]
     if (expected := _reference(result.original, samples)) is None:
         return "", "Not checked: no runtime gives the original's outputs"
     paths = [work / f"sample-{number}.npz" for number in range(_SAMPLES)]
@@ -86,6 +86,18 @@ def _check(result: FixResult, command: list[object], variables: dict[str, str], 
         return "", f"Not checked: Polygraphy failed, see {work / 'log'}"
     error = largest_error([dict(np.load(path.with_suffix(".outputs.npz"))) for path in paths], expected)
     return f"{error:.1e}", "Right" if error <= _LIMIT else "WRONG"
+
+
+def samples_that_fit(samples: Sequence[Arrays], shapes: Mapping[str, Sequence[object] | None]) -> list[Arrays]:
+    """The written file's inputs have `shapes`. A size or an input that `fix` made constant is the first sample's."""
+
+    def fits(name: str, values: np.ndarray) -> bool:
+        if name not in shapes:
+            return np.array_equal(values, samples[0][name])
+        sizes = zip(shapes[name] or (), values.shape, strict=False)
+        return all(wanted == size for wanted, size in sizes if isinstance(wanted, int) and wanted >= 0)
+
+    return [sample for sample in samples if all(fits(*each) for each in sample.items())]
 
 
 def _new_values(sample: Arrays, names: set[str], random: np.random.Generator) -> Arrays:

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from benchmarks.written_files import largest_error
+from benchmarks.written_files import largest_error, samples_that_fit
 
 from fake_tensorrt import Fault
 from support import networks
@@ -98,3 +98,10 @@ def test_a_written_file_that_could_not_run_is_not_called_right(project):
 )
 def test_the_error_of_a_written_file_is_relative_to_the_largest_value(found, error):
     assert largest_error([{"y": np.array(found)}], [{"y": np.array([1, -4, np.nan])}]) == pytest.approx(error)
+
+
+def test_a_written_file_gets_only_samples_with_its_fixed_sizes_and_frozen_inputs():
+    kinds = ((4, 2, False), (4, 3, False), (5, 2, False), (4, 2, True))
+    samples = [{"x": np.zeros((rows, columns)), "start": np.array(start)} for rows, columns, start in kinds]
+    assert [each["x"].shape for each in samples_that_fit(samples, {"x": [4, "n"]})] == [(4, 2), (4, 3)]
+    assert len(samples_that_fit(samples, {"x": None, "start": []})) == 4

@@ -158,3 +158,41 @@ def test_the_documents_give_the_first_release_and_measurements_can_contradict_th
     assert [(name, "silently wrong" in text) for name, text in contradictions("ScatterND", conditions)] == [
         ("trt-8.6.0", True)
     ]
+
+
+def on_a_sample(results):
+    """Return the conditions of `results`, beside a release that ran many more models."""
+    return derive_conditions([*swept(lambda each: PASS, operator="Neg"), *results])
+
+
+def test_a_sample_explains_a_message_about_types_by_types_only():
+    def verdict(features):
+        return refused("unknown type") if features["the type"] == "bfloat16" else PASS
+
+    plain = [{"the type": dtype, "the rank": 4} for dtype in ("float", "bfloat16")]
+    results = [each for name in ("Abs", "Cos", "Exp", "Sin") for each in swept(verdict, "trt-8.6.0", plain, name)]
+    tied = [plain[0], {"the type": "bfloat16", "the rank": 5}]
+    results += swept(verdict, "trt-8.6.0", tied, "GridSample") + swept(verdict, "trt-8.6.0", plain[1:] * 3, "RoiAlign")
+    results += swept(lambda each: PASS if each["the rank"] == 4 else refused("rank"), operator="GridSample")
+    found = on_a_sample(results).by_operator
+    assert [each.when for each in found["GridSample"] if "trt-8.6.0" in each.evidence] == ["when the type is bfloat16"]
+    assert not found.get("RoiAlign")
+
+
+def test_one_failure_in_a_sample_does_not_condemn_its_rank():
+    assert sentences(sample_with_one_scalar("Max", "float"), "Max") == []
+
+
+def test_a_sample_is_not_trusted_where_onnx_tests_are_wrong():
+    models = [{"the opset": 13}, {"the opset": 18}]
+    test = swept(lambda each: WRONG, "trt-8.6.0", [{}], "ReduceMax")[0]
+    export = test.export.model_copy(update={"opset": 18})
+    test = test.model_copy(update={"case": "onnx/test_reduce_max", "suite": "onnx", "export": export})
+    conditions = on_a_sample([*swept(lambda each: PASS, "trt-8.6.0", models, "ReduceMax"), test])
+    assert [predict_node(conditions, "trt-8.6.0", "ReduceMax", each).verdict for each in models] == ["ok", "unknown"]
+
+
+@pytest.mark.parametrize(("seen", "verdict"), [("omitted", "unknown"), ("constant", "ok"), ("a run-time input", "ok")])
+def test_a_constant_input_is_known_to_work_only_if_that_input_was_given(seen, verdict):
+    conditions = derive_conditions(swept(lambda each: PASS, models=[{"`axes`": seen}]))
+    assert predict_node(conditions, "rtx-1.6", "ScatterND", {"`axes`": "constant"}).verdict == verdict

@@ -76,3 +76,10 @@ def test_a_rule_never_matches_what_its_expectation_does_not(phrases, text):
     rules = message_rules(case, case.expect[0])
     assert all(any(rule.matches(f"[E] {phrase} xyzzy_xyzzy") for rule in rules) for phrase in phrases)
     assert not any(rule.matches(text) for rule in rules)
+
+
+def test_a_case_that_fails_for_another_cause_is_not_named_for_that_failure():
+    words = "fail parse getPluginCreator could not find plugin: Attention version: 1"
+    names = [name for name, _ in found(words, {"Attention"}, "tensorrt 8.6.0", operator="Attention")]
+    assert any(each.other_cause for each in CORPUS["attention-constant-key"].expect)
+    assert names == ["attention-operator"]

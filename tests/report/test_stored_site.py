@@ -230,3 +230,10 @@ def test_a_repair_shows_code_as_code_and_no_error_of_zero(go):
     page = go("cases/mean-fp16.html")
     expect(page.get_by_text("The node computes in FP32.")).to_be_visible()
     expect(page.get_by_text("It is approximate")).to_have_count(0)
+
+
+def test_a_release_does_not_list_a_case_that_fails_there_for_another_cause(go):
+    text = go("releases/tensorrt-8.6.0.html").locator("main").inner_text()
+    assert "Trilu keeps the lower triangle" in text
+    assert "Swish of a scalar" not in text
+    assert "another cause" in go("cases/swish-scalar.html").locator("main").inner_text()

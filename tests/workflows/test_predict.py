@@ -120,3 +120,37 @@ def test_a_release_without_the_sweep_names_the_measured_cases(project):
     done = project.with_json("predict", "scatter.onnx", "--target", "trt-8.5.3")
     assert "scatter-add" in [each["case"] for each in done.document["predictions"][0]["measured_cases"]]
     assert "A case that fails on" in done.text
+
+
+@pytest.mark.parametrize(
+    ("text", "opset", "verdict"),
+    [
+        ("g (float[4,8] x) => (float[4,8] y) { y = Softmax(x) }", 13, "ok"),
+        ("g (float[4] x) => (float[4] y) { y = Softmax(x) }", 13, "fail"),
+        (POOL.format(330), 13, "crash"),
+        (SCATTER, 18, "wrong"),
+        ("g (int64[2] x) => (int64[2] y) { c = Constant <value_ints = [1, 2]> () y = Add(x, c) }", 13, "wrong"),
+        ("g (int64[2] x) => (int64[2] y) { c = Constant <value = int64[2] {1, 2}> () y = Add(x, c) }", 13, "no alarm"),
+        ("g (bool[2] x) => (bool[2] y) { c = Constant <value = bool[2] {1, 0}> () y = And(x, c) }", 13, "no alarm"),
+        ("g (float[4,8] x) => (float[2,8] y, float[2,8] z) { y, z = Split <num_outputs = 2> (x) }", 18, "no alarm"),
+        ("g (float[5,8] x) => (float[3,8] y, float[2,8] z) { y, z = Split <num_outputs = 2> (x) }", 18, "wrong"),
+        (
+            "g (float[1,6,4] x, float[1,1,6] s) => (int64[n,3] y) <int64[1] k = {3}, float[1] t = {0.5}>"
+            "{ y = NonMaxSuppression(x, s, k, t) }",
+            13,
+            "unknown",
+        ),
+    ],
+)
+def test_the_sample_of_tensorrt_8_gives_no_alarm_for_what_exporters_write(tmp_path, text, opset, verdict):
+    networks.write(tmp_path / "net.onnx", text, opset)
+    [found] = trtmatrix.predict(tmp_path / "net.onnx", targets=["trt-8.6.0"]).predictions
+    assert found["prediction"] in (("ok", "unknown") if verdict == "no alarm" else (verdict,))
+
+
+def test_a_node_that_a_sample_cannot_judge_gets_the_cases_of_its_operator_only(project):
+    text = "g (float[4,8] x) => (float[4,8] y) <int64[1] a = {1}> { m = ReduceMean(x, a) y = Add(x, m) }"
+    networks.write(project.folder / "mean.onnx", text, 18)
+    [found] = project.with_json("predict", "mean.onnx", "--target", "trt-8.6.0").document["predictions"]
+    assert found["prediction"] == "unknown"
+    assert [each["case"] for each in found["measured_cases"]] == ["reduce-axes-input"]

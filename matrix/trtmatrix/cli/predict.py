@@ -81,6 +81,8 @@ def _model_lines(items: Sequence[Prediction]) -> Iterator[tuple[str, str]]:
 def _limit(item: Prediction) -> str:
     if not (item.measured and item.measured[1].working):
         return " (the sweep has not run on it)"
+    if item.verdict == "ok" and item.measured[1].is_sample:
+        return " (only a sample of the sweep has run on it)"
     is_only_built = item.verdict == "ok" and item.measured[1].reach is not Stage.COMPARE
     return " (up to the build: its numbers have not been measured)" if is_only_built else ""
 

@@ -79,6 +79,8 @@ class Expectation(StrictModel):
     """Whether trtmatrix measured the failure, or it is only known from a report."""
     reproduces: bool = True
     """False for a report that this case does not reproduce. It is then displayed, but not enforced."""
+    other_cause: bool = False
+    """True if the case fails there for a reason that it is not about, such as an operator that the release lacks."""
     link: Link | None = None
     note: str = ""
 
@@ -179,6 +181,11 @@ class CaseFile(CaseSpec):
     def workarounds(self) -> dict[str, str]:
         """The description of each variant that is a workaround."""
         return {name: variant.description for name, variant in self.variants.items() if variant.workaround}
+
+    @property
+    def own_failures(self) -> list[Expectation]:
+        """The expectations that the title describes. Only these may name the case as a fault of a release."""
+        return [each for each in self.expect if not each.other_cause]
 
     def form(self, variant: str) -> VariantEntry:
         """Return the case's keys, overridden by those that `variant` sets."""

@@ -8,14 +8,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from trtmatrix.knowledge.conditions import Clause, Value
+from trtmatrix.knowledge.conditions import Clause, Value, is_type
 from trtmatrix.store.records import Features
 
 _MOST_CLAUSES, _BEAM = 4, 12
 #: A working model inside a conjunction outweighs this many failures while the search goes on.
 _PENALTY = 0.7
+#: Every node has these features.
+GENERAL_FEATURES = ("the opset", "the rank", "the shape")
 
 
 class Candidate(NamedTuple):
@@ -34,6 +37,11 @@ class ClauseSearch:
         for number, features in enumerate(models):
             for name, value in features.items():
                 self._by_value[name][value] |= 1 << number
+
+    @cached_property
+    def of_types(self) -> ClauseSearch:
+        """The same search, with clauses about types only."""
+        return ClauseSearch([{name: each[name] for name in each if is_type(name)} for each in self._models])
 
     def matching(self, clauses: Sequence[Clause]) -> int:
         return sum(1 << at for at, each in enumerate(self._models) if all(clause.holds(each) for clause in clauses))
@@ -93,7 +101,9 @@ class ClauseSearch:
             values = sorted((value for value, models in groups.items() if models & failing), key=_order)
             for clause, extra in _clauses_on(name, values, groups.keys() - values):
                 models = sum(own for value, own in groups.items() if clause.holds({name: value}))
-                found.append((clause, models, cost + extra))
+                # That an attribute is omitted says little if most models omit it.
+                share = models.bit_count() / len(self._models) if clause.values == ("omitted",) else 0
+                found.append((clause, models, cost + extra + 0.005 * share))
         return sorted(found, key=lambda each: -each[2])
 
 
@@ -104,8 +114,8 @@ def _clauses_on(feature: str, failing: Sequence[Value], others: Collection[Value
     for value in failing:
         yield Clause(feature=feature, relation="in", values=(value,)), 0
         if not (isinstance(value, str) or is_flag):
-            yield Clause(feature=feature, relation=">=", values=(value,)), -0.01
-            yield Clause(feature=feature, relation="<=", values=(value,)), 0.01
+            yield Clause(feature=feature, relation=">=", values=(value,)), 0.01 if value < 0 else -0.01
+            yield Clause(feature=feature, relation="<=", values=(value,)), -0.01 if value < 0 else 0.01
     if failing and isinstance(failing[0], str):
         yield Clause(feature=feature, relation="in", values=tuple(failing), other=other), 0.05 * len(failing)
     elif failing and other is not None and not is_flag:
@@ -121,8 +131,11 @@ def _cost(feature: str) -> float:
     """Types and attributes are the likeliest causes. The sizes of a generated input are the least likely."""
     if feature in ("the smallest axis", "broadcasting") or feature.startswith("the rank of"):
         return 0.95
-    if feature in ("the opset", "the rank", "the shape") or feature.startswith(("the sign", "the place")):
+    if feature in GENERAL_FEATURES or feature.startswith(("the sign", "the place")):
         return 0.7
-    if "type" in feature:
+    if is_type(feature):
         return 0.4 if feature == "the type" else 0.45
-    return 0.6 if feature.startswith(("`", "the smallest", "the largest")) else 0.55
+    if feature.startswith(("`", "the smallest", "the largest")):
+        return 0.6
+    # A feature that is computed from an attribute exists because it is known to matter.
+    return 0.52 if "`" in feature and not feature.startswith(("the value of", "the number of")) else 0.55

@@ -127,6 +127,10 @@ class MeasuredRelease(_Model):
     """`compare`, or `build` if its engines were not run."""
     working: dict[str, dict[str, tuple[Value, ...]]]
     """For each operator: the values of each property among the models that work."""
+    is_sample: bool = False
+    """Whether it has run far fewer of the sweep's models than another release."""
+    wrong_in_tests: dict[str, tuple[int, ...]] = {}
+    """For a sample: the opsets at which ONNX's tests show that an operator is silently wrong."""
 
 
 class Conditions(_Model):
@@ -135,9 +139,13 @@ class Conditions(_Model):
     by_operator: dict[str, tuple[Condition, ...]] = {}
 
 
+def is_type(feature: str) -> bool:
+    return "type" in feature
+
+
 def must_be_measured(feature: str, value: Value) -> bool:
     """A node is predicted to work only if each such property was seen in a model that works.
 
-    Other numbers, such as strides and epsilons, are only sampled. A constant works wherever a run-time input does.
+    Other numbers, such as strides and epsilons, are only sampled.
     """
-    return feature in ("the opset", "the rank") or (isinstance(value, str) and value not in ("constant", NOT_KNOWN))
+    return feature in ("the opset", "the rank") or (isinstance(value, str) and value != NOT_KNOWN)

@@ -16,6 +16,7 @@ from trtmatrix.knowledge.conditions import (
     Failure,
     MeasuredRelease,
     Value,
+    is_type,
     must_be_measured,
 )
 from trtmatrix.knowledge.failure_groups import FailureGroup, SharedMessages, failure_of, group_failures
@@ -32,7 +33,16 @@ _EXAMPLES, _FEW = 3, 5
 #: With fewer models of an operator than this, a failure often fits several clauses equally well.
 _SAMPLE = 20
 _FEWEST_FOR_EVERY_FORM = 3
+#: A release with less than this share of another release's results has only run a sample.
+_MOST_OF_A_SAMPLE = 0.9
 _SEVERITY: tuple[Failure, ...] = ("wrong", "crash", "fail")
+
+#: Causes that all models of the sweep have and real models seldom have. They are no features, so a node that meets
+#: the other clauses is `unknown`.
+_EXTRA_CLAUSES = {
+    ("NonMaxSuppression", "wrong"): (Clause(feature="the lowest score", relation="in", values=("negative",)),),
+    ("Constant", "fail"): (Clause(feature="the constant", relation="in", values=("an output of the model",)),),
+}
 
 _Found = dict[tuple[Failure, tuple[Clause, ...]], dict[str, Evidence]]
 
@@ -46,7 +56,7 @@ class _OperatorResults(NamedTuple):
 
 
 def derive_conditions(results: Iterable[Result]) -> Conditions:
-    """`results` are the newest of each cell. Of ONNX's tests, only the operators that a parser lacks are used."""
+    """`results` are the newest of each cell. ONNX's tests give no conditions, apart from missing operators."""
     measured = [each for each in results if _is_measured(each)]
     columns = _representative_columns(measured)
     cells: defaultdict[str, dict[str, _OperatorResults]] = defaultdict(dict)
@@ -59,6 +69,9 @@ def derive_conditions(results: Iterable[Result]) -> Conditions:
             search = ClauseSearch([_features(each) for each in group])
             cells[operator][target] = _OperatorResults(group, search, group_failures([*map(_verdict, group)]))
         releases[target] = _release(own[0], by_operator)
+        if 0 < _count_swept(own) < _MOST_OF_A_SAMPLE * max(map(_count_swept, columns.values())):
+            sample = {"is_sample": True, "wrong_in_tests": _wrong_in_tests(own)}
+            releases[target] = releases[target].model_copy(update=sample)
         swept = [cells[operator][target] for operator in by_operator]
         messages[target] = SharedMessages((each.search, each.failures) for each in swept)
     found: defaultdict[str, _Found] = defaultdict(lambda: defaultdict(dict))
@@ -66,7 +79,8 @@ def derive_conditions(results: Iterable[Result]) -> Conditions:
         # The releases with most results come first, so that a sample can confirm what they show.
         order = sorted(by_target.items(), key=lambda item: (item[1].results[0].gpu is None, -len(item[1].results)))
         for target, tried in order:
-            for failure, clauses, evidence in _conditions(tried, list(found[operator]), messages[target]):
+            known = list(found[operator])
+            for failure, clauses, evidence in _conditions(tried, known, messages[target], releases[target]):
                 found[operator][failure, clauses][target] = evidence
     for target, own in columns.items():
         # The parser does not read the builder's settings, so the other columns of the release count too.
@@ -92,13 +106,17 @@ def _representative_columns(results: Iterable[Result]) -> dict[str, list[Result]
         columns[each.target, each.column, each.gpu].append(each)
 
     def rank(own: list[Result]) -> tuple[object, ...]:
-        swept = sum(each.suite == SWEEP for each in own)
+        swept = _count_swept(own)
         return swept > 0, own[0].observed.reach is Stage.COMPARE, swept, len(own), own[0].column
 
     best = {own[0].target: own for own in sorted(columns.values(), key=rank)}
     return dict(
         sorted(best.items(), key=lambda item: (item[1][0].observed.product, release(item[1][0].observed.version)))
     )
+
+
+def _count_swept(results: Iterable[Result]) -> int:
+    return sum(each.suite == SWEEP for each in results)
 
 
 def _features(result: Result) -> Features:
@@ -129,8 +147,20 @@ def _release(example: Result, by_operator: dict[str, list[Result]]) -> MeasuredR
     return MeasuredRelease(**facts, column=example.column, gpu=example.gpu, reach=reach, working=working)
 
 
+def _wrong_in_tests(results: Iterable[Result]) -> dict[str, tuple[int, ...]]:
+    opsets: defaultdict[str, set[int]] = defaultdict(set)
+    for each in results:
+        export = each.export
+        if each.suite != SWEEP and export and export.triggers and failure_of(_verdict(each)) == "wrong":
+            opsets[_operator(each)].add(export.opset or 0)
+    return {operator: tuple(sorted(own)) for operator, own in sorted(opsets.items())}
+
+
 def _conditions(
-    tried: _OperatorResults, known: Sequence[tuple[Failure, tuple[Clause, ...]]], messages: SharedMessages
+    tried: _OperatorResults,
+    known: Sequence[tuple[Failure, tuple[Clause, ...]]],
+    messages: SharedMessages,
+    measured: MeasuredRelease,
 ) -> Iterator[tuple[Failure, tuple[Clause, ...], Evidence]]:
     results, search, failures = tried
     is_sample, is_missing = len(results) < _SAMPLE, any(_verdict(each).unsupported for each in results)
@@ -139,39 +169,53 @@ def _conditions(
     for failure, stage, message, failing, working in failures:
         if is_sample and not (working or is_missing) and failing.bit_count() < _FEWEST_FOR_EVERY_FORM:
             continue
+        is_about_types = measured.is_sample and messages.is_about_types(message)
+        if is_about_types and not working:
+            continue  # These models do not show what the operator does with another type.
+        own = search.of_types if is_about_types else search
         others = [clauses for kind, clauses in known if kind == failure]
         tolerance = _LUCKY_PASSES if failure == "wrong" else 0
-        while best := search.best(left := failing & ~explained[failure], working, message, others, tolerance=tolerance):
-            alternatives = search.alternatives(best.models & left, working) if is_sample and best.cost else ()
+        while best := own.best(left := failing & ~explained[failure], working, message, others, tolerance=tolerance):
+            is_guess = is_sample and best.cost > 0
+            is_single = (best.models & failing).bit_count() == 1
+            if is_guess and is_single and messages.is_unconfirmed(message, best.clauses[0]):
+                break
+            alternatives = own.alternatives(best.models & left, working) if is_guess else ()
             clauses = messages.likeliest(message, alternatives) or best.clauses
             explained[failure] |= (models := search.matching(clauses))
             found.append(Rule(failure, stage, clauses, models & failing, working))
-    for failure, stage, clauses, *_ in merged(found, search):
-        inside = search.matching(clauses)
-        cells = [each for number, each in enumerate(results) if inside >> number & 1]
+    for failure, stage, clauses, with_cause, _ in merged(found, search):
+        cells = _members(search.matching(clauses), results)
         failed = [each for each in cells if failure_of(_verdict(each)) == failure]
         if (failure, clauses) not in known and len(cells) == len(failed):
             clauses += _shared_type(clauses, failed)
-        yield failure, clauses, _evidence(failed, cells, stage)
+        yield failure, clauses, _evidence(failed, cells, stage, _members(with_cause, results))
+
+
+def _members(models: int, results: Sequence[Result]) -> list[Result]:
+    return [each for number, each in enumerate(results) if models >> number & 1]
 
 
 def _shared_type(clauses: Sequence[Clause], failed: Sequence[Result]) -> tuple[Clause, ...]:
     """A few failures cannot show that the type of their parameters is not the cause, if it is int32 in all of them."""
-    if len(failed) <= _FEW and len(clauses) > 1 and not any("type" in each.feature for each in clauses):
+    if len(failed) <= _FEW and len(clauses) > 1 and not any(is_type(each.feature) for each in clauses):
         for name in _features(failed[0]):
             if name.startswith("the type of") and {_features(each).get(name) for each in failed} == {"int32"}:
                 return (Clause(feature=name, relation="in", values=("int32",)),)
     return ()
 
 
-def _evidence(failed: Sequence[Result], cells: Sequence[Result], stage: Stage) -> Evidence:
-    """The example is a cell with the commonest message, and of those the one with the plainest node."""
-    messages = [message_of(_verdict(each)) for each in failed]
+def _evidence(
+    failed: Sequence[Result], cells: Sequence[Result], stage: Stage, with_cause: Sequence[Result] = ()
+) -> Evidence:
+    """Only `with_cause` are known to fail for this reason. The example has their commonest message and a plain node."""
+    messages, own = [message_of(_verdict(each)) for each in failed], {each.title for each in with_cause}
 
     def plainness(number: int) -> tuple[object, ...]:
         features = _features(failed[number])
         is_plain = features.get("the type") == "float", features.get("the shape") == "static"
-        return _verdict(failed[number]).stage is stage, messages.count(messages[number]), *is_plain
+        is_typical = failed[number].title in own, _verdict(failed[number]).stage is stage
+        return *is_typical, messages.count(messages[number]), *is_plain
 
     failed = [failed[number] for number in sorted(range(len(failed)), key=plainness, reverse=True)]
     repairs = [each.repair for each in failed if each.repair and each.repair.verdict]
@@ -205,7 +249,7 @@ def _ordered(operator: str, found: _Found, releases: dict[str, MeasuredRelease])
         Condition(
             operator=operator,
             failure=failure,
-            clauses=clauses,
+            clauses=clauses + _EXTRA_CLAUSES.get((operator, failure), ()),
             evidence={target: evidence[target] for target in releases if target in evidence},
         )
         for (failure, clauses), evidence in found.items()

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from trtmatrix.enums import Outcome, Stage
-from trtmatrix.knowledge.clause_search import ClauseSearch
-from trtmatrix.knowledge.conditions import Clause, Failure
+from trtmatrix.knowledge.clause_search import GENERAL_FEATURES, ClauseSearch
+from trtmatrix.knowledge.conditions import Clause, Failure, is_type
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.verdict.comparison import message_of
 
-_MOST_CLAUSES = 2
+_MOST_CLAUSES, _MANY_OPERATORS = 2, 4
 
 
 class FailureGroup(NamedTuple):
@@ -53,18 +53,27 @@ class SharedMessages:
     """For one release: which features explain each message, over all the operators that give it."""
 
     def __init__(self, operators: Iterable[tuple[ClauseSearch, Sequence[FailureGroup]]]) -> None:
-        self._operators = Counter(
-            (group.message, clause.feature)
+        explained = [
+            (group.message, [clause.feature for clause in search.alternatives(group.failing, group.working)])
             for search, groups in operators
             for group in groups
             if group.message and group.working
-            for clause in search.alternatives(group.failing, group.working)
-        )
+        ]
+        self._operators = Counter((message, each) for message, features in explained for each in features)
+        self._by_types = Counter(message for message, features in explained if any(map(is_type, features)))
+
+    def is_about_types(self, message: str) -> bool:
+        """Say whether many operators give the message for some of their types, so that it has no other cause."""
+        return self._by_types[message] >= _MANY_OPERATORS
+
+    def is_unconfirmed(self, message: str, clause: Clause) -> bool:
+        """In a sample, a model is often the only one with its rank or its opset. Another operator must confirm that."""
+        return clause.feature in GENERAL_FEATURES and self._operators[message, clause.feature] < 2
 
     def likeliest(self, message: str, alternatives: Sequence[Clause]) -> tuple[Clause, ...]:
         """Return the clause whose feature explains the message for most operators. In a tie, two clauses must hold."""
         most = max((self._operators[message, each.feature] for each in alternatives), default=0)
         best = [each for each in alternatives if self._operators[message, each.feature] == most]
         # The types of a node's tensors go together, so a second one would say nothing new.
-        repeated = [each for each in best if "type" in each.feature][1:]
+        repeated = [each for each in best if is_type(each.feature)][1:]
         return tuple(each for each in best if each not in repeated)[:_MOST_CLAUSES]

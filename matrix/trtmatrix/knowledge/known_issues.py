@@ -119,7 +119,7 @@ def known_cases(result: Result, operators: Collection[str], cases: Mapping[str, 
         return []
     found = []
     for name, case in cases.items():
-        alike = [each for each in case.expect if _fails_alike(each, result, failure)]
+        alike = [each for each in case.own_failures if _fails_alike(each, result, failure)]
         certain = [each for each in alike if _has_same_message(each, case, failure, operators)]
         if matched := certain or [each for each in alike if _is_plausible(each, case, result, failure, operators)]:
             link = next(filter(None, (*(each.link for each in matched), *case.links)), None)

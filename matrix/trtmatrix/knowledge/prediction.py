@@ -60,8 +60,12 @@ def predict_node(conditions: Conditions, target: str, operator: str, features: F
     if (working := measured.working.get(operator)) is None or not features:
         return NodePrediction("unknown", reason="no model with this operator is known to work")
     for name, value in features.items():
-        if must_be_measured(name, value) and value not in working.get(name, ()):
+        # A constant works wherever a run-time input does.
+        alike = {value, "a run-time input"} if value == "constant" else {value}
+        if must_be_measured(name, value) and alike.isdisjoint(working.get(name, ())):
             return NodePrediction("unknown", reason=f"no model is known to work when {name} is {value}")
+    if features.get("the opset") in measured.wrong_in_tests.get(operator, ()):
+        return NodePrediction("unknown", reason="some of ONNX's tests of it are silently wrong at this opset")
     before = last_run_release(conditions, target)
     if before and (earlier := predict_node(conditions, before, operator, features)).verdict not in ("ok", "unknown"):
         assert earlier.condition is not None

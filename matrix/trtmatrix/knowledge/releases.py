@@ -99,7 +99,7 @@ class ExpectedFailure(NamedTuple):
 
 def expected_failures(chosen: ReleaseId, files: Mapping[str, CaseFile]) -> Iterator[ExpectedFailure]:
     for name, file in sorted(files.items()):
-        for each in file.expect:
+        for each in file.own_failures:
             if each.product == chosen.product and _includes(each.versions, chosen):
                 names = (DEFAULT_VARIANT, *file.variants)
                 covered = [variant for variant in names if any(fnmatchcase(variant, glob) for glob in each.variants)]

@@ -104,7 +104,7 @@ def write_search_data(writer: SiteWriter, snapshot: Snapshot) -> None:
             "evidence": each.evidence,
         }
         for name, file in snapshot.files.items()
-        for each in file.expect
+        for each in file.own_failures
         for rule in message_rules(file, each)
     ]
     writer.data("errors", {"errors": errors, "reported": reported})

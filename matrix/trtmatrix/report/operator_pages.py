@@ -129,7 +129,7 @@ def operator_page(
         "reports": [
             (file.title, case_href(case), each)
             for case, file in sorted(files.items())
-            for each in file.expect
+            for each in file.own_failures
             if each.evidence == "reported"
             and each.product != "torch"
             and any(name in own for own in trigger_sets(file, each))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from trtmatrix.config.case import CaseFile
 from trtmatrix.enums import Outcome, Stage
-from trtmatrix.knowledge.conditions import Condition, Conditions, Evidence, Failure
+from trtmatrix.knowledge.conditions import Condition, Conditions, Evidence, Failure, is_type
+from trtmatrix.knowledge.expectations import judge
 from trtmatrix.knowledge.failure_groups import failure_of
 from trtmatrix.knowledge.operator_support import (
     OperatorSupport,
@@ -51,7 +52,7 @@ class ConditionLine(NamedTuple):
     @property
     def is_about_types(self) -> bool:
         clauses = self.condition.clauses
-        return len(clauses) == 1 and "type" in clauses[0].feature and self.condition.failure == "fail"
+        return len(clauses) == 1 and is_type(clauses[0].feature) and self.condition.failure == "fail"
 
 
 @dataclass
@@ -126,6 +127,9 @@ def _case_results(
         tested: defaultdict[ReleaseId, list[tuple[Result, Attempt]]] = defaultdict(list)
         for result in (cell.result for cell in cells):
             verdict = result.target_verdict
+            known = judge(result, file.expect if file else ()).expectation
+            if known and known.other_cause and result.outcome.is_failure:
+                continue  # The title would name a fault that this release may not have.
             if verdict and verdict.outcome.is_conclusive and (release := release_of(result)):
                 tested[release].append((result, verdict))
         for release, own in tested.items():

@@ -150,9 +150,13 @@ def predict_model(
     groups = _groups(nodes, conditions, release) if release else []
     verdict = combined(release, (each.prediction for each in groups)) if release else "unknown"
     measured = (release, conditions.releases[release]) if release else None
-    if measured and measured[1].working:
-        return Prediction(case, path, target, verdict, measured, groups)
     operators = sorted({each.operator for each in nodes if LOCAL_FUNCTION not in each.features})
+    if measured and measured[1].working:
+        # Where a sample of the sweep gives no answer, a case may.
+        unknown = {each.operator for each in groups if each.prediction.verdict == "unknown"}
+        reports = _reports({*operators}, target, cases) if measured[1].is_sample else []
+        reports = [each for each in reports if not unknown.isdisjoint(cases[each.case].triggers)]
+        return Prediction(case, path, target, verdict, measured, groups, reports=reports)
     listings = [(name, listing_of(name)) for name in operators if target.product == "tensorrt" and target.version]
     unlisted = [(name, listing) for name, listing in listings if not listing.covers(target.version)]
     failing = [each for each in groups if each.prediction.verdict != "unknown"]
@@ -173,7 +177,7 @@ def _reports(operators: set[str], target: Target, cases: Mapping[str, CaseFile])
     found = {
         name: Report(name, case.title, each.versions, each.link or next(iter(case.links), None), each.evidence)
         for name, case in cases.items()
-        for each in case.expect
+        for each in case.own_failures
         if each.product == target.product and in_range(target.version, each.versions)
         if any(triggers and triggers <= operators for triggers in trigger_sets(case, each))
     }

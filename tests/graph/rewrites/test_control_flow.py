@@ -165,6 +165,21 @@ def test_loop_that_stops_by_its_count_or_by_its_data(steps, starts, scale):
     assert "scan outputs" in assert_refused(loop(3, "Identity(go)"), loops.count_in_condition)
 
 
+@settings(max_examples=8)
+@given(st.integers(0, 4), st.sampled_from(["Identity(going)", "Less(i, one)"]), st.sampled_from([(), (1,)]))
+def test_loop_whose_first_condition_is_an_input(steps, again, shape):
+    text = f"""g (float[3] x, bool{"[1]" * len(shape)} go) => (float[3] y)
+    <int64 steps = {{{steps}}}, int64 one = {{1}}> {{
+        y = Loop(steps, go, x) <body = b (int64 i, bool[] going, float[3] before) => (bool[] again, float[3] after) {{
+            after = Add(before, before)
+            again = {again}
+        }}>
+    }}"""
+    samples = [floats(3) | {"go": np.full(shape, go)} for go in (False, True)]
+    rewritten = assert_equivalent(from_text(text, 17), loops.first_condition_in_count, *samples)
+    assert "constant" in assert_refused(rewritten, loops.first_condition_in_count)
+
+
 @given(st.integers(-2, 1), st.integers(-2, -1))
 def test_scan_with_negative_axes(reads, writes):
     text = f"""g (float[3] start, float[3,3] x) => (float[3] last, float[3,3] y) {{

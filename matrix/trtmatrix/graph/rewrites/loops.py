@@ -9,7 +9,16 @@ import onnx_ir as ir
 from trtmatrix.graph.rewrites.bodies import Inliner, new_inputs
 from trtmatrix.graph.rewrites.builder import Builder, Replacement, replaces
 from trtmatrix.graph.rewrites.known import Known
-from trtmatrix.graph.rewrites.rule import Context, attribute, input_of, require, require_rank, require_size, rule
+from trtmatrix.graph.rewrites.rule import (
+    Context,
+    attribute,
+    constant,
+    input_of,
+    require,
+    require_rank,
+    require_size,
+    rule,
+)
 
 #: The most nodes that unrolling writes. TensorRT takes minutes to build more.
 MAX_NODES = 20_000
@@ -55,6 +64,19 @@ def count_in_condition(op: Builder, node: ir.Node) -> Replacement:
 
     first = op.And(condition, op.Greater(steps, 0))
     return op.like(node, [None, first, *node.inputs[2:]], len(node.outputs), body=op.subgraph(inputs, step))
+
+
+@replaces("Loop")
+def first_condition_in_count(op: Builder, node: ir.Node) -> Replacement:
+    """A Loop whose first condition is known only at run time gets zero steps if that condition is false."""
+    limit, condition = input_of(node, 0), input_of(node, 1)
+    require(limit is not None and condition is not None, "it does not have both a number of steps and a condition")
+    require(constant(condition) is None, "its first condition is a constant")
+    steps = op.Reshape(op.Mul(limit, op.Cast(condition, to=ir.DataType.INT64)), op.constant([], ir.DataType.INT64))
+    going = op.constant([True] if require_rank(condition) else True)
+    inputs = new_inputs(op, body := attribute(node, "body"))
+    copy = op.subgraph(inputs, lambda inner: Inliner(inner).inline(body, inputs))
+    return op.like(node, [steps, going, *node.inputs[2:]], len(node.outputs), body=copy)
 
 
 @rule("Scan")

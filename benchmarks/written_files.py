@@ -88,14 +88,14 @@ def _check(result: FixResult, command: list[object], variables: dict[str, str], 
     return f"{error:.1e}", "Right" if error <= _LIMIT else "WRONG"
 
 
-def samples_that_fit(samples: Sequence[Arrays], shapes: Mapping[str, Sequence[object] | None]) -> list[Arrays]:
+def samples_that_fit(samples: Sequence[Arrays], shapes: Mapping[str, Sequence[int] | None]) -> list[Arrays]:
     """The written file's inputs have `shapes`. A size or an input that `fix` made constant is the first sample's."""
 
     def fits(name: str, values: np.ndarray) -> bool:
         if name not in shapes:
             return np.array_equal(values, samples[0][name])
         sizes = zip(shapes[name] or (), values.shape, strict=False)
-        return all(wanted == size for wanted, size in sizes if isinstance(wanted, int) and wanted >= 0)
+        return all(wanted == size for wanted, size in sizes if wanted >= 0)
 
     return [sample for sample in samples if all(fits(*each) for each in sample.items())]
 

@@ -103,5 +103,5 @@ def test_the_error_of_a_written_file_is_relative_to_the_largest_value(found, err
 def test_a_written_file_gets_only_samples_with_its_fixed_sizes_and_frozen_inputs():
     kinds = ((4, 2, False), (4, 3, False), (5, 2, False), (4, 2, True))
     samples = [{"x": np.zeros((rows, columns)), "start": np.array(start)} for rows, columns, start in kinds]
-    assert [each["x"].shape for each in samples_that_fit(samples, {"x": [4, "n"]})] == [(4, 2), (4, 3)]
+    assert [each["x"].shape for each in samples_that_fit(samples, {"x": [4, -1]})] == [(4, 2), (4, 3)]
     assert len(samples_that_fit(samples, {"x": None, "start": []})) == 4

@@ -6,8 +6,10 @@ import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnx
 
 from trtmatrix.config.case import CaseSpec, ShapeRange
 from trtmatrix.enums import Outcome, Stage
@@ -24,6 +26,11 @@ from trtmatrix.store.records import ExportInfo
 from trtmatrix.verdict.attempt import Attempt
 from trtmatrix.worker import channel
 from trtmatrix.worker.compare import compare_samples
+
+#: Seconds for one stage of an ONNX test or a generated graph. Among thousands of them, each hang must cost little.
+_SMALL_GRAPH_TIMEOUT = 60
+#: Seconds for its build. On a busy host, TensorRT 8 can take over a minute to compile the kernels of one node.
+_SMALL_GRAPH_BUILD_TIMEOUT = 600
 
 
 def finalize(
@@ -112,6 +119,18 @@ def finalize(
     )
     content = _content_digest(workload, samples, reference)
     return finalized.with_facts(source=content, content=content).model_copy(update={"workload": workload})
+
+
+def finalize_small_graph(
+    folder: Path, model: onnx.ModelProto, samples: Sequence[Arrays], expected: list[Arrays] | None, **keys: Any
+) -> Finalized:
+    """For an ONNX test or a generated graph, which is already in `folder`. `keys` are those of a case."""
+    # Weakly typed releases refuse a reduced-precision graph unless the matching flag is set, which is no bug.
+    spec = CaseSpec(kind="onnx", precision=queries.own_precision(model), timeout=_SMALL_GRAPH_TIMEOUT, **keys)
+    finalized = finalize(folder, spec, samples, runtimes=(), expected=expected)
+    if queries.needs_int8_flag(queries.operators(model)):
+        finalized = finalized.with_workload(precision="int8")  # Only the flag changes, and not the tolerance.
+    return finalized.with_workload(build_timeout=_SMALL_GRAPH_BUILD_TIMEOUT)
 
 
 def _content_digest(workload: Workload, samples: Sequence[Arrays], expected: Sequence[Arrays]) -> str:

@@ -28,11 +28,6 @@ FP16_MODEL = "model.fp16.onnx"
 FP16_RECORD = "model.fp16.json"
 TENSORS = "tensors.bin"
 
-#: Seconds for one stage of an ONNX test or a generated graph. Among thousands of them, each hang must cost little.
-SMALL_GRAPH_TIMEOUT = 60
-#: Seconds for its build. On a busy host, TensorRT 8 can take over a minute to compile the kernels of one node.
-SMALL_GRAPH_BUILD_TIMEOUT = 600
-
 #: What produced the expected outputs. Only a runtime's are ever checked against a second runtime.
 ReferenceSource = Literal["torch", "author", "onnxruntime", "onnx.reference"]
 #: Where each tensor lies in a file, by name.

@@ -31,14 +31,14 @@ from trtmatrix.versions import release
 _LUCKY_PASSES = 0.25
 _EXAMPLES, _FEW = 3, 5
 #: With fewer models of an operator than this, a failure often fits several clauses equally well.
-_SAMPLE = 20
+_FEW_MODELS = 20
 _FEWEST_FOR_EVERY_FORM = 3
 #: A release with less than this share of another release's results has only run a sample.
 _MOST_OF_A_SAMPLE = 0.9
 _SEVERITY: tuple[Failure, ...] = ("wrong", "crash", "fail")
 
-#: Causes that all models of the sweep have and real models seldom have. They are no features, so a node that meets
-#: the other clauses is `unknown`.
+#: Causes that all models of the sweep have and real models seldom have. No feature records them, so a node that
+#: meets the other clauses is `unknown`.
 _EXTRA_CLAUSES = {
     ("NonMaxSuppression", "wrong"): (Clause(feature="the lowest score", relation="in", values=("negative",)),),
     ("Constant", "fail"): (Clause(feature="the constant", relation="in", values=("an output of the model",)),),
@@ -60,7 +60,7 @@ def derive_conditions(results: Iterable[Result]) -> Conditions:
     measured = [each for each in results if _is_measured(each)]
     columns = _representative_columns(measured)
     cells: defaultdict[str, dict[str, _OperatorResults]] = defaultdict(dict)
-    releases, messages = {}, {}
+    releases, messages, most = {}, {}, max(map(_count_swept, columns.values()), default=0)
     for target, own in columns.items():
         by_operator: defaultdict[str, list[Result]] = defaultdict(list)
         for result in sorted((each for each in own if _features(each)), key=lambda each: each.case):
@@ -68,10 +68,7 @@ def derive_conditions(results: Iterable[Result]) -> Conditions:
         for operator, group in by_operator.items():
             search = ClauseSearch([_features(each) for each in group])
             cells[operator][target] = _OperatorResults(group, search, group_failures([*map(_verdict, group)]))
-        releases[target] = _release(own[0], by_operator)
-        if 0 < _count_swept(own) < _MOST_OF_A_SAMPLE * max(map(_count_swept, columns.values())):
-            sample = {"is_sample": True, "wrong_in_tests": _wrong_in_tests(own)}
-            releases[target] = releases[target].model_copy(update=sample)
+        releases[target] = _release(own, by_operator, is_sample=0 < _count_swept(own) < _MOST_OF_A_SAMPLE * most)
         swept = [cells[operator][target] for operator in by_operator]
         messages[target] = SharedMessages((each.search, each.failures) for each in swept)
     found: defaultdict[str, _Found] = defaultdict(lambda: defaultdict(dict))
@@ -132,8 +129,8 @@ def _verdict(result: Result) -> Attempt:
     return result.attempts[result.chosen]
 
 
-def _release(example: Result, by_operator: dict[str, list[Result]]) -> MeasuredRelease:
-    observed = example.observed
+def _release(column: Sequence[Result], by_operator: dict[str, list[Result]], *, is_sample: bool) -> MeasuredRelease:
+    example, observed = column[0], column[0].observed
     reach = Stage.COMPARE if observed.reach is Stage.COMPARE else Stage.BUILD
     working = {}
     for operator, results in sorted(by_operator.items()):
@@ -144,6 +141,7 @@ def _release(example: Result, by_operator: dict[str, list[Result]]) -> MeasuredR
         if values:
             working[operator] = {name: tuple(sorted(seen)) for name, seen in sorted(values.items()) if seen}
     facts = observed.model_dump(include={"version", "unsupported_gpu"}) | {"product": observed.product or ""}
+    facts |= {"is_sample": is_sample, "wrong_in_tests": _wrong_in_tests(column) if is_sample else {}}
     return MeasuredRelease(**facts, column=example.column, gpu=example.gpu, reach=reach, working=working)
 
 
@@ -163,11 +161,11 @@ def _conditions(
     measured: MeasuredRelease,
 ) -> Iterator[tuple[Failure, tuple[Clause, ...], Evidence]]:
     results, search, failures = tried
-    is_sample, is_missing = len(results) < _SAMPLE, any(_verdict(each).unsupported for each in results)
+    has_few, is_missing = len(results) < _FEW_MODELS, any(_verdict(each).unsupported for each in results)
     explained: defaultdict[Failure, int] = defaultdict(int)
     found: list[Rule] = []
     for failure, stage, message, failing, working in failures:
-        if is_sample and not (working or is_missing) and failing.bit_count() < _FEWEST_FOR_EVERY_FORM:
+        if has_few and not (working or is_missing) and failing.bit_count() < _FEWEST_FOR_EVERY_FORM:
             continue
         is_about_types = measured.is_sample and messages.is_about_types(message)
         if is_about_types and not working:
@@ -176,7 +174,7 @@ def _conditions(
         others = [clauses for kind, clauses in known if kind == failure]
         tolerance = _LUCKY_PASSES if failure == "wrong" else 0
         while best := own.best(left := failing & ~explained[failure], working, message, others, tolerance=tolerance):
-            is_guess = is_sample and best.cost > 0
+            is_guess = has_few and best.cost > 0
             is_single = (best.models & failing).bit_count() == 1
             if is_guess and is_single and messages.is_unconfirmed(message, best.clauses[0]):
                 break

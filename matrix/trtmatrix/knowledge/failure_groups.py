@@ -67,7 +67,7 @@ class SharedMessages:
         return self._by_types[message] >= _MANY_OPERATORS
 
     def is_unconfirmed(self, message: str, clause: Clause) -> bool:
-        """In a sample, a model is often the only one with its rank or its opset. Another operator must confirm that."""
+        """Among few models, one is often alone with its rank or its opset. Another operator must confirm that."""
         return clause.feature in GENERAL_FEATURES and self._operators[message, clause.feature] < 2
 
     def likeliest(self, message: str, alternatives: Sequence[Clause]) -> tuple[Clause, ...]:

@@ -12,14 +12,12 @@ from typing import Any
 import onnx
 from pydantic import TypeAdapter
 
-from trtmatrix.config.case import CaseSpec
 from trtmatrix.enums import SWEEP, Outcome, Stage
 from trtmatrix.export.cache import ExportCache
-from trtmatrix.export.finalize import finalize
-from trtmatrix.export.manifest import MODEL, SMALL_GRAPH_BUILD_TIMEOUT, SMALL_GRAPH_TIMEOUT, Export, Finalized, Manifest
+from trtmatrix.export.finalize import finalize_small_graph
+from trtmatrix.export.manifest import MODEL, Export, Finalized, Manifest
 from trtmatrix.export.service import ExportService
 from trtmatrix.files import code_digest, digest, write_atomically
-from trtmatrix.graph import queries
 from trtmatrix.graph.node_features import features_of_nodes
 from trtmatrix.reference.runtimes import Runtime
 from trtmatrix.sources.generated import sweep
@@ -88,13 +86,7 @@ def write_export(folder: str, runtimes: list[Runtime], plan: dict[str, Any], is_
         verdict = Attempt(outcome=Outcome.SKIPPED, stage=Stage.VERIFY, message=message)
         return Finalized(facts=ExportInfo(verdict=verdict)).model_dump()
     operators = tuple(dict.fromkeys(steps.operators))
-    # Weakly typed releases refuse a reduced-precision graph unless the matching flag is set, which is no bug.
-    precision = queries.own_precision(graph.model)
-    spec = CaseSpec(kind="onnx", precision=precision, triggers=operators, timeout=SMALL_GRAPH_TIMEOUT)
-    finalized = finalize(Path(folder), spec, graph.samples, runtimes=(), expected=reference.outputs)
-    finalized = finalized.with_workload(build_timeout=SMALL_GRAPH_BUILD_TIMEOUT)
-    if queries.needs_int8_flag(operators):
-        finalized = finalized.with_workload(precision="int8")
+    finalized = finalize_small_graph(Path(folder), graph.model, graph.samples, reference.outputs, triggers=operators)
     notes = ("The reference rests on ONNX Runtime alone.",) if reference.outputs and not reference.is_confirmed else ()
     finalized = finalized.with_verdict(message=reference.problem, notes=notes)
     features = next(features_of_nodes(graph.model)).features if len(steps.steps) == 1 else {}

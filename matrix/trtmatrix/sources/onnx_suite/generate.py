@@ -12,11 +12,9 @@ from pathlib import Path
 
 import onnx
 
-from trtmatrix.config.case import CaseSpec
 from trtmatrix.enums import DEFAULT_VARIANT
-from trtmatrix.export.finalize import finalize
-from trtmatrix.export.manifest import MODEL, SMALL_GRAPH_BUILD_TIMEOUT, SMALL_GRAPH_TIMEOUT, write_manifest
-from trtmatrix.graph import queries
+from trtmatrix.export.finalize import finalize_small_graph
+from trtmatrix.export.manifest import MODEL, write_manifest
 from trtmatrix.graph.files import write_graph
 from trtmatrix.reference.runtimes import RUNTIMES, Runtime
 from trtmatrix.sources.onnx_suite.constant_inputs import with_constant_inputs
@@ -40,18 +38,11 @@ def _write_export(test: NodeTest, model_source: SuiteSource) -> None:
     model_source.folder.mkdir()
     write_graph(test.model, model_source.folder / MODEL)
     triggers = (test.node.op_type,) if test.node else ()
-    # Weakly typed releases refuse a reduced-precision graph unless the matching flag is set, which is no bug.
-    precision = queries.own_precision(test.model)
-    spec = CaseSpec(
-        kind="onnx", precision=precision, triggers=triggers, compare=test.rules, timeout=SMALL_GRAPH_TIMEOUT
-    )
     samples = [] if test.inputs is None else [test.inputs]
     expected = None if test.outputs is None or test.is_random else [test.outputs]
-    finalized = finalize(model_source.folder, spec, samples, runtimes=(), expected=expected)
+    keys = {"triggers": triggers, "compare": test.rules}
+    finalized = finalize_small_graph(model_source.folder, test.model, samples, expected, **keys)
     finalized = finalized.with_facts(versions={"onnx": onnx.__version__})
-    finalized = finalized.with_workload(build_timeout=SMALL_GRAPH_BUILD_TIMEOUT)
-    if queries.needs_int8_flag(queries.operators(test.model)):
-        finalized = finalized.with_workload(precision="int8")  # Only the flag changes, and not the tolerance.
     if expected is None:
         reason = "its outputs are random" if samples else "it has strings, sequences or optionals, so it is only built"
         finalized = finalized.with_verdict(message=reason)
